@@ -1,0 +1,1 @@
+"""Finished code to assembly text, relocatable objects and loadable code objects."""

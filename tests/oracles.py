@@ -1,0 +1,38 @@
+"""LLVM's tools as oracles, and the corpus, for tests."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CORPUS = Path(__file__).parent / "corpus"
+CHIPS = ["gfx1100", "gfx1200"]
+
+
+def tool(name):
+    """The path of a program. Without it the test is skipped, or fails under CI=true."""
+    path = shutil.which(name)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    return path
+
+
+def run_tool(name, *args, input=b""):
+    """Standard output of a program that must succeed and print no diagnostic."""
+    data = input.encode() if isinstance(input, str) else input
+    done = subprocess.run([tool(name), *map(str, args)], input=data, capture_output=True)
+    assert done.returncode == 0 and not done.stderr, done.stderr.decode(errors="replace")[:2000]
+    return done.stdout
+
+
+def corpus_cases(*patterns):
+    """A pytest parameter (folder, chip) for each case that matches, such as "clang/*"."""
+    return [
+        pytest.param(folder, chip, id=f"{folder.parent.name}/{folder.name}-{chip}")
+        for pattern in patterns
+        for folder in sorted(CORPUS.glob(pattern))
+        for chip in json.loads((folder / "case.json").read_text())["cpus"]
+    ]
