@@ -1,10 +1,11 @@
 """Code objects from LLVM's tools: llc's code for a case or for IR, and hand-written assembly."""
 
+import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
 
-from oracles import run_tool
+from oracles import run_tool, tool
 
 TRIPLE = "amdgcn-amd-amdhsa"
 
@@ -20,7 +21,11 @@ def link(*objects):
 
 def llc_object(ir, chip, *flags):
     """llc's relocatable object, at -O2 unless the flags say otherwise."""
-    return run_tool("llc-22", f"-mtriple={TRIPLE}", f"-mcpu={chip}", "-filetype=obj", *flags, "-o", "-", input=ir)
+    # Not run_tool: llc warns about clang's OpenCL twins, which name LDS outside a kernel.
+    command = [tool("llc-22"), f"-mtriple={TRIPLE}", f"-mcpu={chip}", "-filetype=obj", *flags, "-o", "-"]
+    done = subprocess.run(command, input=ir.encode() if isinstance(ir, str) else ir, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode(errors="replace")[:2000]
+    return done.stdout
 
 
 def assemble(text, chip, *flags):
