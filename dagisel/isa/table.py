@@ -37,6 +37,8 @@ MAD64: Final = 1 << 26  # subject to the 64-bit multiply-add overlap hazard
 SLOW: Final = 1 << 27  # quarter rate: integer multiplies and the like
 DOUBLE: Final = 1 << 28  # runs at the f64 rate
 SHORT_ONLY: Final = 1 << 29  # a VOP1 or VOP2 instruction with no VOP3 form
+SWAPS: Final = 1 << 30  # also writes its source's register
+TRANSPOSES: Final = 1 << 31  # a load of one matrix for the whole wave, so half as wide in wave64
 
 EFFECTS: Final = {
     "commutes": COMMUTES, "scc_in": SCC_IN, "scc_out": SCC_OUT, "vcc_in": VCC_IN, "m0_in": M0_IN,
@@ -44,7 +46,7 @@ EFFECTS: Final = {
     "store": STORE, "atomic": ATOMIC, "wait": WAIT, "barrier": BARRIER, "branch": BRANCH, "conditional": CONDITIONAL,
     "call": CALL, "ends": ENDS, "needs_lanes": NEEDS_LANES, "trans": TRANS, "wmma": WMMA, "permlane": PERMLANE,
     "message": MESSAGE, "invalidate": INVALIDATE, "writeback": WRITEBACK, "one_scalar": ONE_SCALAR, "mad64": MAD64,
-    "slow": SLOW, "double": DOUBLE, "short_only": SHORT_ONLY,
+    "slow": SLOW, "double": DOUBLE, "short_only": SHORT_ONLY, "swaps": SWAPS, "transposes": TRANSPOSES,
 }  # fmt: skip
 
 # Units. PSEUDO instructions exist only between selection and the finishing passes.
@@ -134,7 +136,8 @@ class InstructionSet:
         if line is None:
             return None
         _, format, results, sources, effect_words, *encodings = line.split()
-        encoding = encodings[self.chip.generation - 11]
+        column = self.chip.generation - 11
+        encoding = encodings[column]
         if encoding == "-":
             return None
         effects = 0
@@ -144,6 +147,10 @@ class InstructionSet:
                     return None
             elif word != "-":
                 effects |= EFFECTS[word]
+        if "/" in line:
+            format, results, sources = (
+                text.split("/")[column] if "/" in text else text for text in (format, results, sources)
+            )
         return Opcode(name, format, results, sources, effects, encoding)
 
 
