@@ -48,3 +48,15 @@ def word(bits: int) -> Operand:
     operand = constant(bits)
     assert operand is not None
     return operand
+
+
+def inline_constant(code: int, type: str) -> Operand | None:
+    """The inline constant that has this code, as an operand of this type reads it, if the code is one."""
+    width = _WIDTHS.get(type, 32)
+    if 128 <= code <= 208:
+        bits = code - 128 if code <= 192 else 192 - code
+    elif FIRST_FLOAT_CODE <= code < FIRST_FLOAT_CODE + len(_F32):
+        bits = INLINE_FLOATS.get(type, _F32)[code - FIRST_FLOAT_CODE] >> (16 if type.endswith("bf16") else 0)
+    else:
+        return None
+    return Operand(CONSTANT, code, 2 if width == 64 else 1, bits & (1 << width) - 1)

@@ -67,11 +67,12 @@ class Inst:
     `fields` holds the encoding's other fields by name, as raw numbers; one that is absent has its neutral value.
     It may be shared, so replace it and never change it. The names:
 
-        SOPP, SOPK   simm16
+        SOPP, SOPK   simm16, which also holds the message of s_sendmsg_rtn
         VALU         neg, abs, op_sel (a bit for each source; op_sel bit 3 is the result), clamp, omod;
-                     in VOP3P also neg_hi and op_sel_hi (absent: all ones, but zero on v_fma_mix*)
+                     in VOP3P also neg_hi and op_sel_hi (absent: all ones, but zero on v_fma_mix*,
+                     where neg_hi means abs); e64 keeps a VOP1, VOP2 or VOPC row in its VOP3 form
         DPP          dpp_ctrl, row_mask, bank_mask, bound_ctrl, fi; or dpp8, fi
-        memory       offset (signed); glc, slc, dlc on gfx11; th, scope on gfx12
+        memory       offset (signed); glc, slc, dlc on gfx11; th, scope on gfx12; length on s_prefetch*
         DS           offset, or offset0 and offset1
         buffer       offen, idxen, tfe, format
 

@@ -1,0 +1,326 @@
+"""Where each format keeps its opcode, operands and other fields. The encoder and the decoder both read this.
+
+A *layout* is a format's bit positions. A *form* is one instruction in one layout: v_add_f32 has a 32-bit form, a VOP3
+form, and each of those with DPP16 or DPP8.
+"""
+
+from functools import cache
+from typing import Final
+
+from dagisel.isa.inst import EXEC, LITERAL, NULL, OFF, VCC, VGPR
+from dagisel.isa.table import EXEC_OUT, SHORT_ONLY, Opcode, Slot
+
+# A layout is its size in bytes, the bits that identify it from bit 31 down, and its fields: HIGH:LOW, with `s` if
+# signed, or single bits from the least significant up.
+_VOP3: Final = "op=25:16 dst=7:0 src0=40:32 src1=49:41 src2=58:50 clamp=15 omod=60:59 neg=63:61"
+_SHARED: Final = {
+    "SOP1": "4 101111101 op=15:8 dst=22:16 src0=7:0",
+    "SOP2": "4 10 op=29:23 dst=22:16 src0=7:0 src1=15:8",
+    "SOPC": "4 101111110 op=22:16 src0=7:0 src1=15:8",
+    "SOPK": "4 1011 op=27:23 dst=22:16 src0=22:16 simm16=15:0",
+    "SOPP": "4 101111111 op=22:16 simm16=15:0",
+    "VOP1": "4 0111111 op=16:9 dst=24:17 src0=8:0",
+    "VOP2": "4 0 op=30:25 dst=24:17 src0=8:0 src1=16:9",
+    "VOPC": "4 0111110 op=24:17 src0=8:0 src1=16:9",
+    "VOP3": f"8 110101 {_VOP3} abs=10:8 op_sel=14:11",
+    "VOP3SD": f"8 110101 {_VOP3} sdst=14:8",
+    "VOP3P": "8 11001100 op=22:16 dst=7:0 src0=40:32 src1=49:41 src2=58:50 clamp=15 neg=63:61 neg_hi=10:8 op_sel=13:11"
+    " op_sel_hi=59,60,14",
+    "VOPD": "8 110010 op=25:22 dst=63:56 src0=8:0 src1=16:9",
+    "VOPD_Y": "8 110010 op=21:17 dst=55:49 src0=40:32 src1=48:41",
+    "DS": "8 110110........0 op=25:18 dst=63:56 src0=39:32 src1=47:40 src2=55:48 offset=15:0",
+}
+_FLAT11: Final = "op=24:18 dst=63:56 vaddr=39:32 data=47:40 saddr=54:48 glc=14 slc=15 dlc=13"
+_BUFFER11: Final = (
+    "dst=47:40 data=47:40 vaddr=39:32 descriptor=52:48 soffset=63:56 idxen=55 offen=54 offset=11:0 glc=14 slc=12 dlc=13"
+)
+_FLAT12: Final = "op=21:14 dst=39:32 vaddr=71:64 data=62:55 saddr=6:0 offset=95:72s th=54:52 scope=51:50"
+_BUFFER12: Final = (
+    "12 110001 op=21:14 dst=39:32 data=39:32 vaddr=71:64 descriptor=47:41 soffset=6:0 format=61:55 idxen=63 offen=62"
+    " offset=94:72 th=54:52 scope=51:50"
+)
+_LAYOUTS: Final = {
+    11: _SHARED | {
+        "SMEM": "8 111101 op=25:18 dst=12:6 descriptor=5:0 soffset=63:57 offset=52:32s glc=14 dlc=13",
+        "FLAT": f"8 110111........00 offset=11:0 {_FLAT11}",
+        "SCRATCH": f"8 110111........01 offset=12:0s {_FLAT11} has_vaddr=55",
+        "GLOBAL": f"8 110111........10 offset=12:0s {_FLAT11}",
+        "MUBUF": f"8 111000 op=25:18 {_BUFFER11} tfe=53",
+        "MTBUF": f"8 111010 op=18:15 format=25:19 {_BUFFER11}",
+    },
+    12: _SHARED | {
+        "SMEM": "8 111101 op=18:13 dst=12:6 descriptor=5:0 soffset=63:57 offset=55:32s th=24:23 scope=22:21",
+        "FLAT": f"12 11101100 {_FLAT12}",
+        "SCRATCH": f"12 11101101 {_FLAT12} has_vaddr=49",
+        "GLOBAL": f"12 11101110 {_FLAT12}",
+        "MUBUF": f"{_BUFFER12} tfe=22",
+        "MTBUF": _BUFFER12,
+    },
+}  # fmt: skip
+# The dword that DPP adds. The instruction's own src0 field then holds one of the codes below.
+_DPP: Final = {
+    "dpp_ctrl": "src0=7:0 dpp_ctrl=16:8 row_mask=31:28 bank_mask=27:24 bound_ctrl=19 fi=18",
+    "dpp8": "src0=7:0 dpp8=31:8",
+}
+_SHORT_DPP16: Final = "neg=20,22 abs=21,23"
+_DPP16_CODE: Final = 250
+_DPP8_CODE: Final = 233
+_DPP8_FI_CODE: Final = 234
+DPP_BY_SOURCE_CODE: Final = {_DPP16_CODE: "dpp_ctrl", _DPP8_CODE: "dpp8", _DPP8_FI_CODE: "dpp8"}
+
+_VOP3_OPCODE_BASE: Final = {"VOPC": 0x000, "VOP2": 0x100, "VOP1": 0x180}
+_NEUTRAL: Final = {"op_sel_hi": 7, "row_mask": 15, "bank_mask": 15, "format": 1}
+_NOT_FIELDS: Final = frozenset(
+    ("op", "dst", "sdst", "src0", "src1", "src2", "vaddr", "data", "saddr", "descriptor", "soffset", "has_vaddr")
+)
+RESULT_HALF: Final = 3  # the op_sel bit of the result
+
+# Entries of Port.bits. Or-ing them together leaves a negative number if any operand does not fit.
+MISFIT: Final = -1
+HAS_LITERAL: Final = 1 << 96
+
+
+class Field:
+    """Some bits of an instruction. They are set by flipping those of the form's neutral encoding."""
+
+    __slots__ = ("flips", "highest", "lowest", "mask", "neutral", "shift")
+
+    def __init__(self, shift: int, width: int, signed: bool = False, flips: tuple[int, ...] = ()) -> None:
+        self.shift = shift
+        self.mask = (1 << width) - 1
+        self.lowest = -(1 << width - 1) if signed else 0
+        self.highest = self.mask >> 1 if signed else self.mask
+        self.flips = flips  # for a scattered field, what each bit of the value flips
+        self.neutral = 0
+
+    def put(self, value: int) -> int:
+        if self.flips:
+            return sum([flip for bit, flip in enumerate(self.flips) if value >> bit & 1])
+        return (value & self.mask) << self.shift
+
+    def get(self, bits: int) -> int:
+        if self.flips:
+            return sum([1 << bit for bit, flip in enumerate(self.flips) if bits & flip])
+        value = bits >> self.shift & self.mask
+        return value - self.mask - 1 if value > self.highest else value
+
+
+def _scattered(*flips: int) -> Field:
+    return Field(0, len(flips), flips=flips)
+
+
+def _parse_fields(text: str, shift: int = 0) -> dict[str, Field]:
+    fields = {}
+    for entry in text.split():
+        name, _, place = entry.partition("=")
+        if "," in place:
+            fields[name] = _scattered(*[1 << int(bit) + shift for bit in place.split(",")])
+        else:
+            high, _, low = place.rstrip("s").partition(":")
+            fields[name] = Field(int(low or high) + shift, int(high) - int(low or high) + 1, place[-1] == "s")
+    return fields
+
+
+class Layout:
+    __slots__ = ("fields", "identity", "identity_mask", "name", "size")
+
+    def __init__(self, name: str, text: str) -> None:
+        size, pattern, fields = text.split(" ", 2)
+        self.name = name
+        self.size = int(size)
+        self.fields = _parse_fields(fields)
+        self.identity = int(pattern.replace(".", "0"), 2) << 32 - len(pattern)
+        self.identity_mask = int(pattern.replace("0", "1").replace(".", "0"), 2) << 32 - len(pattern)
+
+    def identify(self, op: Opcode) -> tuple[int, int]:
+        """Which bits of the first dword tell that it is this instruction, and their values."""
+        field = self.fields["op"]
+        number = op.number if self.size == 4 else op.number + _VOP3_OPCODE_BASE.get(op.format, 0)
+        return self.identity_mask | field.put(field.mask), self.identity | field.put(number)
+
+
+@cache
+def layout_named(generation: int, name: str) -> Layout:
+    return Layout(name, _LAYOUTS[generation][name])
+
+
+def layouts_of(op: Opcode, generation: int) -> list[Layout]:
+    """The layouts that an instruction has, shortest first."""
+    names = [] if op.format == "VOP3" else [op.format]
+    if op.format == "VOP3" or (op.format in _VOP3_OPCODE_BASE and not op.effects & SHORT_ONLY):
+        names.append("VOP3SD" if len(op.results) == 2 else "VOP3")
+    return [layout_named(generation, name) for name in names]
+
+
+def is_half(slot: Slot) -> bool:
+    return slot.type in ("b16", "f16", "bf16")
+
+
+def is_mix(op: Opcode) -> bool:
+    """Whether op_sel_hi chooses between f32 and f16 sources, and neg_hi takes their absolute value."""
+    return op.name.startswith("v_fma_mix")
+
+
+class Port:
+    """Where an operand goes. `bits`, indexed by operand code, is all that the encoder needs."""
+
+    __slots__ = ("bits", "first_code", "mask", "scale", "shift")
+
+    def __init__(self, shift: int, mask: int, first_code: int, scale: int = 0) -> None:
+        self.shift = shift
+        self.mask = mask
+        self.first_code = first_code
+        self.scale = scale  # how many low bits of the code the field leaves out
+        self.bits = [MISFIT] * (2 * VGPR + 2)  # the last two are for the negative codes
+
+    def allow(self, start: int, stop: int, flag: int = 0) -> None:
+        first = (start - self.first_code >> self.scale << self.shift) + flag
+        step = 1 << self.shift
+        count = stop - start >> self.scale
+        self.bits[start : stop : 1 << self.scale] = range(first, first + count * step, step)
+
+    def code(self, bits: int) -> int:
+        return self.first_code + ((bits >> self.shift & self.mask) << self.scale)
+
+
+@cache
+def _implied_port(code: int) -> Port:
+    """For the VCC of a 32-bit form, or an operand that is always a literal."""
+    port = Port(0, 0, code)
+    if code == LITERAL:
+        port.bits[128:VGPR] = [HAS_LITERAL] * 128
+    else:
+        port.bits[code] = 0
+    return port
+
+
+@cache
+def _port(shift: int, mask: int, kind: str, vgprs: int, literal: bool, absent: int, present: int) -> Port:
+    """`absent` is what an address that is off encodes as, and `present` is a flag that any other one sets."""
+    width = mask.bit_length()
+    if kind in "vx" and width < 9:
+        port = Port(shift, mask, VGPR, 8 - width)
+    else:
+        port = Port(shift, mask, 0, max(0, 7 - width))
+        if kind != "v":
+            port.allow(0, 128)
+        if width > 7:
+            port.allow(128, LITERAL)
+        if literal:
+            port.allow(LITERAL, VGPR, HAS_LITERAL)
+    if kind in "vx":
+        port.allow(VGPR, VGPR + vgprs, present)
+        if port.scale:  # the second half of a dual instruction: the first half implies the low bit
+            port.bits[VGPR + 1 : 2 * VGPR : 2] = port.bits[VGPR : 2 * VGPR : 2]
+    port.bits[OFF] = absent
+    return port
+
+
+def _source_places(op: Opcode) -> list[str]:
+    """The layout's name for each source; empty for one that has no field."""
+    if op.format in ("SMEM", "MUBUF", "MTBUF"):
+        return ["data", "vaddr", "descriptor", "soffset"][4 - len(op.sources) :]
+    if op.format == "FLAT":
+        return ["vaddr", "data"][: len(op.sources)]
+    if op.format in ("GLOBAL", "SCRATCH"):
+        return [slot.kind + "addr" if slot.type == "addr" else "data" for slot in op.sources]
+    names = ["src1"] if "addtid" in op.name else ["src0", "src1", "src2"]
+    return ["" if slot.kind == "l" else names.pop(0) for slot in op.sources]
+
+
+class Form:
+    """One way to encode one instruction. `dpp` is the field that selects DPP, or empty."""
+
+    __slots__ = (
+        "base", "dpp", "fields", "halves_in_ports", "layout", "result_bits", "results", "size", "source_bits",
+        "sources",
+    )  # fmt: skip
+
+    def __init__(self, op: Opcode, layout: Layout, dpp: str = "") -> None:
+        self.layout = layout
+        self.dpp = dpp
+        self.size = layout.size
+        self.base = layout.identify(op)[1]  # the encoding with no operands and every field neutral
+        # A 32-bit form spends the top bit of a 16-bit VGPR operand on choosing the half.
+        self.halves_in_ports = layout.name in _VOP3_OPCODE_BASE
+        places = layout.fields
+        if dpp:
+            places = self._add_dpp(places)
+        self.results = [self._place(places, ("dst", "sdst")[i], slot) for i, slot in enumerate(op.results)]
+        self.sources = [self._place(places, name, op.sources[i]) for i, name in enumerate(_source_places(op))]
+        self.result_bits = [port.bits for port in self.results]
+        self.source_bits = [port.bits for port in self.sources]
+        self.fields = {name: field for name, field in places.items() if name not in _NOT_FIELDS}
+        self._adapt_to_row(op, places)
+
+    def _add_dpp(self, places: dict[str, Field]) -> dict[str, Field]:
+        source = places["src0"]
+        places = places | _parse_fields(_DPP[self.dpp], 8 * self.size)
+        if self.dpp == "dpp8":
+            self.base |= source.put(_DPP8_CODE)
+            places["fi"] = _scattered(source.put(_DPP8_CODE ^ _DPP8_FI_CODE))
+        else:
+            self.base |= source.put(_DPP16_CODE)
+            if self.size == 4:
+                places |= _parse_fields(_SHORT_DPP16, 32)
+        self.size += 4
+        return places
+
+    def _place(self, places: dict[str, Field], name: str, slot: Slot) -> Port:
+        field = places.get(name)
+        if field is None:
+            return _implied_port(VCC if slot.is_mask else LITERAL)
+        absent, present = MISFIT, 0
+        if name == "saddr":
+            absent = field.put(NULL)
+        elif name == "vaddr" and "has_vaddr" in places:
+            absent, present = 0, places["has_vaddr"].put(1)
+        elif name == "vaddr" and "offen" in places:
+            absent = 0
+        vgprs = 128 if self.halves_in_ports and is_half(slot) else 256
+        return _port(field.shift, field.mask, slot.kind, vgprs, slot.takes_constant and not self.dpp, absent, present)
+
+    def _adapt_to_row(self, op: Opcode, places: dict[str, Field]) -> None:
+        """What differs between instructions that share a layout."""
+        fields = self.fields
+        if self.halves_in_ports:
+            flips = [0, 0, 0, 0]
+            for index, port in enumerate(self.sources):
+                if is_half(op.sources[index]) and port.mask:
+                    flips[index] = 128 << port.shift
+            if op.results and is_half(op.results[0]):
+                flips[RESULT_HALF] = 128 << self.results[0].shift
+            if any(flips):
+                fields["op_sel"] = _scattered(*flips)
+        elif op.format in _VOP3_OPCODE_BASE:
+            fields["e64"] = _scattered(0)  # takes no bits, but rules out the 32-bit form
+            if op.effects & EXEC_OUT:
+                self.base |= places["dst"].put(EXEC)
+        elif op.format == "VOP3P" and len(op.sources) == 2:
+            fields["op_sel_hi"] = _scattered(*fields["op_sel_hi"].flips[:2], 0)
+            self.base |= places["op_sel_hi"].put(4)
+        elif "2addr" in op.name:
+            self.fields = _parse_fields("offset0=7:0 offset1=15:8")
+        elif op.format == "SOP1" and "sendmsg" in op.name:
+            fields["simm16"] = places["src0"]
+        elif op.format == "SMEM" and "prefetch" in op.name:
+            self.fields = {"offset": fields["offset"], "length": places["dst"]}
+        elif "saddr" in places and not (op.sources and op.sources[-1].kind == "s"):
+            self.base |= places["saddr"].put(NULL)
+        if "simm16" in places:
+            fields["simm16"].lowest = -0x8000  # either signedness will do
+        for name, neutral in _NEUTRAL.items():
+            if name in fields and not (name == "op_sel_hi" and is_mix(op)):
+                fields[name] = _with_neutral(fields[name], neutral)
+                self.base |= fields[name].put(neutral)
+
+
+def _with_neutral(field: Field, neutral: int) -> Field:
+    copy = Field(field.shift, field.mask.bit_length(), flips=field.flips)
+    copy.neutral = neutral
+    return copy
+
+
+@cache
+def form_of(op: Opcode, layout: Layout, dpp: str) -> Form:
+    return Form(op, layout, dpp)
