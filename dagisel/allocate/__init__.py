@@ -1,0 +1,1 @@
+"""Register allocation: colour in SSA form, and spill where that fails."""

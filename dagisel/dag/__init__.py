@@ -1,0 +1,1 @@
+"""The selection DAG: interned nodes with memory chains."""

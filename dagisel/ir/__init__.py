@@ -1,0 +1,1 @@
+"""LLVM IR, read into the project's own small form."""

@@ -1,0 +1,224 @@
+"""The project's own IR: modules, functions, blocks and values."""
+
+from __future__ import annotations
+
+import re
+from typing import Final
+
+from dagisel.ir.types import VOID, Type
+
+# Flags of an instruction.
+NUW: Final = 1 << 0
+NSW: Final = 1 << 1
+EXACT: Final = 1 << 2
+DISJOINT: Final = 1 << 3
+INBOUNDS: Final = 1 << 4
+NNAN: Final = 1 << 5
+NINF: Final = 1 << 6
+NSZ: Final = 1 << 7
+ARCP: Final = 1 << 8
+CONTRACT: Final = 1 << 9
+AFN: Final = 1 << 10
+REASSOC: Final = 1 << 11
+ULP1: Final = 1 << 12  # !fpmath allows an error of 1 ulp
+ULP2: Final = 1 << 13  # of 2.5 ulp
+VOLATILE: Final = 1 << 14
+MUSTTAIL: Final = 1 << 15
+FLAGS: Final = {
+    "nuw": NUW, "nsw": NSW, "exact": EXACT, "disjoint": DISJOINT, "inbounds": INBOUNDS, "nnan": NNAN, "ninf": NINF,
+    "nsz": NSZ, "arcp": ARCP, "contract": CONTRACT, "afn": AFN, "reassoc": REASSOC, "ulp1": ULP1, "ulp2": ULP2,
+    "fast": NNAN | NINF | NSZ | ARCP | CONTRACT | AFN | REASSOC, "volatile": VOLATILE,
+    "nneg": 0, "nusw": 0, "samesign": 0, "weak": 0, "atomic": 0, "inalloca": 0, "swifterror": 0,
+}  # fmt: skip
+
+# Levels. Each includes the one before, so `|` gives the level of a result from those of its operands.
+UNIFORM: Final = 0  # and held in scalar registers
+IN_VGPR: Final = 1  # uniform, but made by the vector unit; a boolean is then a lane mask
+DIVERGENT: Final = 3
+
+NO_VALUES: Final[list[Value]] = []
+NO_BLOCKS: Final[list[Block]] = []
+
+
+class Unsupported(Exception):
+    """A construct that cannot be compiled. The pipeline turns it into a CompileError with its place."""
+
+    def __init__(self, message: str, where: Value | None = None) -> None:
+        super().__init__(message)
+        self.where = where
+
+
+class Attributes:
+    """Of a parameter or a result."""
+
+    __slots__ = ("align", "pointee", "words")
+
+    def __init__(self) -> None:
+        self.words: list[str] = []
+        self.align = 0
+        self.pointee: Type | None = None  # of byval or byref
+
+
+class Ordering:
+    """How an atomic operation or a fence orders memory."""
+
+    __slots__ = ("acquire", "release", "scope", "sequential")
+
+    def __init__(self, names: list[str], scope: str) -> None:
+        self.sequential = "seq_cst" in names
+        both = self.sequential or "acq_rel" in names
+        self.acquire = both or "acquire" in names
+        self.release = both or "release" in names
+        self.scope = scope
+
+
+class Value:
+    """An instruction, an argument or a constant. `op` is LLVM's opcode, with these differences:
+
+    - A comparison is named by its predicate, with an `f` before a floating-point one: `slt`, `folt`.
+    - `getelementptr` adds `number` and each further operand times its entry in `numbers`.
+    - `const` holds its bits in `number`; `zero`, `undef`, `aggregate`, `bytes` and `global` are the other constants.
+    - `call` has its callee last. `intrinsic` names its own in `text`, as `atomicrmw` does its operation.
+    - A memory access has its alignment in `number`. A `switch` has its cases in `numbers`, the default target first.
+    - `leave` is the value of its operand as a lane last saw it before leaving loops.
+    """
+
+    __slots__ = (
+        "args", "attributes", "block", "flags", "level", "metadata", "name", "node", "number", "numbers", "op",
+        "ordering", "ordinal", "targets", "text", "type",
+    )  # fmt: skip
+
+    def __init__(self, op: str, type: Type, args: list[Value] = NO_VALUES, number: int = 0) -> None:
+        self.op = op
+        self.type = type
+        self.args = args
+        self.number = number
+        self.name = ""
+        self.flags = 0
+        self.text = ""
+        self.metadata = ""  # as printed
+        self.numbers: tuple[int, ...] = ()
+        self.targets = NO_BLOCKS  # of a terminator; of a phi, where each operand comes from
+        self.ordering: Ordering | None = None
+        self.attributes: tuple[Attributes, ...] = ()  # of an argument; of a call, the result's and then each operand's
+        self.block: Block | None = None
+        self.ordinal = -1  # among its function's instructions as written, which finds its line
+        self.level = UNIFORM
+        self.node: object = None  # in the DAG
+
+    def __repr__(self) -> str:
+        return self.name or self.op
+
+
+class Global(Value):
+    """A variable, a function or an alias. `name` is the symbol's."""
+
+    __slots__ = ("align", "constant", "content", "function", "initializer", "linkage", "section", "visibility")
+
+    def __init__(self, name: str) -> None:
+        super().__init__("global", VOID)
+        self.name = name
+        self.linkage = "external"
+        self.visibility = "default"
+        self.content = VOID
+        self.constant = False
+        self.initializer: Value | None = None
+        self.align = 0
+        self.section = ""
+        self.function: Function | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.linkage in ("internal", "private")
+
+
+class Loop:
+    """Its blocks are contiguous in the layout, from the header to the one latch."""
+
+    __slots__ = ("depth", "divergent", "first", "header", "last", "parent", "waiting")
+
+    def __init__(self, header: Block) -> None:
+        self.header = header
+        self.parent: Loop | None = None
+        self.depth = 1
+        self.first = 0
+        self.last = 0
+        self.waiting = 0  # the blocks outside it where lanes that left wait, a bit each
+        self.divergent = False  # lanes may leave in different iterations
+
+    def contains(self, block: Block) -> bool:
+        return self.first <= block.index <= self.last
+
+
+class Block:
+    __slots__ = ("dom_enter", "dom_leave", "idom", "index", "insts", "loop", "name", "phis", "preds")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.phis: list[Value] = []
+        self.insts: list[Value] = []  # the terminator last
+        self.preds: list[Block] = []
+        self.index = -1
+        self.idom: Block | None = None
+        self.dom_enter = 0
+        self.dom_leave = 0
+        self.loop: Loop | None = None
+
+    @property
+    def succs(self) -> list[Block]:
+        return self.insts[-1].targets
+
+    def dominates(self, other: Block) -> bool:
+        return self.dom_enter <= other.dom_enter <= self.dom_leave
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Function:
+    def __init__(self, symbol: Global) -> None:
+        self.symbol = symbol
+        self.name = symbol.name
+        self.convention = "ccc"
+        self.result = VOID
+        self.result_attributes = Attributes()
+        self.args: list[Value] = []
+        self.variadic = False
+        self.attributes: dict[str, str] = {}
+        self.metadata = ""
+        self.blocks: list[Block] = []
+        self.loops: list[Loop] = []  # outer before inner
+        self.ops: set[str] = set()  # opcodes and intrinsics present, so that passes with nothing to do cost nothing
+        self.globals: list[Global] = []  # those that it names
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.convention in ("amdgpu_kernel", "spir_kernel")
+
+    @property
+    def is_entry(self) -> bool:
+        return self.is_kernel or self.convention.startswith("amdgpu_") and self.convention != "amdgpu_gfx"
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self.text = text  # in canonical form
+        self.triple = ""
+        self.globals: dict[str, Global] = {}
+        self.functions: list[Function] = []  # the defined ones
+        self._metadata: dict[str, str] | None = None
+
+    def metadata(self, reference: str) -> str:
+        """The text of a numbered metadata node, such as "!3"."""
+        if self._metadata is None:
+            self._metadata = dict(re.findall(r"\n(!\d+) = (.*)", self.text))
+        return self._metadata.get(reference, "")
+
+    def attached(self, attachments: str, kind: str) -> str:
+        """The text of the node of this kind among an instruction's or a function's attachments, if any."""
+        _, found, rest = attachments.partition(f"!{kind} ")
+        return self.metadata(rest.split()[0].rstrip(",")) if found else ""
+
+    def flag(self, name: str, default: int) -> int:
+        _, found, rest = self.text.partition(f'!"{name}", i32 ')
+        return int(rest[: rest.index("}")]) if found else default

@@ -1,0 +1,350 @@
+"""Reads the text that LLVM prints for a verified module.
+
+Walking llvmlite's objects costs ten times as much and shows no predicates, flags or metadata. The text is canonical,
+one instruction a line, so nothing here checks syntax.
+"""
+
+import re
+from typing import Final
+
+from dagisel.ir import types
+from dagisel.ir.floats import float_value, parse_float
+from dagisel.ir.model import MUSTTAIL, ULP1, ULP2, Block, Function, Global, Module, Ordering, Unsupported, Value
+from dagisel.ir.tokens import CASTS, Cursor, unquote
+from dagisel.ir.types import F32, I1, METADATA, VOID
+
+_BINARY: Final = frozenset("add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem".split())
+_LINKAGES: Final = frozenset(
+    "private internal available_externally linkonce weak common appending extern_weak linkonce_odr weak_odr".split()
+)
+_ORDERINGS: Final = ("unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst")
+_ATTRIBUTE: Final = re.compile(r'"([^"]*)"(?:="([^"]*)")?|(\w+)(?:\(([^)]*)\))?')
+
+
+class UnreadableLine(Unsupported):
+    """Something unsupported in the definition of `symbol`."""
+
+    def __init__(self, message: str, symbol: str, where: Value | None) -> None:
+        super().__init__(message, where)
+        self.symbol = symbol
+
+
+def read_module(text: str) -> Module:
+    module = Module(text)
+    _Reader(module).read(text.split("\n"))
+    return module
+
+
+class _Reader(Cursor):
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self.blocks: dict[str, Block] = {}
+        self.groups: dict[str, str] = dict(re.findall(r"\nattributes (#\d+) = (.*)", module.text))
+        self.current: Value | None = None
+
+    def read(self, lines: list[str]) -> None:
+        at = 0
+        while at < len(lines):
+            line = lines[at]
+            at += 1
+            try:
+                if line.startswith("define"):
+                    end = lines.index("}", at)
+                    self.body(self.header(line), lines[at:end])
+                    at = end + 1
+                elif line.startswith("declare"):
+                    if "@llvm." not in line:
+                        self.header(line)
+                elif line.startswith("@"):
+                    self.variable(line)
+                elif line.startswith("%"):
+                    name, _, body = line.rpartition(" = type ")
+                    self.struct_bodies[name] = body
+                elif line.startswith("target triple"):
+                    self.module.triple = line.split('"')[1]
+                elif line.startswith("module asm"):
+                    raise Unsupported("module-level assembly is not supported")
+                elif line.startswith("!"):
+                    return
+            except Unsupported as error:
+                names = [self.symbol(token).name for token in self.start(line) if token.startswith("@")]
+                raise UnreadableLine(str(error), names[0] if names else "", self.current) from None
+
+    def linkage(self, symbol: Global, words: list[str]) -> None:
+        for word in words:
+            if word in _LINKAGES:
+                symbol.linkage = word
+            elif word in ("hidden", "protected"):
+                symbol.visibility = word
+
+    def variable(self, line: str) -> None:
+        tokens = self.start(line.partition(", !")[0] if '"' not in line else line)
+        symbol = self.symbol(tokens[0])
+        self.at = 2
+        words = self.attributes_before_type().words
+        self.linkage(symbol, words)
+        if "ifunc" in words or "thread_local" in words:
+            raise Unsupported("indirect functions and thread-local variables are not supported")
+        space = int(tokens[tokens.index("addrspace") + 2]) if "addrspace" in words else 0
+        symbol.content = self.type()
+        if "alias" in words:
+            symbol.text = "alias"
+            self.skip_parentheses()
+            if not self.at_type():
+                raise Unsupported("an alias of a constant expression is not supported")
+            symbol.initializer = self.typed_value()
+            return
+        symbol.type = types.pointer(space)
+        symbol.constant = "constant" in words and "externally_initialized" not in words
+        if "external" not in words and symbol.linkage != "extern_weak":
+            symbol.initializer = self.value(symbol.content)
+        rest = tokens[self.at :]
+        symbol.align = int(rest[rest.index("align") + 1]) if "align" in rest else symbol.content.align
+        symbol.section = unquote(rest[rest.index("section") + 1]) if "section" in rest else ""
+        symbol.metadata = " ".join(rest)
+
+    def header(self, line: str) -> Function:
+        tokens = self.start(line)
+        self.at = 1
+        while tokens[self.at][0] == "!":
+            self.at += 2
+        attributes = self.attributes_before_type()
+        result = self.type()
+        symbol = self.symbol(self.next())
+        symbol.type = types.pointer(0)
+        symbol.function = function = Function(symbol)
+        self.linkage(symbol, attributes.words)
+        function.convention = convention_in(attributes.words)
+        function.result = result
+        function.result_attributes = attributes
+        self.locals = {}
+        self.at += 1
+        while not self.accept(")"):
+            if self.accept("..."):
+                function.variadic = True
+                continue
+            argument = Value("argument", self.type(), number=len(function.args))
+            function.args.append(argument)
+            if tokens[0] == "declare":
+                while tokens[self.at] not in (")", "...") and not self.at_type():
+                    self.attribute(attributes)
+            else:
+                argument.attributes = (self.attributes_before_value(),)
+                argument.name = self.next()
+                self.locals[argument.name] = argument
+        function.metadata = " ".join(tokens[self.at :])
+        for token in tokens[self.at :]:
+            for key, value, word, inside in _ATTRIBUTE.findall(self.groups.get(token, "")):
+                function.attributes[key or word] = value or inside
+        return function
+
+    def block(self, name: str) -> Block:
+        block = self.blocks.get(name)
+        if block is None:
+            block = self.blocks[name] = Block(name)
+        return block
+
+    def label(self) -> Block:
+        self.at += 2
+        return self.block(self.tokens[self.at - 1])
+
+    def body(self, function: Function, lines: list[str]) -> None:
+        self.blocks = {}
+        self.named = {}
+        if lines[0][0] == " ":
+            lines.insert(0, f"{sum(argument.name[1:].isdigit() for argument in function.args)}:")
+        ordinal = 0
+        block = Block("")
+        pending = ""
+        for line in lines:
+            if not line.startswith("  "):
+                if line:
+                    block = self.block("%" + line[: line.index('":', 1) + 1 if line[0] == '"' else line.index(":")])
+                    function.blocks.append(block)
+            elif line[2] == " " or line[-1] == "[" and line.startswith("  switch"):
+                if not line.startswith("    #"):
+                    pending += line
+            else:
+                value = self.instruction(pending + line, ordinal)
+                pending = ""
+                ordinal += 1
+                value.block = block
+                (block.phis if value.op == "phi" else block.insts).append(value)
+                function.ops.add(value.text or value.op)
+                function.ops.add(value.op)
+        self.current = None
+        function.globals = list(self.named)
+        if function.symbol.linkage != "available_externally":
+            self.module.functions.append(function)
+        else:
+            function.blocks = []
+
+    def instruction(self, line: str, ordinal: int) -> Value:
+        cut = line.find(", !", line.rfind('"') + 1)
+        tokens = self.start(line if cut < 0 else line[:cut])
+        op = tokens[0]
+        if op[0] == "%":
+            value = self.locals.get(op)
+            if value is None:
+                value = self.locals[op] = Value("", VOID)
+            value.name = op
+            op = tokens[2]
+            self.at = 3
+        else:
+            value = Value("", VOID)
+            self.at = 1
+        self.current = value
+        value.ordinal = ordinal
+        value.op = op
+        value.flags = self.flags()
+        if op in _BINARY:
+            value.type = type = self.type()
+            value.args = [self.value(type), self.value(type)]
+        elif op in ("call", "tail", "notail", "musttail"):
+            self.call(value)
+        elif op == "getelementptr":
+            self.address(value)
+        elif op in CASTS:
+            value.args = [self.typed_value()]
+            self.at += 1
+            value.type = self.type()
+        elif op == "icmp" or op == "fcmp":
+            value.op = self.next() if op == "icmp" else "f" + self.next()
+            type = self.type()
+            value.args = [self.value(type), self.value(type)]
+            value.type = types.shaped_like(type, I1)
+        elif op == "phi":
+            self.phi(value)
+        elif op in ("load", "store", "atomicrmw", "cmpxchg", "fence"):
+            self.access(value)
+        elif op in ("br", "switch", "ret", "unreachable"):
+            self.terminator(value)
+        else:
+            self.other(value)
+        if cut >= 0:
+            value.metadata = line[cut:]
+            if "!fpmath" in value.metadata:
+                ulps = float_value(parse_float(self.module.attached(value.metadata, "fpmath")[8:-1], F32), F32)
+                value.flags |= (ULP1 if ulps >= 1 else 0) | (ULP2 if ulps >= 2.5 else 0)
+        return value
+
+    def phi(self, value: Value) -> None:
+        value.type = self.type()
+        value.args, value.targets = [], []
+        while self.accept("["):
+            value.args.append(self.value(value.type))
+            value.targets.append(self.block(self.next()))
+            self.at += 1
+
+    def terminator(self, value: Value) -> None:
+        if value.op == "unreachable" or self.accept("void"):
+            return
+        if self.tokens[self.at] != "label":
+            value.args = [self.typed_value()]
+        if value.op == "switch":
+            value.targets = [self.label()]
+            self.at += 1
+            cases = []
+            while not self.accept("]"):
+                cases.append(self.typed_value().number)
+                value.targets.append(self.label())
+            value.numbers = tuple(cases)
+        elif value.op == "br":
+            value.targets = [self.label(), self.label()] if value.args else [self.label()]
+
+    def access(self, value: Value) -> None:
+        """The pointer becomes the first operand."""
+        op = value.op
+        if op == "load":
+            value.type = self.type()
+            value.args = [self.typed_value()]
+        elif op == "store":
+            stored = self.typed_value()
+            value.args = [self.typed_value(), stored]
+        elif op == "atomicrmw":
+            value.text = self.next()
+            value.args = [self.typed_value(), self.typed_value()]
+            value.type = value.args[1].type
+        elif op == "cmpxchg":
+            value.args = [self.typed_value(), self.typed_value(), self.typed_value()]
+            value.type = types.struct([value.args[1].type, I1])
+        tokens = self.tokens
+        if tokens[self.at] != "align":
+            scope = unquote(tokens[self.at + 2]) if tokens[self.at] == "syncscope" else ""
+            value.ordering = Ordering([token for token in tokens[self.at :] if token in _ORDERINGS], scope)
+        if op != "fence":
+            value.number = int(tokens[-2])
+
+    def call(self, value: Value) -> None:
+        if value.op != "call":
+            self.at += 1
+            value.flags = self.flags() | (MUSTTAIL if value.op == "musttail" else 0)
+        attributes = [self.attributes_before_type()]
+        value.type = self.type()
+        if self.tokens[self.at] == "(":
+            raise Unsupported("variadic calls are not supported")
+        token = self.tokens[self.at]
+        callee = None
+        if token.startswith("@llvm."):
+            value.op, value.text = "intrinsic", token[6:]
+            self.at += 1
+        elif token == "asm":
+            raise Unsupported("inline assembly is not supported")
+        else:
+            value.op = "call"
+            callee = self.value(types.pointer(0))
+        self.at += 1
+        value.args = []
+        while not self.accept(")"):
+            type = self.type()
+            if type is METADATA:
+                argument = Value("metadata", type)
+                argument.text = self.next()
+                self.skip_parentheses()
+            else:
+                attributes.append(self.attributes_before_value())
+                argument = self.value(type)
+            value.args.append(argument)
+        if callee is not None:
+            value.args.append(callee)
+        value.attributes = tuple(attributes)
+
+    def other(self, value: Value) -> None:
+        op = value.op
+        if op == "alloca":
+            content = self.type()
+            value.args = [self.typed_value()] if self.tokens[self.at] != "align" else []
+            value.numbers = (content.size,)
+            value.number = int(self.tokens[self.at + 1])
+            value.type = types.pointer(types.PRIVATE)
+            if value.args and value.args[0].op == "const":
+                value.numbers = (content.size * value.args.pop().number,)
+        elif op in ("extractvalue", "insertvalue"):
+            value.args = [self.typed_value() for _ in range(1 + (op == "insertvalue"))]
+            value.numbers = tuple(int(token) for token in self.tokens[self.at : -1])
+            value.type = value.args[0].type
+            for index in value.numbers if op == "extractvalue" else ():
+                value.type = value.type.member(index)
+        elif op in ("select", "fneg", "freeze", "extractelement", "insertelement", "shufflevector"):
+            value.args = args = []
+            while self.tokens[self.at]:
+                args.append(self.typed_value())
+            value.type = args[op == "select"].type
+            if op == "extractelement":
+                value.type = value.type.element
+            elif op == "shufflevector":
+                mask = args.pop()
+                value.type = types.vector(mask.type.count, value.type.element)
+                value.numbers = tuple(
+                    -1 if entry.op == "undef" else entry.number for entry in mask.args or [mask] * mask.type.count
+                )
+        else:
+            raise Unsupported(f"the instruction {op} is not supported")
+
+
+def convention_in(words: list[str]) -> str:
+    """The calling convention among the words before a function's or a call's result type."""
+    for word in words:
+        if word.startswith(("amdgpu_", "spir_", "cc")) or word.endswith("cc"):
+            return word
+    return "ccc"

@@ -1,0 +1,1 @@
+"""Combining and legalization, applied to each node as it is asked for."""

@@ -1,0 +1,1 @@
+"""IR to DAG, with the target's lowering of memory, intrinsics and calls."""

@@ -1,0 +1,1 @@
+"""Machine code in SSA form, and its EXEC-mask control flow."""

@@ -1,0 +1,1 @@
+"""DAG to machine instructions: match, schedule, emit."""
