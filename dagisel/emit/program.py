@@ -60,6 +60,13 @@ class Variable:
     data: bytes  # empty when all zero
     pointers: list[tuple[int, str, int]] = field(default_factory=list)  # offset, symbol, addend: 64-bit addresses
 
+    @property
+    def section(self) -> str:
+        """A constant that holds pointers is writable too, since the loader fills them in."""
+        if self.pointers:
+            return ".data"
+        return ".rodata" if self.constant else ".data" if self.data else ".bss"
+
 
 @dataclass
 class Program:

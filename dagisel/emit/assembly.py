@@ -1,0 +1,201 @@
+"""A program as assembly text, from which llvm-mc makes the code and descriptors that elf.py writes."""
+
+import re
+from typing import Final
+
+from dagisel.emit import hsa
+from dagisel.emit.code import PREFETCHED_BYTES, S_CODE_END, Text
+from dagisel.emit.program import Function, Kernel, Program, Symbol, Variable
+from dagisel.isa.inst import Address, Inst, Label
+from dagisel.isa.printer import format_inst
+from dagisel.isa.table import instruction_set
+
+_PLAIN_NAME: Final = re.compile(r"\.?[A-Za-z_][\w.$]*", re.ASCII)
+_PLAIN_YAML: Final = re.compile(r"[A-Za-z_][\w.*-]*", re.ASCII)
+_YAML_CONSTANTS: Final = re.compile(r"(?i)y|n|yes|no|true|false|on|off|null|inf|infinity|nan")
+_SECTIONS: Final = {
+    ".rodata": '\t.section .rodata,"a",@progbits',
+    ".data": "\t.data",
+    ".bss": '\t.section .bss,"aw",@nobits',
+}
+
+
+def print_assembly(program: Program) -> str:
+    return _Printer(program).text()
+
+
+def quote_name(name: str) -> str:
+    """A symbol's name as one token. Assembly has no way to say a control character in one, so it gets an escape."""
+    if _PLAIN_NAME.fullmatch(name):
+        return name
+    return '"' + "".join([char if char.isprintable() and char not in '"\\' else _escape(char) for char in name]) + '"'
+
+
+def _quote_string(text: str) -> str:
+    return '"' + "".join([char if " " <= char <= "~" and char not in '"\\' else _escape(char) for char in text]) + '"'
+
+
+def _escape(char: str) -> str:
+    if char in '"\\':
+        return "\\" + char
+    return "".join([f"\\{byte:03o}" for byte in char.encode("utf-8", "surrogateescape")])
+
+
+class _Printer:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.isa = instruction_set(program.chip)
+        self.lines: list[str] = []
+        self.files: dict[str, int] = {}
+        self.location: object = None
+        self.getpc_count = 0
+        # Descriptors give the size of the code, and relocations the distance from s_getpc_b64.
+        self.layout = Text(program)
+        self.references = iter(self.layout.references)
+
+    def text(self) -> str:
+        program, lines = self.program, self.lines
+        if hsa.is_hsa(program):
+            lines.append(f'\t.amdgcn_target "{hsa.target_id(program)}"')
+            lines.append(f"\t.amdhsa_code_object_version {program.code_object_version}")
+        lines.append("\t.text")
+        for number, function in enumerate(program.functions):
+            self._function(function, number)
+        lines += ["", f"\t.p2alignl 7, {S_CODE_END:#x}", f"\t.fill {PREFETCHED_BYTES // 4}, 4, {S_CODE_END:#x}"]
+        for function, (_, size) in zip(program.functions, self.layout.extents, strict=True):
+            if function.kernel is not None and hsa.is_hsa(program):
+                self._descriptor(function, function.kernel, size)
+        for variable in program.variables:
+            self._variable(variable)
+        for symbol in program.undefined:
+            self._attributes(symbol)
+        for symbol, target in program.aliases:
+            self._attributes(symbol)
+            lines.append(f"\t.set {quote_name(symbol.name)}, {quote_name(target)}")
+        if hsa.is_hsa(program):
+            lines += ["", "\t.amdgpu_metadata", "---", *_yaml(hsa.metadata(program)), "...", "\t.end_amdgpu_metadata"]
+        return "\n".join(lines) + "\n"
+
+    def _attributes(self, symbol: Symbol) -> None:
+        if symbol.binding != "local":
+            self.lines.append(f"\t{'.weak' if symbol.binding == 'weak' else '.globl'} {quote_name(symbol.name)}")
+        if symbol.visibility != "default":
+            self.lines.append(f"\t.{symbol.visibility} {quote_name(symbol.name)}")
+
+    def _function(self, function: Function, number: int) -> None:
+        lines, name = self.lines, quote_name(function.symbol.name)
+        lines.append("")
+        self._attributes(function.symbol)
+        lines += [f"\t.p2align {8 if function.is_entry else 2}", f"\t.type {name},@function", f"{name}:"]
+        self.location = None
+        getpc = self.isa["s_getpc_b64"]
+        has_getpc = False
+        named = _named_labels(function)
+        for block in function.blocks:
+            if block in named:
+                lines.append(f".LBB{number}_{block.index}:")
+            for inst in block.insts:
+                if inst.origin is not None:
+                    self._locate(inst.origin)
+                reference = ""
+                if inst.target is not None:
+                    reference = f".LBB{number}_{inst.target.index}"
+                elif has_getpc:
+                    reference = self._address(inst, number)
+                lines.append("\t" + format_inst(inst, self.isa, reference))
+                if inst.op is getpc:
+                    has_getpc = True
+                    self.getpc_count += 1
+                    lines.append(f".Lpc{self.getpc_count}:")
+        lines += [f".Lfunc_end{number}:", f"\t.size {name}, .Lfunc_end{number}-{name}"]
+        kernel = function.kernel
+        if kernel is not None:
+            lines.append(
+                f"; {kernel.vgprs} VGPRs, {kernel.sgprs} SGPRs, {kernel.lds_bytes} bytes of LDS, "
+                f"{kernel.scratch_bytes} bytes of scratch, occupancy {kernel.occupancy}"
+            )
+
+    def _locate(self, origin: object) -> None:
+        location = getattr(origin, "location", None)
+        if not location or location == self.location:
+            return
+        self.location = location
+        file, line, column = location
+        if file not in self.files:
+            self.files[file] = len(self.files) + 1
+            self.lines.append(f"\t.file {self.files[file]} {_quote_string(file)}")
+        self.lines.append(f"\t.loc {self.files[file]} {line} {column}")
+
+    def _address(self, inst: Inst, number: int) -> str:
+        for operand in inst.uses:
+            if isinstance(operand, Address):
+                if isinstance(operand.target, Label):
+                    distance = f"(.LBB{number}_{operand.target.index}-.Lpc{self.getpc_count}{_addend(operand.value)})"
+                    return distance + (">>32" if operand.high else "&0xffffffff")
+                reference = next(self.references)
+                kind = f"@{'gotpcrel32' if operand.got else 'rel32'}@{'hi' if operand.high else 'lo'}"
+                return quote_name(operand.target) + kind + _addend(reference.addend)
+        return ""
+
+    def _descriptor(self, function: Function, kernel: Kernel, code_bytes: int) -> None:
+        self.lines += ["", _SECTIONS[".rodata"], "\t.p2align 6", f"\t.amdhsa_kernel {quote_name(function.symbol.name)}"]
+        for name, value, _, _ in hsa.descriptor_fields(kernel, self.program.chip, function.wave_size, code_bytes):
+            self.lines.append(f"\t\t.amdhsa_{name} {value}")
+        self.lines.append("\t.end_amdhsa_kernel")
+
+    def _variable(self, variable: Variable) -> None:
+        lines, name = self.lines, quote_name(variable.symbol.name)
+        lines += ["", _SECTIONS[variable.section]]
+        self._attributes(variable.symbol)
+        lines += [f"\t.p2align {variable.align.bit_length() - 1}", f"\t.type {name},@object", f"{name}:"]
+        done = 0
+        for offset, target, addend in sorted(variable.pointers):
+            self._bytes(variable.data, done, offset)
+            lines.append(f"\t.quad {quote_name(target)}{_addend(addend)}")
+            done = offset + 8
+        self._bytes(variable.data, done, variable.size)
+        lines.append(f"\t.size {name}, {variable.size}")
+
+    def _bytes(self, data: bytes, start: int, stop: int) -> None:
+        given = data[start:stop].rstrip(b"\0")
+        for at in range(0, len(given), 16):
+            self.lines.append("\t.byte " + ", ".join([str(byte) for byte in given[at : at + 16]]))
+        if stop - start > len(given):
+            self.lines.append(f"\t.zero {stop - start - len(given)}")
+
+
+def _addend(value: int) -> str:
+    return f"{value:+}" if value else ""
+
+
+def _named_labels(function: Function) -> set[Label]:
+    named: set[Label] = set()
+    for block in function.blocks:
+        for inst in block.insts:
+            if inst.target is not None:
+                named.add(inst.target)
+            for operand in inst.uses:
+                if isinstance(operand, Address) and isinstance(operand.target, Label):
+                    named.add(operand.target)
+    return named
+
+
+def _yaml(mapping: dict[str, object]) -> list[str]:
+    lines = []
+    for key, value in mapping.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            lines.append(f"{key}:")
+            for item in value:
+                lines += [("    " if index else "  - ") + line for index, line in enumerate(_yaml(item))]
+        else:
+            lines.append(f"{key}: {_yaml_string(value) if isinstance(value, str) else str(value).lower()}")
+    return lines
+
+
+def _yaml_string(text: str) -> str:
+    if _PLAIN_YAML.fullmatch(text) and not _YAML_CONSTANTS.fullmatch(text):
+        return text
+    text = text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+    escaped = [char if " " <= char <= "~" and char not in '"\\' else f"\\U{ord(char):08x}" for char in text]
+    # LLVM takes even a quoted scalar for a number or a boolean, unless it has a tag.
+    return '!str "' + "".join(escaped) + '"'
