@@ -10,7 +10,6 @@ from dagisel.emit.sections import (
     DYNAMIC,
     EM_AMDGPU,
     HEADER,
-    REL_BYTES,
     RELOCATION,
     SECTION,
     SEGMENT,
@@ -22,7 +21,6 @@ from dagisel.emit.sections import (
     SHT_NOBITS,
     SHT_NOTE,
     SHT_PROGBITS,
-    SHT_REL,
     SHT_RELA,
     SHT_STRTAB,
     STT_FUNC,
@@ -157,28 +155,16 @@ def write_object(program: Program) -> bytes:
     sections = contents.in_use([contents.text, contents.rodata, contents.data, contents.bss, contents.note])
     for patched, entries in ((contents.text, in_text), (contents.rodata, in_rodata), (contents.data, in_data)):
         if entries:
-            section = _relocation_section(patched, entries, numbers, hsa.is_hsa(program))
+            # LLVM leaves the addends in the code outside HSA, but ld.lld cannot link that.
+            section = Section(".rela" + patched.name, SHT_RELA, SHF_INFO_LINK, 8)
             section.link, section.info = table.section, sections.index(patched) + 1
+            for offset, type, name, addend in entries:
+                section.data += RELOCATION.pack(offset, type, numbers[name], addend)
             sections.append(section)
     sections += [table.section, table.strings]
     _place(sections, HEADER.size, 0)
     table.fill()
     return _pack_file(program, _ET_REL, sections, b"")
-
-
-def _relocation_section(
-    patched: Section, entries: list[tuple[int, int, str, int]], numbers: dict[str, int], with_addends: bool
-) -> Section:
-    """Outside HSA the convention is to keep each addend in the place that is patched."""
-    prefix, kind = (".rela", SHT_RELA) if with_addends else (".rel", SHT_REL)
-    section = Section(prefix + patched.name, kind, SHF_INFO_LINK, 8)
-    for offset, type, name, addend in entries:
-        entry = RELOCATION.pack(offset, type, numbers[name], addend)
-        if not with_addends:
-            size = 8 if type == _R_ABS64 else 4
-            patched.data[offset : offset + size] = entry[REL_BYTES : REL_BYTES + size]
-        section.data += entry if with_addends else entry[:REL_BYTES]
-    return section
 
 
 def write_code_object(program: Program) -> bytes:

@@ -13,7 +13,6 @@ SHT_HASH: Final = 5
 SHT_DYNAMIC: Final = 6
 SHT_NOTE: Final = 7
 SHT_NOBITS: Final = 8
-SHT_REL: Final = 9
 SHT_DYNSYM: Final = 11
 SHF_WRITE: Final = 1
 SHF_ALLOC: Final = 2
@@ -29,12 +28,10 @@ SECTION: Final = struct.Struct("<IIQQQQIIQQ")
 SEGMENT: Final = struct.Struct("<IIQQQQQQ")
 SYMBOL: Final = struct.Struct("<IBBHQQ")
 RELOCATION: Final = struct.Struct("<QIIq")
-REL_BYTES: Final = 16  # a relocation without its addend
 DYNAMIC: Final = struct.Struct("<QQ")
 
 _ENTRY_SIZES: Final = {
     SHT_SYMTAB: SYMBOL.size, SHT_DYNSYM: SYMBOL.size, SHT_RELA: RELOCATION.size, SHT_DYNAMIC: DYNAMIC.size, SHT_HASH: 4,
-    SHT_REL: REL_BYTES,
 }  # fmt: skip
 _BINDINGS: Final = {"local": 0, "global": 1, "weak": 2}
 _VISIBILITIES: Final = {"default": 0, "hidden": 2, "protected": 3}
