@@ -1,0 +1,168 @@
+"""A loaded code object: its image in memory, and its instructions, each prepared when a wave first reaches it."""
+
+from typing import Final
+
+from dagisel.errors import DagiselError
+from dagisel.isa.decode import DecodeError, decode
+from dagisel.isa.inst import M0, VGPR, Inst, register
+from dagisel.isa.printer import format_inst
+from dagisel.isa.table import LDS, PERMLANE, SALU, SMEM, VALU, VMEM, WMMA, instruction_set
+from dagisel.loader.code_object import CodeObject, Kernel
+from dagisel.loader.elf import STB_WEAK
+from dagisel.sim import cross_lane
+from dagisel.sim.access import compile_access, compile_scalar_load
+from dagisel.sim.control import NO_EFFECT, compile_control
+from dagisel.sim.fault import Fault
+from dagisel.sim.matrix import compile_matrix
+from dagisel.sim.memory import GlobalMemory, Region
+from dagisel.sim.scalar import compile_scalar
+from dagisel.sim.step import Act, Context, Step
+from dagisel.sim.vector import compile_vector
+from dagisel.sim.wave import Wave
+from dagisel.target.chips import MAX_SGPRS
+
+MAX_IMAGE_BYTES: Final = 1 << 28
+
+# Dynamic relocations: the bytes that each patches, and the shift that gives them.
+_ABSOLUTE: Final = {1: (4, 0), 2: (4, 32), 3: (8, 0), 6: (4, 0)}
+_RELATIVE64: Final = 13
+
+
+class Program:
+    def __init__(self, code: CodeObject, kernel: Kernel, memory: GlobalMemory) -> None:
+        self.code = code
+        self.kernel = kernel
+        self.isa = instruction_set(code.chip)
+        self.wave_size = kernel.descriptor.wave_size
+        self.base = _load_image(code, memory)
+        self._steps: dict[int, dict[int, Step]] = {}
+
+    def steps(self, mode: int) -> dict[int, Step]:
+        """The instructions prepared so far for one value of the MODE register, by address."""
+        return self._steps.setdefault(mode, {})
+
+    def prepare(self, address: int, mode: int) -> Step:
+        step = self._decode(address)
+        highest = max(step.v_reads + step.v_writes, default=0)
+        if highest >= self.kernel.descriptor.vgprs:
+            raise Fault(f"v{highest} is beyond the {self.kernel.descriptor.vgprs} VGPRs that the descriptor asks for")
+        self._compile(step, Context(self.isa, self.wave_size, mode))
+        self.steps(mode)[address] = step
+        return step
+
+    def describe(self, address: int) -> str:
+        """Where an instruction is, and its text."""
+        offset = address - self.base
+        function = next((f for f in reversed(self.code.functions) if 0 <= offset - f.value < f.size), None)
+        place = f"{function.name}+{offset - function.value:#x}" if function else f"address {address:#x}"
+        try:
+            return f"{place}: {format_inst(self._decode(address).inst, self.isa)}"
+        except Fault:
+            return place
+
+    def _decode(self, address: int) -> Step:
+        offset = address - self.base
+        section = next((s for s in self.code.sections if s.is_code and 0 <= offset - s.address < len(s.data)), None)
+        if section is None or address % 4:
+            raise Fault("there is no code here")
+        try:
+            inst, size = decode(self.isa, section.data, offset - section.address, self.wave_size)
+        except DecodeError as error:
+            raise Fault(error.message) from None
+        return Step(inst, address, size, self.wave_size)
+
+    def _compile(self, step: Step, context: Context) -> None:
+        inst = step.inst
+        op = inst.op
+        if op.name in NO_EFFECT:
+            return
+        if "movrel" in op.name or "swaprel" in op.name:
+            step.act = self._compile_indexed(step, context)
+        elif op.unit == VALU:
+            _compile_valu(step, context)
+        elif op.name in cross_lane.CROSSBAR:
+            step.act = cross_lane.compile_crossbar(inst, context)
+        elif op.unit in (LDS, VMEM):
+            step.act = compile_access(inst, context)
+        elif op.unit == SMEM:
+            step.act = compile_scalar_load(inst, context)
+        elif op.unit == SALU and op.name.endswith(("f16", "f32")) or op.name.startswith("s_cvt"):
+            step.execute = compile_vector(inst, context)
+        elif execute := compile_scalar(inst):
+            step.execute = execute
+        else:
+            step.act = compile_control(step, context)
+
+    def _compile_indexed(self, step: Step, context: Context) -> Act:
+        """A move whose registers M0 shifts is a plain move for each value of M0."""
+        inst = step.inst
+        name, (result,), (source,) = inst.op.name, inst.defs, inst.uses
+        kind = name.split("_")[1]
+        plain = self.isa["v_swap_b32" if kind == "swaprel" else f"{name[0]}_mov{name[-4:]}"]
+        first, count = (VGPR, self.kernel.descriptor.vgprs) if name[0] == "v" else (0, MAX_SGPRS)
+        moves: dict[int, Step] = {}
+
+        def resolve(m0: int) -> Step:
+            from_by, to_by = (m0 & 1023, m0 >> 16 & 1023) if "_2_" in name or kind == "swaprel" else (m0, m0)
+            origin, target = source, result.code + (0 if kind == "movrels" else to_by)
+            if kind != "movreld":  # out of range, a read gets the first register and a write is dropped
+                code = source.code + from_by
+                origin = register(code if code + source.size <= first + count else first, source.size)
+            dropped = target + result.size > first + count
+            results = [] if dropped else [register(target, result.size)]
+            move = Step(Inst(plain, results, [] if dropped else [origin], inst.fields), step.address, 0, self.wave_size)
+            if not dropped:
+                self._compile(move, context)
+            return move
+
+        def act(w: Wave) -> None:
+            m0 = w.s[M0]
+            w.run_both_ways(moves.get(m0) or moves.setdefault(m0, resolve(m0)))
+
+        return act
+
+
+def _compile_valu(step: Step, context: Context) -> None:
+    inst = step.inst
+    op = inst.op
+    if op.name in cross_lane.LANE_ACCESSES:
+        step.act = cross_lane.compile_lane_access(inst)
+    elif op.effects & (WMMA | PERMLANE):
+        step.execute = (compile_matrix if op.effects & WMMA else cross_lane.compile_permlane)(inst, context)
+        step.cross_lanes()
+    elif "dpp_ctrl" in inst.fields or "dpp8" in inst.fields:
+        step.execute = cross_lane.compile_dpp(inst, context)
+        step.cross_lanes()
+    else:
+        step.execute = compile_vector(inst, context)
+        if op.results and op.results[0].type in ("b16", "f16", "bf16"):
+            step.keep_destination()
+
+
+def _load_image(code: CodeObject, memory: GlobalMemory) -> int:
+    """Place the segments, apply the dynamic relocations, and return the address of the start."""
+    size = max((segment.address + segment.size for segment in code.segments), default=0)
+    if size > MAX_IMAGE_BYTES:
+        raise DagiselError(f"the code object needs {size} bytes of memory; the limit is {MAX_IMAGE_BYTES}", code.file)
+    image = Region("the code object", size)
+    base = memory.add(image)
+    image.fill(0, bytes(size))
+    for segment in code.segments:
+        image.fill(segment.address, segment.data)
+    for relocation in code.relocations:
+        symbol = relocation.symbol
+        if relocation.section is not None or relocation.type == 0:
+            continue
+        if relocation.type == _RELATIVE64:
+            value, (length, shift) = base, (8, 0)
+        elif relocation.type not in _ABSOLUTE:
+            raise code.malformed(f"dynamic relocation type {relocation.type} is not supported")
+        elif symbol.defined or symbol.binding == STB_WEAK:
+            value, (length, shift) = symbol.value + (base if symbol.section else 0), _ABSOLUTE[relocation.type]
+        else:
+            raise DagiselError(f"the code object needs {symbol.name}, which it does not define", code.file)
+        if relocation.offset + length > size:
+            raise code.malformed("a relocation lies outside the segments")
+        patch = (value + relocation.addend >> shift) % (1 << 8 * length)
+        image.fill(relocation.offset, patch.to_bytes(length, "little"))
+    return base
