@@ -150,9 +150,9 @@ def _buffer(inst: Inst, storing: bool) -> Locate:
         offset = (_active(w, w.v[vaddr.code - VGPR + has_index]) if has_offset else zeros) + (immediate + extra)
         inside = buffer.in_range(index, offset, size)
         count = np.count_nonzero(inside)
-        if size > 4 and not whole:
-            if buffer.swizzle or (count < len(lanes) and np.count_nonzero(buffer.in_range(index, offset, 4)) > count):
-                raise Split
+        partly = count < len(lanes) and np.count_nonzero(buffer.in_range(index, offset, 4)) > count
+        if size > 4 and not whole and (buffer.swizzle or partly):
+            raise Split
         addresses = buffer.place(index, offset) + (buffer.base + read_soffset(w))
         if count < len(lanes):
             lanes, addresses = lanes[inside], addresses[inside]

@@ -36,7 +36,7 @@ def _pick_or_nan(a: Lanes, b: Lanes, largest: bool) -> Lanes:
 
 
 def _picks(low: Function, high: Function, min: str, max: str) -> dict[str, Function]:
-    def median(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    def median(a: Lanes, b: Lanes, c: Lanes) -> Any:
         return np.where((a != a) | (b != b) | (c != c), low(low(a, b), c), high(low(a, b), low(high(a, b), c)))
 
     return {
@@ -87,7 +87,7 @@ def _ldexp(x: Lanes, power: Lanes) -> Any:
     return np.ldexp(wide(x), _signed(power))
 
 
-def _signed(x: Lanes) -> Lanes:
+def _signed(x: Lanes) -> Any:
     return np.clip(x.view(f"i{x.itemsize}"), -5000, 5000).astype(np.int32)
 
 
@@ -98,7 +98,7 @@ def _zero_wins(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def _div_scale(x: Lanes, denominator: Lanes, numerator: Lanes) -> tuple[Lanes, Lanes]:
-    """Scale x, which is one of the others, so that dividing them meets no denormal. The flag asks div_fmas to undo it."""
+    """Scale x, one of the other two, so that dividing them meets no denormal. The flag tells div_fmas to undo it."""
     single = x.itemsize == 4
     step, too_large = (64, 96) if single else (128, 768)
     smallest = 2.0 ** (1 - BIAS[width(x)])
@@ -198,7 +198,7 @@ def _insert_byte(x: Lanes, place: Lanes, old: Lanes) -> Any:
 
 
 def _byte_float_conversions(format: str) -> dict[str, Function]:
-    def widen(x: Lanes) -> Lanes:
+    def widen(x: Lanes) -> Any:
         return floats.byte_floats(format)[x & 0xFF]
 
     narrow = partial(floats.to_byte_float, format=format)
@@ -310,7 +310,8 @@ def float_function(name: str, ieee: bool, rounding: int, result_width: int) -> F
     """The meaning of an instruction, named without its v_ or s_."""
     stem, _, type = name.rpartition("_")
     if rounding != floats.NEAREST and stem in _AS_FMA and type[0] in "fiu" and type[1:].isdigit():
-        return lambda *sources: floats.rounded_fma(*_AS_FMA[stem](*sources), result_width, rounding)  # type: ignore[call-arg]
+        rounded = partial(floats.rounded_fma, width=result_width, rounding=rounding)
+        return lambda *sources: rounded(*_AS_FMA[stem](*sources))
     if name in _ONE_WIDTH or type not in ("f16", "f32", "f64"):
         return _ONE_WIDTH.get(name)
     low, high = (partial(pick_number, largest=largest, ieee=ieee) for largest in (False, True))

@@ -18,7 +18,8 @@ def width(x: Lanes) -> int:
 
 
 def bits(x: Lanes) -> Lanes:
-    return x.view(UNSIGNED[8 * x.itemsize])
+    pattern: Lanes = x.view(UNSIGNED[8 * x.itemsize])
+    return pattern
 
 
 def wide(x: Lanes) -> Lanes:
@@ -158,7 +159,7 @@ def byte_floats(format: str) -> Lanes:
         return (codes << 8).astype(np.uint16).view(np.float16).astype(np.float32)
     field, fraction = codes >> 3 & 15, codes & 7
     size = np.where(field == 0, fraction * 2.0**-9, (8 + fraction) * 2.0 ** (field - 10))
-    return np.copysign(np.where(codes & 127 == 127, np.nan, size), 127.5 - codes).astype(np.float32)
+    return (np.where(codes & 127 == 127, np.nan, size) * np.where(codes & 128, -1, 1)).astype(np.float32)
 
 
 def to_byte_float(x: Lanes, format: str, random: Lanes | None = None) -> Lanes:

@@ -107,7 +107,7 @@ class Case:
                 return f"outputs names the buffer {name!r}, which has no data"
             first, expected = self.buffers[name], output.expected
             if expected is not None and (expected.dtype, expected.shape) != (first.dtype, first.shape):
-                return f"{name} is {first.dtype}{list(first.shape)}, but is expected as {expected.dtype}{list(expected.shape)}"
+                return f"{name} and {name}{_EXPECTED} differ in type or shape"
         return ""
 
 

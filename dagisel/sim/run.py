@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from dagisel.loader.code_object import CodeObject
 from dagisel.sim.dispatch import Dispatch
 from dagisel.sim.launch import Case, Output
+from dagisel.sim.profile import Profile, make_profile
 from dagisel.sim.scheduler import Scheduler
 
-MAX_STEPS: Final = 10_000_000
+MAX_STEPS: Final = 5_000_000
 _EXAMPLES: Final = 4
 
 
@@ -23,20 +24,25 @@ class Report:
     steps: int  # instructions executed, summed over the waves; a VOPD pair is one
     instructions: int  # the same without waits, nops, delays and clauses
     by_name: Counter[str]  # the steps, by the instruction table's names
+    profile: Profile | None
 
     @property
     def ok(self) -> bool:
         return not self.mismatches
 
 
-def run_case(case: Case, hsaco: bytes | CodeObject, withhold: bool = False, max_steps: int = MAX_STEPS) -> Report:
+def run_case(
+    case: Case, hsaco: bytes | CodeObject, withhold: bool = False, max_steps: int = MAX_STEPS, profile: bool = False
+) -> Report:
     """With `withhold`, a load's result is never-set until its wait. Raises SimulationError if the kernel faults."""
     dispatch = Dispatch(case, hsaco if isinstance(hsaco, CodeObject) else CodeObject(hsaco), withhold)
     scheduler = Scheduler(dispatch.program, max_steps)
-    buffers, mismatches = {}, []
+    buffers, mismatches, workgroups = {}, [], []
     with np.errstate(all="ignore"):
         for waves in dispatch.workgroups():
-            scheduler.run_workgroup(waves)
+            traces = scheduler.run_workgroup(waves)
+            if profile:
+                workgroups.append(traces)
         for name, first in case.buffers.items():
             buffers[name] = dispatch.buffers[name].data[: first.nbytes].view(first.dtype).reshape(first.shape)
             if mismatch := _compare(name, buffers[name], first, case.outputs.get(name)):
@@ -45,7 +51,8 @@ def run_case(case: Case, hsaco: bytes | CodeObject, withhold: bool = False, max_
     for step, count in scheduler.executions.items():
         by_name[step.inst.op.name] += count
     instructions = sum(count for step, count in scheduler.executions.items() if step.is_work)
-    return Report(buffers, mismatches, scheduler.steps, instructions, by_name)
+    costs = make_profile(dispatch, workgroups, scheduler.executions) if profile else None
+    return Report(buffers, mismatches, scheduler.steps, instructions, by_name, costs)
 
 
 def _compare(name: str, actual: NDArray[Any], first: NDArray[Any], output: Output | None) -> str:

@@ -191,7 +191,7 @@ def _float_finish(width: int, clamp: bool, omod: int, context: Context) -> Finis
     if not clamp and not flushes:
         return lambda value: value.astype(type, copy=False).view(unsigned)
 
-    def finish(value: Lanes) -> Lanes:
+    def finish(value: Lanes) -> Any:
         value = value.astype(type, copy=False)
         if factor != 1:
             value = floats.flush(value * factor) + 0
@@ -212,7 +212,7 @@ def _saturating(function: Callable[..., Any], width: int, signed: bool) -> tuple
     def exact_mad64(a: Lanes, b: Lanes, c: Lanes) -> Any:
         return a.astype(object) * b.astype(object) + c.astype(object), function(a, b, c)[1]
 
-    def finish(value: Lanes) -> Lanes:
+    def finish(value: Lanes) -> Any:
         clipped: Lanes = np.minimum(np.maximum(value, limits.min), limits.max)
         return clipped.astype(limits.dtype).view(UNSIGNED[width])
 

@@ -1,0 +1,47 @@
+"""dagisel run: runs a case in the simulator and says whether its outputs match."""
+
+import argparse
+
+from dagisel.cli.options import add_compile_options, compile_file
+from dagisel.errors import DagiselError
+from dagisel.loader.code_object import CodeObject, read_code_object
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("case", metavar="CASE", help="a folder with case.json, data.npz and the kernel's IR")
+    parser.add_argument("--code", metavar="FILE.hsaco", help="run this code object in place of compiling the IR")
+    parser.add_argument("--profile", action="store_true", help="estimate the cycles, and show where they go")
+    parser.add_argument("--withhold", action="store_true", help="withhold each load's result until its wait")
+    parser.add_argument("--max-steps", type=_positive, metavar="N", help="stop after N instructions (5000000)")
+    add_compile_options(parser)
+
+
+def _positive(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
+    return int(text)
+
+
+def main(args: argparse.Namespace) -> int:
+    # Imported here, so that the other commands start without NumPy.
+    from dagisel.sim.launch import load_case
+    from dagisel.sim.run import MAX_STEPS, run_case
+
+    case = load_case(args.case)
+    chip = (args.mcpu or "").partition(":")[0]
+    if args.code:
+        code = read_code_object(args.code)
+        if chip and chip != code.chip.name:
+            raise DagiselError(f"the code is for {code.chip.name}, not {chip}", args.code)
+    else:
+        if not chip and case.cpus:
+            chip = args.mcpu = case.cpus[0]
+        code = CodeObject(compile_file(str(case.ir_path(chip)), args).hsaco)
+    report = run_case(case, code, args.withhold, args.max_steps or MAX_STEPS, args.profile)
+    verdict = "outputs match" if report.ok else "outputs do not match"
+    print(f"{case.kernel} on {code.chip.name}: {verdict} ({report.instructions} instructions executed)")
+    for mismatch in report.mismatches:
+        print(mismatch)
+    if report.profile:
+        print(report.profile)
+    return 0 if report.ok else 1

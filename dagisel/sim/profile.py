@@ -1,0 +1,103 @@
+"""What a run cost: estimated cycles, where they went, the kernel's resources, and its hottest loop."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Final
+
+from dagisel.isa.table import CONTROL, LDS, SALU, SMEM, VALU, VMEM, WMMA
+from dagisel.sim.dispatch import Dispatch
+from dagisel.sim.step import Step
+from dagisel.sim.timing import estimate
+from dagisel.target.chips import MAX_LDS_BYTES
+
+_UNIT_NAMES: Final = {VALU: "VALU", SALU: "SALU", SMEM: "SMEM", LDS: "LDS", VMEM: "VMEM", CONTROL: "control"}
+_LDS_GRANULE: Final = 512
+_HOT_SPOTS: Final = 8
+
+
+@dataclass(frozen=True)
+class Loop:
+    """One typical trip round a loop."""
+
+    instructions: int  # without waits, nops, delays and clauses
+    wmmas: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    cycles: int  # an estimate
+    waves: int
+    occupancy: int  # waves for each SIMD
+    vgprs: int  # as the descriptor rounds them
+    lds_bytes: int
+    scratch_bytes: int
+    code_bytes: int  # of the kernel and the functions that it called
+    by_unit: dict[str, int]  # instructions executed, without waits, nops, delays and clauses
+    hottest_loop: Loop | None  # among those with WMMA, if the kernel has any
+    hot_spots: list[tuple[float, str]]  # the instructions that waves waited longest to issue, with their share
+
+    def __str__(self) -> str:
+        units = ", ".join(f"{count} {unit}" for unit, count in self.by_unit.items())
+        lines = [
+            f"estimated cycles  {self.cycles} ({self.waves} waves on one SIMD; a model, not a measurement)",
+            f"instructions      {sum(self.by_unit.values())} ({units})",
+            f"occupancy         {self.occupancy} waves ({self.vgprs} VGPRs, {self.lds_bytes} bytes of LDS)",
+            f"scratch           {self.scratch_bytes} bytes a lane",
+            f"code              {self.code_bytes} bytes",
+        ]
+        if loop := self.hottest_loop:
+            wmmas = f", {loop.wmmas} of them WMMA" if loop.wmmas else ""
+            lines.append(f"hottest loop      {loop.instructions} instructions a trip{wmmas}")
+        lines.append("estimated share of the waves' time spent waiting to issue:")
+        return "\n".join(lines + [f"  {share:5.1%}  {text}" for share, text in self.hot_spots])
+
+
+def make_profile(dispatch: Dispatch, workgroups: list[list[list[Step]]], executions: Counter[Step]) -> Profile:
+    program, descriptor = dispatch.program, dispatch.kernel.descriptor
+    occupancy = _occupancy(dispatch)
+    timing = estimate(workgroups, program.code.chip, descriptor.wave_size, occupancy)
+    by_unit: Counter[str] = Counter()
+    for step, count in executions.items():
+        if step.is_work:
+            by_unit[_UNIT_NAMES[step.inst.op.unit]] += count
+    offsets = {step.address - program.base for step in executions}
+    called = {f.value: f.size for f in program.code.functions if f.value in offsets}
+    total = max(timing.spent.total(), 1)
+    return Profile(
+        cycles=timing.cycles,
+        waves=sum(map(len, workgroups)),
+        occupancy=occupancy,
+        vgprs=descriptor.vgprs,
+        lds_bytes=dispatch.lds_bytes,
+        scratch_bytes=descriptor.scratch_bytes,
+        code_bytes=sum(called.values()),
+        by_unit=dict(by_unit.most_common()),
+        hottest_loop=_hottest_loop([trace for traces in workgroups for trace in traces], executions),
+        hot_spots=[(n / total, program.describe(step.address)) for step, n in timing.spent.most_common(_HOT_SPOTS)],
+    )
+
+
+def _occupancy(dispatch: Dispatch) -> int:
+    descriptor = dispatch.kernel.descriptor
+    waves = dispatch.program.code.chip.waves_for_vgprs(descriptor.vgprs, descriptor.wave_size)
+    if dispatch.lds_bytes:
+        units = 1 if descriptor.cu_mode else 2  # each compute unit brings two SIMDs and its LDS
+        groups = units * MAX_LDS_BYTES // (dispatch.lds_bytes + _LDS_GRANULE - 1 & -_LDS_GRANULE)
+        waves = min(waves, -(-groups * dispatch.wave_count // (2 * units)))
+    return waves
+
+
+def _hottest_loop(traces: list[list[Step]], executions: Counter[Step]) -> Loop | None:
+    """The median trip from the commonest instruction back to itself, which does not depend on the layout of blocks."""
+    candidates = [step for step in executions if step.inst.op.effects & WMMA] or list(executions)
+    anchor = max(candidates, key=executions.__getitem__)
+    trips = []
+    for trace in traces:
+        work = [step for step in trace if step.is_work or step is anchor]
+        visits = [position for position, step in enumerate(work) if step is anchor]
+        trips += [work[start:end] for start, end in pairwise(visits)]
+    if not trips:
+        return None
+    trip = sorted(trips, key=len)[(len(trips) - 1) // 2]
+    return Loop(sum(step.is_work for step in trip), sum(bool(step.inst.op.effects & WMMA) for step in trip))
