@@ -109,6 +109,7 @@ INVALID = {
     "global_load_b32 v0, v[0:1], off offset:4096": "no form",
     "global_load_b32 v0, v[0:1], off scope:SCOPE_SYS": "no form",
     "buffer_load_b32 v0, v1, s[0:3], 0": "needs offen or idxen",
+    "s_nop 0 row_shr:1": "no form",
     "s_waitcnt vmcnt(64)": "is not between 0 and 63",
 }
 

@@ -17,7 +17,8 @@ from dagisel.target.chips import CHIPS
 TARGETS = [("gfx1100", 32), ("gfx1150", 64), ("gfx1150", 32), ("gfx1200", 32), ("gfx1200", 64)]
 # What only some instructions have. A sample without any of these is one that llvm-mc must accept.
 OPTIONAL = re.compile(
-    r"dpp8|row_mask|clamp|div:2|op_sel|neg_lo|neg_hi|index_key|tfe|-0x4|CASCADE_RETURN|RETURN scope:SCOPE_SYS"
+    r"dpp8|row_mask|clamp|div:2|v_(dot|s_|wmma|swmmac|cndmask_b16.*s8).*op_sel|neg_lo|neg_hi|index_key"
+    r"|tfe|-0x4|CASCADE_RETURN|RETURN scope:SCOPE_SYS"
     r"|gl._inv|barrier|lane_b32 .*0x1234|mma.* (5|-3|1.0|0.159\d+)$"
 )
 
@@ -43,7 +44,7 @@ def test_every_row_assembles_to_our_bytes(chip, wave_size):
     ours = encoded_samples(chip, wave_size)
     lines = [text for _, text, _ in ours]
     theirs = llvm_encodings(lines, chip, wave_size)
-    halves = [index for index, line in enumerate(lines) if re.search(r"\d\.[lh]", line)]
+    halves = [index for index, line in enumerate(lines) if re.search(r"\d\.[lh]|e64.*s8 op_sel", line)]
     for index, answer in zip(
         halves, llvm_encodings([lines[index] for index in halves], chip, wave_size, "+real-true16"), strict=True
     ):

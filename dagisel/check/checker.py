@@ -19,7 +19,7 @@ def check_code(data: bytes, file: str = "", wave_size: int = 0) -> list[Finding]
     for routine in routines.values():
         found = check_routine(routine)
         if routine.kernel is not None:
-            found += check_resources(routine, routine.kernel, _reached(routine, routines))
+            found += check_resources(routine, routine.kernel, reached_from(routine, routines))
         findings += sorted(dict.fromkeys(found), key=lambda finding: finding.address)
     return findings
 
@@ -71,7 +71,7 @@ def find_routines(file: CodeObject, wave_size: int = 0) -> dict[Place, Routine]:
     return routines
 
 
-def _reached(root: Routine, routines: dict[Place, Routine]) -> list[Routine]:
+def reached_from(root: Routine, routines: dict[Place, Routine]) -> list[Routine]:
     reached = [root]
     for caller in reached:
         for place in caller.callees:

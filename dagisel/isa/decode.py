@@ -86,6 +86,8 @@ def _decode_form(op: Opcode, form: Form, bits: int, isa: InstructionSet, wave_si
     inst = Inst(op, [], [], fields)
     for index, port in enumerate(form.sources):
         operand_code = _code(port, bits, halves >> index & 1)
+        if port.bits[operand_code] < 0:
+            raise DecodeError(f"{op.mnemonic} has a source that its slot cannot hold")
         if 128 <= operand_code < VGPR:
             type = constant_type(op, index)
             inline = inline_constant(operand_code, type)
@@ -98,6 +100,8 @@ def _decode_form(op: Opcode, form: Form, bits: int, isa: InstructionSet, wave_si
             inst.uses.append(register(operand_code))
     if not returns_nothing(op, fields):
         inst.defs = [register(_code(port, bits, halves >> RESULT_HALF)) for port in form.results]
+        if any(port.bits[result.code] < 0 for port, result in zip(form.results, inst.defs, strict=True)):
+            raise DecodeError(f"{op.mnemonic} has a result that its slot cannot hold")
     for operands, slots in ((inst.defs, op.results), (inst.uses, op.sources)):
         for index, operand in enumerate(operands):
             if operand is not NO_ADDRESS:

@@ -52,6 +52,8 @@ def _candidates(inst: Inst, isa: InstructionSet) -> list[Form]:
     dpp = "dpp_ctrl" if "dpp_ctrl" in inst.fields else "dpp8" if "dpp8" in inst.fields else ""
     if not dpp and op in _FORMS_WITHOUT_DPP:
         return _FORMS_WITHOUT_DPP[op]
+    if dpp and (op.unit != VALU or op.format == "VOPD" or not op.sources):
+        return []
     forms = [form_of(op, layout, dpp) for layout in layouts_of(op, isa.chip.generation)]
     if not dpp:
         _FORMS_WITHOUT_DPP[op] = forms

@@ -98,7 +98,7 @@ def _format_valu(inst: Inst, isa: InstructionSet, reference: str) -> str:
     form = choose_form(inst, isa) if op.format in _SHORT_FORMATS else None
     op_sel = fields.get("op_sel", 0)
     names_halves = "true16" in isa.chip.features
-    if op_sel and form is not None and (form.halves_in_ports or not op.name.startswith("v_cvt_pk_f32")):
+    if op_sel and (syntax.needs_true16(op) or (form is not None and form.halves_in_ports)):
         names_halves = True  # the only spelling there is; llvm-mc reads it with +real-true16
     operands = []
     for index, slot in enumerate(op.results):
@@ -121,7 +121,9 @@ def _format_valu(inst: Inst, isa: InstructionSet, reference: str) -> str:
         if neg >> index & 1:
             text = f"neg({text})" if 128 <= code < VGPR and text[0] != "|" else f"-{text}"
         operands.append(text)
-    return _line(op.mnemonic + _suffix(inst, form), operands, _valu_modifiers(inst, form) if fields else [])
+    # The list is needed only for a bit that no .h has said.
+    lists_op_sel = op_sel != 0 and op_sel.bit_count() > sum([".h" in text for text in operands])
+    return _line(op.mnemonic + _suffix(inst, form), operands, _valu_modifiers(inst, lists_op_sel) if fields else [])
 
 
 def _suffix(inst: Inst, form: Form | None) -> str:
@@ -137,11 +139,11 @@ def _bit_list(name: str, value: int, bits: tuple[int, ...]) -> str:
     return f"{name}:[{','.join([str(value >> bit & 1) for bit in bits])}]"
 
 
-def _valu_modifiers(inst: Inst, form: Form | None) -> list[str]:
+def _valu_modifiers(inst: Inst, lists_op_sel: bool) -> list[str]:
     op, fields = inst.op, inst.fields
     words = []
     op_sel = fields.get("op_sel", 0)
-    if op_sel and (form is None or not form.halves_in_ports):
+    if lists_op_sel:
         name, bits = syntax.op_sel_spelling(op)
         number = sum([(op_sel >> bit & 1) << place for place, bit in enumerate(bits)])
         words.append(_bit_list(name, op_sel, bits) if name == "op_sel" else f"{name}:{number}")

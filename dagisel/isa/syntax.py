@@ -83,6 +83,13 @@ def hint_name(op: Opcode, th: int, scope: int) -> str:
     return f"TH_{kind}_{'BYPASS' if bypasses else _HINTS[kind][th]}"
 
 
+def needs_true16(op: Opcode) -> bool:
+    """Whether only the spellings v0.l and v0.h can choose a half, since the older one has no op_sel for this row."""
+    if op.format == "VOP3":
+        return op.name.endswith(("_b16", "v_ashrrev_i16", "mul_lo_u16", "min_u16", "min_i16", "max_u16", "max_i16"))
+    return op.format != "VOP3P" and not op.name.startswith("v_cvt_pk_f32")
+
+
 def op_sel_spelling(op: Opcode) -> tuple[str, tuple[int, ...]]:
     """The keyword for a VALU instruction's op_sel field, and which bits it lists. A number's come lowest first."""
     if op.name in ("v_cvt_f32_fp8", "v_cvt_f32_bf8"):
