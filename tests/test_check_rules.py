@@ -111,6 +111,10 @@ FAULTS = [
         "v_div_fmas_f32 v1, v1, v2, v3; v_cmp_eq_u32 vcc, 0, v0; {s_waitcnt_depctr depctr_va_vcc(0)};"
         "s_mov_b64 s[4:5], vcc",
     ),
+    (
+        "mask-write", "gfx1150 w64",
+        f"v_cndmask_b32 v1, 0, 1, s[2:3]; s_mov_b32 s2, 0; s_mov_b32 s3, 0; {{{SETTLE}}}; s_mov_b32 s4, s5; {SETTLE}",
+    ),
     ("scratch-swizzle", "gfx1100", "s_mov_b32 s2, 16; scratch_load_u8 v1, v0, s2 offset:{1|4}"),
     ("scratch-swizzle", "gfx1100", "s_mov_b32 s2, 2; v_lshlrev_b32 v0, {1|2}, v0; scratch_store_b8 v0, v1, s2"),
     ("cmpx-permlane", "gfx1200", "v_cmpx_eq_u32 0, v0; v_nop; {v_mov_b32 v1, v1}; v_permlanex16_b32 v1, v1, 0, 0"),
@@ -136,6 +140,7 @@ FAULTS = [
         "v_cndmask_b32 v0, v1, v2; v_cmp_eq_u32 0, v0; s_wait_alu depctr_{va_sdst|va_vcc}(0); v_cndmask_b32 v0, v1, v2",
     ),
     ("sgpr-read", "gfx1200", f"v_cndmask_b32 v0, v1, v2; s_mov_b32 vcc_lo, 0; {{{SETTLE}}}; s_cbranch_vccz on; on:"),
+    ("sgpr-read", "gfx1200", f"{MARK}; v_readfirstlane_b32 s2, v1; s_mov_b32 s4, {{s6|s3}}; {MARK}"),
     ("sgpr-read", "gfx1200 function", f"s_wait_idle; s_mov_b32 s2, 0; {{{SETTLE}}}; {RETURN}"),
     ("sgpr-read", "gfx1200", f"s_swappc_b64 s[30:31], s[4:5]; s_mov_b32 s2, 0; {{{SETTLE}}}; s_mov_b32 s4, s2"),
     ("system-store", "gfx1200", f"{LOAD}; {{s_wait_loadcnt 0}}; {SYSTEM_STORE}"),

@@ -29,7 +29,7 @@ from dagisel.check.checker import check_code, find_routines, reached_from  # noq
 from dagisel.errors import DagiselError  # noqa: E402
 from dagisel.isa.encode import encode  # noqa: E402
 from dagisel.isa.inst import NULL, TTMP  # noqa: E402
-from dagisel.isa.table import ATOMIC, BARRIER, INVALIDATE, PERMLANE, VALU, WAIT, WMMA, WRITEBACK  # noqa: E402
+from dagisel.isa.table import ATOMIC, BARRIER, INVALIDATE, PERMLANE, SALU, VALU, WAIT, WMMA, WRITEBACK  # noqa: E402
 from dagisel.loader.code_object import CodeObject  # noqa: E402
 from dagisel.sim.launch import load_case  # noqa: E402
 from dagisel.sim.run import run_case  # noqa: E402
@@ -77,7 +77,7 @@ def with_s0_for_ttmp(hsaco, kernel):
     code = bytearray(hsaco)
     for step, offset in steps_in_file(hsaco, kernel):
         ttmps = [use for half in step.halves for use in half.uses if TTMP <= use.code < NULL]
-        if ttmps and step.op.unit == VALU:
+        if ttmps and step.op.unit in (SALU, VALU):
             for use in ttmps:
                 use.code = 0
             code[offset : offset + step.size] = encode(step.inst, step.isa)

@@ -35,11 +35,11 @@ def check_sgpr_reads(routine: Routine) -> list[Finding]:
                 reads = step.reads & _SCALARS
                 if op.unit == VALU:
                     marked |= ((reads | reads >> 1) & _EVEN) * 3
-                elif reads & marked:
+                elif reads := reads & marked:
                     # A scalar read of a marked register itself waits for the VALU's writes of that kind.
                     writes = _without(writes, "va_vcc" if reads & VCC_BITS else "", "va_sdst" if reads & SGPRS else "")
                 if writes:
-                    reports += _unsettled(routine, "sgpr-read", step, writes)
+                    reports += _unsettled(routine, "sgpr-read", step, writes, bool(step.leaves or op.effects & CALL))
                 if op.effects & CALL:
                     writes, marked = {}, _SCALARS
                 elif step.writes & marked:
@@ -58,8 +58,8 @@ def check_mask_writes(routine: Routine) -> list[Finding]:
             if step.op.name == "s_waitcnt_depctr":
                 writes = _after_wait(writes, step)
                 continue
-            if writes:
-                reports += _unsettled(routine, "mask-write", step, writes)
+            if writes and step.reads & _SCALARS:  # the wait may be put off only while nothing reads any SGPR
+                reports += _unsettled(routine, "mask-write", step, writes, True)
             if step.op.effects & CALL:
                 writes = {}
             elif step.writes & marked and step.op.unit in (SALU, VALU):
@@ -98,13 +98,16 @@ def _add_write(writes: Writes, step: Step, registers: int) -> Writes:
     return writes
 
 
-def _unsettled(routine: Routine, name: str, step: Step, writes: Writes) -> list[Report]:
+def _unsettled(routine: Routine, name: str, step: Step, writes: Writes, needs_all: bool) -> list[Report]:
     reports = []
-    transfers = step.leaves or step.op.effects & CALL
     for (field, writer), registers in writes.items():
         read = step.reads & registers
-        if writer is not None and (read or transfers):
-            action = f"reads {first_register(read)}" if read else f"passes on {first_register(registers)}"
+        if writer is not None and (read or needs_all):
+            action = (
+                f"reads {first_register(read)}"
+                if read
+                else f"runs too soon after a change of {first_register(registers)}"
+            )
             wait = f"{step.isa['s_waitcnt_depctr'].mnemonic} depctr_{field}(0)"
             message = f"{action}, which {writer} wrote after a VALU instruction had read it; put `{wait}` between them"
             reports.append((writer, routine.finding(name, step, message)))
