@@ -6,7 +6,7 @@ from typing import Final
 from dagisel.isa.inst import EXEC, NULL, SCC, VCC, Inst, register
 from dagisel.isa.table import BARRIER, BRANCH, MESSAGE, WAIT
 from dagisel.sim.fault import Fault
-from dagisel.sim.lanes import WORD, sign_extend
+from dagisel.sim.lanes import WORD
 from dagisel.sim.operands import scalar_reader, scalar_writer
 from dagisel.sim.pending import counters_of, limits_of
 from dagisel.sim.step import YIELD, Act, Context, Step
@@ -28,9 +28,8 @@ _WORKGROUP_BARRIER: Final = WORD
 def compile_control(step: Step, context: Context) -> Act:
     inst = step.inst
     name, effects, immediate = inst.op.name, inst.op.effects, inst.fields.get("simm16", 0)
-    target = step.end + 4 * sign_extend(immediate, 16)
     if effects & BRANCH:
-        return _compile_branch(name, target, context)
+        return _compile_branch(name, step.target, context)
     if effects & WAIT:
         return _compile_wait(limits_of(inst))
     if effects & BARRIER:
@@ -45,7 +44,7 @@ def compile_control(step: Step, context: Context) -> Act:
         case "s_getpc_b64":
             return _then(_setter(inst), step.end, lambda w: None)
         case "s_call_b64":
-            return _then(_setter(inst), step.end, lambda w: target)
+            return _then(_setter(inst), step.end, lambda w: step.target)
         case "s_swappc_b64":
             return _then(_setter(inst), step.end, scalar_reader(inst.uses[0]))
         case "s_setpc_b64":

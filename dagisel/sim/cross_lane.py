@@ -38,6 +38,8 @@ def _dpp16_sources(control: int, count: int) -> tuple[Lanes, Lanes]:
 
 def compile_dpp(inst: Inst, context: Context) -> Execute:
     fields, count = inst.fields, context.wave_size
+    if inst.uses[0].size > 1:
+        raise Fault("DPP moves only 32 bits")
     lane = np.arange(count)
     if "dpp8" in fields:
         sources, in_row = lane & ~7 | fields["dpp8"] >> 3 * (lane & 7) & 7, lane >= 0

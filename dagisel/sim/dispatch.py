@@ -22,6 +22,7 @@ from dagisel.target.chips import MAX_LDS_BYTES
 DYNAMIC_STACK_BYTES: Final = 16384  # for each lane, where the code object does not know how much it needs
 MAX_SCRATCH_BYTES: Final = 1 << 18  # for each lane
 MAX_KERNARG_BYTES: Final = 1 << 20
+MAX_WAVES: Final = 1 << 17
 
 _DISPATCH_PACKET: Final = struct.Struct("<HHHHHxxIIIIIQQ16x")
 _KERNEL_DISPATCH: Final = 2
@@ -54,12 +55,13 @@ class Dispatch:
     def _check_limits(self) -> None:
         kernel, block = self.kernel, self.case.block
         for what, size, limit in (
-            ("LDS", self.lds_bytes, MAX_LDS_BYTES),
-            ("scratch for each lane", self.scratch_bytes, MAX_SCRATCH_BYTES),
-            ("arguments", kernel.descriptor.kernarg_bytes, MAX_KERNARG_BYTES),
+            ("bytes of LDS", self.lds_bytes, MAX_LDS_BYTES),
+            ("bytes of scratch for each lane", self.scratch_bytes, MAX_SCRATCH_BYTES),
+            ("bytes of arguments", kernel.descriptor.kernarg_bytes, MAX_KERNARG_BYTES),
+            ("waves", prod(self.case.grid) * self.wave_count, MAX_WAVES),
         ):
             if size > limit:
-                raise self._refuse(f"{kernel.name} needs {size} bytes of {what}; the limit is {limit}")
+                raise self._refuse(f"{kernel.name} needs {size} {what}; the limit is {limit}")
         largest = kernel.metadata.get(".max_flat_workgroup_size")
         if isinstance(largest, int) and prod(block) > largest:
             raise self._refuse(f"the block has {prod(block)} work-items, but {kernel.name} allows at most {largest}")

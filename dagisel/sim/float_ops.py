@@ -154,7 +154,8 @@ def _trig_preop(x: Lanes, segment: Lanes) -> Any:
     field = exponent(x)
     shifts = 53 * (segment & 31).astype(np.int32) + np.maximum(field - 1077, 0)
     pieces = [(_two_over_pi() << shift >> 1201 - 53) % (1 << 53) for shift in shifts.tolist()]
-    return np.ldexp(np.array(pieces, np.float64), -53 - shifts + 128 * (field >= 1968))
+    scaled = np.ldexp(np.array(pieces, np.float64), -53 - shifts + 128 * (field >= 1968))
+    return np.where(x != x, quiet(x), scaled)
 
 
 def _cube(x: Lanes, y: Lanes, z: Lanes, part: int) -> Lanes:
@@ -229,7 +230,7 @@ _ANY_WIDTH: Final[dict[str, Function]] = {
     "mul": operator.mul,
     "fma": fma,
     "mul_dx9_zero": lambda a, b: operator.mul(*_zero_wins(a, b)),
-    "fma_dx9_zero": lambda a, b, c: np.where((a == 0) | (b == 0), c, fma(a, b, c)),
+    "fma_dx9_zero": lambda a, b, c: fma(*_zero_wins(a, b), c),
     "mullit": _mullit,
     "trunc": np.trunc,
     "ceil": np.ceil,

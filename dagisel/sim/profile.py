@@ -1,12 +1,16 @@
 """What a run cost: estimated cycles, where they went, the kernel's resources, and its hottest loop."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Final
 
-from dagisel.isa.table import CONTROL, LDS, SALU, SMEM, VALU, VMEM, WMMA
+from dagisel.isa.table import BRANCH, CONDITIONAL, CONTROL, ENDS, LDS, SALU, SMEM, VALU, VMEM, WMMA
 from dagisel.sim.dispatch import Dispatch
+from dagisel.sim.fault import Fault
+from dagisel.sim.program import Program
 from dagisel.sim.step import Step
 from dagisel.sim.timing import estimate
 from dagisel.target.chips import MAX_LDS_BYTES
@@ -14,6 +18,7 @@ from dagisel.target.chips import MAX_LDS_BYTES
 _UNIT_NAMES: Final = {VALU: "VALU", SALU: "SALU", SMEM: "SMEM", LDS: "LDS", VMEM: "VMEM", CONTROL: "control"}
 _LDS_GRANULE: Final = 512
 _HOT_SPOTS: Final = 8
+_LONGEST_LATCH: Final = 256
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ def make_profile(dispatch: Dispatch, workgroups: list[list[list[Step]]], executi
         scratch_bytes=descriptor.scratch_bytes,
         code_bytes=sum(called.values()),
         by_unit=dict(by_unit.most_common()),
-        hottest_loop=_hottest_loop([trace for traces in workgroups for trace in traces], executions),
+        hottest_loop=_hottest_loop(program, [trace for traces in workgroups for trace in traces], executions),
         hot_spots=[(n / total, program.describe(step.address)) for step, n in timing.spent.most_common(_HOT_SPOTS)],
     )
 
@@ -88,16 +93,42 @@ def _occupancy(dispatch: Dispatch) -> int:
     return waves
 
 
-def _hottest_loop(traces: list[list[Step]], executions: Counter[Step]) -> Loop | None:
+def _hottest_loop(program: Program, traces: list[list[Step]], executions: Counter[Step]) -> Loop | None:
     """The median trip from the commonest instruction back to itself, which does not depend on the layout of blocks."""
-    candidates = [step for step in executions if step.inst.op.effects & WMMA] or list(executions)
-    anchor = max(candidates, key=executions.__getitem__)
+    wmmas = [step for step in executions if _is_wmma(step)]
+    anchor = max(wmmas or executions, key=executions.__getitem__)
     trips = []
     for trace in traces:
-        work = [step for step in trace if step.is_work or step is anchor]
-        visits = [position for position, step in enumerate(work) if step is anchor]
-        trips += [work[start:end] for start, end in pairwise(visits)]
-    if not trips:
-        return None
-    trip = sorted(trips, key=len)[(len(trips) - 1) // 2]
-    return Loop(sum(step.is_work for step in trip), sum(bool(step.inst.op.effects & WMMA) for step in trip))
+        visits = [position for position, step in enumerate(trace) if step is anchor]
+        trips += [_count(trace[start:end]) for start, end in pairwise(visits)]
+    if wmmas and not trips:
+        single = (loop for trace in traces for loop in _single_trips(program, trace) if loop.wmmas)
+        return min(single, key=lambda loop: loop.instructions, default=None)
+    return sorted(trips, key=lambda loop: loop.instructions)[(len(trips) - 1) // 2] if trips else None
+
+
+def _single_trips(program: Program, trace: list[Step]) -> Iterator[Loop]:
+    """Loops that a wave left after one trip: the way that a branch did not take leads straight back into the trace."""
+    positions: dict[int, int] = {}
+    for position, (step, following) in enumerate(pairwise(trace)):
+        positions[step.address] = position
+        if not step.inst.op.effects & CONDITIONAL:
+            continue
+        address = step.target if following.address == step.end else step.end
+        latch: list[Step] = []
+        with suppress(Fault):
+            while address not in positions and len(latch) < _LONGEST_LATCH:
+                latch.append(last := program.decode(address))
+                if last.inst.op.effects & (CONDITIONAL | ENDS):
+                    break
+                address = last.target if last.inst.op.effects & BRANCH else last.end
+        if address in positions:
+            yield _count(trace[positions[address] : position + 1] + latch)
+
+
+def _is_wmma(step: Step) -> bool:
+    return bool(step.inst.op.effects & WMMA)
+
+
+def _count(trip: list[Step]) -> Loop:
+    return Loop(sum(step.is_work for step in trip), sum(map(_is_wmma, trip)))

@@ -1,12 +1,14 @@
 """A loaded code object: its image in memory, and its instructions, each prepared when a wave first reaches it."""
 
+from copy import copy
+from functools import cache
 from typing import Final
 
 from dagisel.errors import DagiselError
 from dagisel.isa.decode import DecodeError, decode
 from dagisel.isa.inst import M0, VGPR, Inst, register
 from dagisel.isa.printer import format_inst
-from dagisel.isa.table import LDS, PERMLANE, SALU, SMEM, VALU, VMEM, WMMA, instruction_set
+from dagisel.isa.table import LDS, PERMLANE, SALU, SMEM, VALU, VMEM, WMMA, InstructionSet
 from dagisel.loader.code_object import CodeObject, Kernel
 from dagisel.loader.elf import STB_WEAK
 from dagisel.sim import cross_lane
@@ -19,7 +21,7 @@ from dagisel.sim.scalar import compile_scalar
 from dagisel.sim.step import Act, Context, Step
 from dagisel.sim.vector import compile_vector
 from dagisel.sim.wave import Wave
-from dagisel.target.chips import MAX_SGPRS
+from dagisel.target.chips import MAX_SGPRS, Chip
 
 MAX_IMAGE_BYTES: Final = 1 << 28
 
@@ -28,11 +30,19 @@ _ABSOLUTE: Final = {1: (4, 0), 2: (4, 32), 3: (8, 0), 6: (4, 0)}
 _RELATIVE64: Final = 13
 
 
+@cache
+def _hardware_instructions(chip: Chip) -> InstructionSet:
+    """Every chip runs the instructions on register halves, even where LLVM emits them only on request."""
+    hardware = copy(chip)
+    hardware.features = chip.features | {"true16"}
+    return InstructionSet(hardware)
+
+
 class Program:
     def __init__(self, code: CodeObject, kernel: Kernel, memory: GlobalMemory) -> None:
         self.code = code
         self.kernel = kernel
-        self.isa = instruction_set(code.chip)
+        self.isa = _hardware_instructions(code.chip)
         self.wave_size = kernel.descriptor.wave_size
         self.base = _load_image(code, memory)
         self._steps: dict[int, dict[int, Step]] = {}
@@ -42,11 +52,11 @@ class Program:
         return self._steps.setdefault(mode, {})
 
     def prepare(self, address: int, mode: int) -> Step:
-        step = self._decode(address)
+        step = self.decode(address)
         highest = max(step.v_reads + step.v_writes, default=0)
         if highest >= self.kernel.descriptor.vgprs:
             raise Fault(f"v{highest} is beyond the {self.kernel.descriptor.vgprs} VGPRs that the descriptor asks for")
-        self._compile(step, Context(self.isa, self.wave_size, mode))
+        self.compile(step, Context(self.isa, self.wave_size, mode))
         self.steps(mode)[address] = step
         return step
 
@@ -56,11 +66,12 @@ class Program:
         function = next((f for f in reversed(self.code.functions) if 0 <= offset - f.value < f.size), None)
         place = f"{function.name}+{offset - function.value:#x}" if function else f"address {address:#x}"
         try:
-            return f"{place}: {format_inst(self._decode(address).inst, self.isa)}"
+            return f"{place}: {format_inst(self.decode(address).inst, self.isa)}"
         except Fault:
             return place
 
-    def _decode(self, address: int) -> Step:
+    def decode(self, address: int) -> Step:
+        """The instruction at an address, not yet ready to run."""
         offset = address - self.base
         section = next((s for s in self.code.sections if s.is_code and 0 <= offset - s.address < len(s.data)), None)
         if section is None or address % 4:
@@ -71,7 +82,7 @@ class Program:
             raise Fault(error.message) from None
         return Step(inst, address, size, self.wave_size)
 
-    def _compile(self, step: Step, context: Context) -> None:
+    def compile(self, step: Step, context: Context) -> None:
         inst = step.inst
         op = inst.op
         if op.name in NO_EFFECT:
@@ -112,7 +123,7 @@ class Program:
             results = [] if dropped else [register(target, result.size)]
             move = Step(Inst(plain, results, [] if dropped else [origin], inst.fields), step.address, 0, self.wave_size)
             if not dropped:
-                self._compile(move, context)
+                self.compile(move, context)
             return move
 
         def act(w: Wave) -> None:

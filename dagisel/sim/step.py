@@ -6,6 +6,7 @@ from typing import Final, TypeAlias
 
 from dagisel.isa.inst import EXEC, M0, NULL, SCC, VCC, VGPR, Inst, Operand
 from dagisel.isa.table import EXEC_OUT, M0_IN, SCC_IN, SCC_OUT, SWAPS, TIED, VCC_IN, WAIT, InstructionSet
+from dagisel.sim.lanes import sign_extend
 from dagisel.sim.wave import Registers, Wave
 
 Execute: TypeAlias = Callable[[Registers], None]
@@ -84,6 +85,11 @@ class Step:
         self.v_writes = tuple({code - VGPR for code in writes if code >= VGPR})
         self.s_read_set = sum([1 << code for code in self.s_reads])
         self.s_kept = ~sum([1 << code for code in self.s_writes])
+
+    @property
+    def target(self) -> int:
+        """Where a branch or an s_call_b64 goes."""
+        return self.end + 4 * int(sign_extend(self.inst.fields["simm16"], 16))
 
     def keep_destination(self) -> None:
         """Say that the instruction may leave some of its result's bits, or active lanes, as they were."""

@@ -143,7 +143,11 @@ def _compile_operation(name: str, sources: list[_Source], result: str, inst: Ins
         return apply(function, readers)
     if result in _FLOAT_TYPES:
         finish = _float_finish(width, clamp, inst.fields.get("omod", 0), context)
-    elif clamp and name.startswith(("add", "sub", "mul", "mad", "sad", "msad")) and name != "mul_lo_u16":
+    elif (
+        clamp
+        and name.startswith(("add", "sub", "mul", "mad", "sad", "msad"))
+        and not name.startswith(("mul_lo", "mul_hi"))
+    ):
         function, finish = _saturating(function, width, signed)
     else:
         unsigned = UNSIGNED[width]
