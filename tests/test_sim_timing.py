@@ -68,7 +68,8 @@ def test_lds_limits_occupancy():
 
 
 def test_a_barrier_waits_for_the_slowest_wave():
-    body = f"v_cmp_gt_u32 vcc_lo, 32, v0; s_cbranch_vccz a; {LOAD + WAIT} a: {{}} s_cbranch_vccnz b; v_mov_b32 v1, 0; {LOAD + WAIT} b:"
+    body = f"v_cmp_gt_u32 vcc_lo, 32, v0; s_cbranch_vccz a; {LOAD + WAIT} a: {{}}"
+    body += f"s_cbranch_vccnz b; v_mov_b32 v1, 0; {LOAD + WAIT} b:"
     assert profile(body.format("s_barrier;"), items=64).cycles > profile(body.format(""), items=64).cycles + 280
 
 

@@ -115,7 +115,7 @@ def summary(rows):
         "Worst in instructions, cycles and bytes": [row.name for row in worst],
         f"Occupancy is at least llc's on {len(rows) - len(lower)} of {len(rows)} kernels; lower on": lower,
         "Scratch where llc uses none": [row.name for row in rows if row.ours.scratch and not row.llc.scratch],
-        "WMMA loops longer than llc's": [row.name for row in rows if row.ours.wmma_loop > row.llc.wmma_loop],
+        "WMMA loops longer than llc's": [row.name for row in rows if row.ours.wmma_loop > row.llc.wmma_loop > 0],
     }
     lines = [f"{remark}: {', '.join(names) or 'none'}" for remark, names in remarks.items()]
     return [means, ["worst", *ratios, "", "", ""]], lines
