@@ -24,10 +24,11 @@ ULP1: Final = 1 << 12  # !fpmath allows an error of 1 ulp
 ULP2: Final = 1 << 13  # of 2.5 ulp
 VOLATILE: Final = 1 << 14
 MUSTTAIL: Final = 1 << 15
+LOW_ONLY: Final = 1 << 16  # in selection: only the low half of a 64-bit node is used
 FLAGS: Final = {
     "nuw": NUW, "nsw": NSW, "exact": EXACT, "disjoint": DISJOINT, "inbounds": INBOUNDS, "nnan": NNAN, "ninf": NINF,
     "nsz": NSZ, "arcp": ARCP, "contract": CONTRACT, "afn": AFN, "reassoc": REASSOC, "ulp1": ULP1, "ulp2": ULP2,
-    "fast": NNAN | NINF | NSZ | ARCP | CONTRACT | AFN | REASSOC, "volatile": VOLATILE,
+    "fast": NNAN | NINF | NSZ | ARCP | CONTRACT | AFN | REASSOC, "volatile": VOLATILE, "low_only": LOW_ONLY,
     "nneg": 0, "nusw": 0, "samesign": 0, "weak": 0, "atomic": 0, "inalloca": 0, "swifterror": 0,
 }  # fmt: skip
 
@@ -80,7 +81,8 @@ class Value:
     - `const` holds its bits in `number`; `zero`, `undef`, `aggregate`, `bytes` and `global` are the other constants.
     - `call` has its callee last. `intrinsic` names its own in `text`, as `atomicrmw` does its operation.
     - A memory access has its alignment in `number`. A `switch` has its cases in `numbers`, the default target first.
-    - `leave` is the value of its operand as a lane last saw it before leaving loops.
+    - `asm` holds its text and its constraints in `text`, with a NUL between.
+    - `slice` is the bytes of its operand from offset `number` on, and `concat` those of its operands in a row.
     """
 
     __slots__ = (
@@ -135,7 +137,7 @@ class Global(Value):
 class Loop:
     """Its blocks are contiguous in the layout, from the header to the one latch."""
 
-    __slots__ = ("depth", "divergent", "first", "header", "last", "parent", "waiting")
+    __slots__ = ("depth", "first", "header", "last", "parent", "waiting")
 
     def __init__(self, header: Block) -> None:
         self.header = header
@@ -143,15 +145,16 @@ class Loop:
         self.depth = 1
         self.first = 0
         self.last = 0
-        self.waiting = 0  # the blocks outside it where lanes that left wait, a bit each
-        self.divergent = False  # lanes may leave in different iterations
+        self.waiting = 0  # the blocks outside it where lanes that left before the others wait, a bit each
 
     def contains(self, block: Block) -> bool:
         return self.first <= block.index <= self.last
 
 
 class Block:
-    __slots__ = ("dom_enter", "dom_leave", "idom", "index", "insts", "loop", "name", "phis", "preds")
+    __slots__ = (
+        "diverges", "dom_enter", "dom_leave", "idom", "index", "insts", "loop", "name", "phis", "preds", "waiting",
+    )  # fmt: skip
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -163,6 +166,13 @@ class Block:
         self.dom_enter = 0
         self.dom_leave = 0
         self.loop: Loop | None = None
+        self.waiting = 0  # the blocks where lanes may be waiting when the wave arrives here, a bit each
+        self.diverges = False  # its lanes may branch different ways
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether lanes may be waiting here, so that it starts by turning them on."""
+        return self.waiting >> self.index & 1 == 1
 
     @property
     def succs(self) -> list[Block]:

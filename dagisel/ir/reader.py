@@ -9,7 +9,7 @@ from typing import Final
 
 from dagisel.ir import types
 from dagisel.ir.floats import float_value, parse_float
-from dagisel.ir.model import MUSTTAIL, ULP1, ULP2, Block, Function, Global, Module, Ordering, Unsupported, Value
+from dagisel.ir.model import MUSTTAIL, ULP1, ULP2, VOLATILE, Block, Function, Global, Module, Ordering, Unsupported, Value
 from dagisel.ir.tokens import CASTS, Cursor, unquote
 from dagisel.ir.types import F32, I1, METADATA, VOID
 
@@ -35,14 +35,42 @@ def read_module(text: str) -> Module:
     return module
 
 
+def read_fragment(
+    module: Module, function: Function, text: str, names: dict[str, Value], before: Block, after: Block, model: Value
+) -> list[Block]:
+    """Appends an `edit.Expansion`'s text to `before`, and returns the blocks that it adds."""
+    reader = _Reader(module)
+    reader.locals = names
+    reader.blocks = {"%before": before, "%after": after}
+    added = []
+    block = before
+    for line in text.strip().split("\n"):
+        if line[-1] == ":":
+            block = reader.block("%" + line[:-1].strip())
+            block.name = after.name + "." + block.name[1:]
+            added.append(block)
+            continue
+        value = reader.instruction(line.replace("@self", "@llvm.self"), model.ordinal)
+        if value.text == "self":
+            value.op, value.text, value.flags, value.number = model.op, model.text, model.flags, model.number
+            value.attributes, value.metadata, value.ordering = model.attributes, model.metadata, model.ordering
+            value.numbers = model.numbers
+        value.name = ""
+        value.block = block
+        (block.phis if value.op == "phi" else block.insts).append(value)
+        function.ops.update((value.op, value.text))
+    return added
+
+
 class _Reader(Cursor):
     def __init__(self, module: Module) -> None:
         super().__init__(module)
         self.blocks: dict[str, Block] = {}
-        self.groups: dict[str, str] = dict(re.findall(r"\nattributes (#\d+) = (.*)", module.text))
+        self.groups: dict[str, str] = {}
         self.current: Value | None = None
 
     def read(self, lines: list[str]) -> None:
+        self.groups = dict(re.findall(r"\nattributes (#\d+) = (.*)", self.module.text))
         at = 0
         while at < len(lines):
             line = lines[at]
@@ -289,7 +317,9 @@ class _Reader(Cursor):
             value.op, value.text = "intrinsic", token[6:]
             self.at += 1
         elif token == "asm":
-            raise Unsupported("inline assembly is not supported")
+            while self.tokens[self.at][0] != '"':
+                value.flags |= VOLATILE if self.next() == "sideeffect" else 0
+            value.op, value.text = "asm", unquote(self.next()) + "\0" + unquote(self.next())
         else:
             value.op = "call"
             callee = self.value(types.pointer(0))
@@ -316,7 +346,7 @@ class _Reader(Cursor):
             value.args = [self.typed_value()] if self.tokens[self.at] != "align" else []
             value.numbers = (content.size,)
             value.number = int(self.tokens[self.at + 1])
-            value.type = types.pointer(types.PRIVATE)
+            value.type = types.pointer(int(self.tokens[-3]) if self.tokens[-2] == ")" else types.FLAT)
             if value.args and value.args[0].op == "const":
                 value.numbers = (content.size * value.args.pop().number,)
         elif op in ("extractvalue", "insertvalue"):

@@ -1,0 +1,302 @@
+"""A function's DAG. Nodes are combined and legalized as they are made, so nothing is built only to be replaced.
+
+Each node belongs to a block. A node is reused wherever its block dominates, and one that does not vary in a loop is
+made in the loop's preheader.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Final
+
+from dagisel.dag.bits import TRANSFERS, up_to
+from dagisel.dag.evaluate import fold
+from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
+from dagisel.dag.node import Node
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Unsupported, Value
+from dagisel.ir.types import F16, F32, F64, I1, I32, I64, INTEGER, VOID, Type, integer
+from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED
+from dagisel.rules.parse import NUMBER, OPERATION, VARIABLE, Rule, RuleError, Term
+from dagisel.rules.ruleset import COMBINE, LEGALIZE, Candidate, RuleSet, Shape
+from dagisel.target.subtarget import Subtarget
+
+LEGAL_TYPES: Final = frozenset((I1, I32, I64, F16, F32, F64))
+_CASTS: Final = ("zext", "sext", "trunc", "fpext", "fptrunc")
+_DEEPEST_COMBINE: Final = 24  # rewrites within rewrites; past it nodes stay as they are
+_DEEPEST_EXPANSION: Final = 80
+_MOST_HOISTED: Final = 48  # out of one loop, since each may hold a register all through it
+
+Legalizer = Callable[["Dag", str, Type, tuple[Node, ...], int], Node]
+
+
+def shape_of(op: str, type: Type, args: tuple[Node, ...]) -> Shape:
+    count = len(args)
+    if count == 0:
+        return op, type, VOID, "", "", ""
+    return op, type, args[0].type, args[0].op, args[1].op if count > 1 else "", args[2].op if count > 2 else ""
+
+
+class Plan:
+    """What to do with nodes of one shape."""
+
+    __slots__ = ("combines", "expansions", "least_level", "legal", "shape", "transfer")
+
+    def __init__(self, rules: RuleSet, shape: Shape) -> None:
+        op, type, operand_type = shape[:3]
+        legal_types = type in LEGAL_TYPES and operand_type in LEGAL_TYPES
+        selectable, scalar = rules.banks(shape) if legal_types else (False, False)
+        self.shape = shape
+        self.legal = selectable
+        self.least_level = IN_VGPR if selectable and not scalar else UNIFORM
+        self.combines = rules.candidates(COMBINE, shape) if legal_types else []
+        self.expansions = [] if selectable or type.count else rules.candidates(LEGALIZE, shape)
+        self.transfer = TRANSFERS.get(op) if type.kind == INTEGER and operand_type.kind == INTEGER else None
+
+
+class Dag:
+    def __init__(self, function: Function, subtarget: Subtarget, rules: RuleSet, legalizer: Legalizer | None) -> None:
+        self.function = function
+        self.subtarget = subtarget
+        self.rules = rules
+        self.legalizer = legalizer  # None leaves illegal nodes in, for the views of earlier stages
+        self.combining = subtarget.enabled("combine")
+        self.hoisting = subtarget.enabled("hoist")
+        self.varying = IN_VGPR if subtarget.single_lane else DIVERGENT
+        self.nodes: list[list[Node]] = [[] for _ in function.blocks]  # operands before users
+        self.roots: list[Node] = []  # those with effects
+        self.conditions: dict[Block, Node] = {}  # true sends lanes to the earlier target
+        self.edges: dict[tuple[Block, Block], list[tuple[Node, Node]]] = {}  # each phi with its value on that edge
+        self.rewrites: list[tuple[Value, Rule]] | None = None  # kept when someone will ask
+        self.block = function.blocks[0]
+        self.source = Value("entry", VOID)
+        self.none = Node("none", VOID, (), UNIFORM, self.block, self.source)  # an operand that is left out
+        self._made: dict[tuple[str, Type, tuple[Node, ...], int], Node] = {}
+        self._constants: dict[tuple[Type, int], Node] = {}
+        self._hoisted = [0] * len(function.blocks)
+        self._depth = 0
+
+    def constant(self, type: Type, bits: int) -> Node:
+        bits &= type.mask
+        node = self._constants.get((type, bits))
+        if node is None:
+            node = self._constants[type, bits] = Node("const", type, (), UNIFORM, self.none.block, self.source)
+            node.bits = node.maybe = bits
+        return node
+
+    def i32(self, bits: int) -> Node:
+        return self.constant(I32, bits)
+
+    def unique(self, op: str, type: Type, args: tuple[Node, ...], level: int, block: Block | None = None) -> Node:
+        """A node that is never merged with another, nor moved to another block."""
+        node = Node(op, type, args, level, block or self.block, self.source)
+        self.nodes[node.block.index].append(node)
+        return node
+
+    def effect(self, op: str, type: Type, args: tuple[Node, ...], level: int) -> Node:
+        """A unique node that stays even if nothing uses it."""
+        self.roots.append(self.unique(op, type, args, level))
+        return self.roots[-1]
+
+    def is_available(self, node: Node) -> bool:
+        home, here = node.block, self.block
+        return home is here or home.dominates(here) and (home.loop is None or here.index <= home.loop.last)
+
+    def plain(self, op: str, type: Type, args: tuple[Node, ...], maybe: int = -1) -> Node:
+        """A node that no rule rewrites: one that only names registers, or stands for a value of an illegal type."""
+        key = (op, type, args, 0)
+        node = self._made.get(key)
+        if node is None or not self.is_available(node):
+            node = self._made[key] = self._place(op, type, args, UNIFORM, True)
+            node.maybe &= maybe
+        return node
+
+    def _place(self, op: str, type: Type, args: tuple[Node, ...], level: int, free: bool) -> Node:
+        block = self.block
+        loop = block.loop
+        latest = 0
+        for arg in args:
+            level |= arg.level
+            if loop is not None and arg.block.index > latest:
+                latest = arg.block.index
+        while loop is not None and latest < loop.first and self.hoisting:
+            if not free:
+                if self._hoisted[loop.first] >= _MOST_HOISTED:
+                    break
+                self._hoisted[loop.first] += 1
+            block = self.function.blocks[loop.first - 1]
+            loop = loop.parent
+        node = Node(op, type, args, level, block, self.source)
+        self.nodes[block.index].append(node)
+        return node
+
+    def binary(self, op: str, left: Node, right: Node | int) -> Node:
+        other = self.constant(left.type, right) if isinstance(right, int) else right
+        return self.node(op, I1 if op in BOOLEAN_RESULT else left.type, (left, other))
+
+    def select(self, condition: Node, if_true: Node, if_false: Node) -> Node:
+        return self.node("select", if_true.type, (condition, if_true, if_false))
+
+    def node(self, op: str, type: Type, args: tuple[Node, ...], flags: int = 0) -> Node:
+        """A legal node, or a composite of them, that has the value of this pure operation."""
+        first = args[0]
+        count = len(args)
+        if first.op == "const":
+            if count == 1 or count == 2 and args[1].op == "const":
+                bits = fold(op, type, first.type, first.bits, args[-1].bits) if self.combining else None
+                if bits is not None:
+                    return self.constant(type, bits)
+            elif op in SWAPPED and args[1].op != "const":
+                return self.node(SWAPPED[op], type, (args[1], first, *args[2:]), flags)
+        key = (op, type, args, flags)
+        node = self._made.get(key)
+        if node is not None and (node.block is self.block or self.is_available(node)):
+            return node
+        shape = shape_of(op, type, args)
+        plan = self.rules.plans.get(shape)
+        if not isinstance(plan, Plan):
+            plan = self.rules.plans[shape] = Plan(self.rules, shape)
+        node = None
+        if plan.combines and self.combining and self._depth < _DEEPEST_COMBINE:
+            node = self._rewrite(plan.combines, type, args, flags)
+        if node is None:
+            if plan.legal or self.legalizer is None:
+                node = self._place(op, type, args, plan.least_level, op in FREE)
+                node.flags = flags
+                node.shape = plan.shape
+                if plan.transfer is not None:
+                    node.maybe &= plan.transfer(node, first.maybe, args[-1].maybe)
+                    if not node.maybe and self.combining:
+                        node = self.constant(type, 0)
+            else:
+                node = self.legalizer(self, op, type, args, flags)
+        self._made[key] = node
+        return node
+
+    def expand(self, op: str, type: Type, args: tuple[Node, ...], flags: int) -> Node | None:
+        """The result of the first legalizing rule that applies."""
+        plan = self.rules.plans.get(shape_of(op, type, args))
+        if self._depth > _DEEPEST_EXPANSION:
+            raise Unsupported(f"the rules for {op} on {type} expand without end", self.source)
+        return self._rewrite(plan.expansions, type, args, flags) if isinstance(plan, Plan) else None
+
+    def _rewrite(self, candidates: list[Candidate], type: Type, args: tuple[Node, ...], flags: int) -> Node | None:
+        for rule, pattern in candidates:
+            bound: Bindings = [None] * len(rule.variables)
+            if pattern.flags & ~flags or not match_operands(pattern, args, bound, False):
+                continue
+            match = Match(bound, type, args[0].type, flags, self.subtarget)
+            try:
+                if match.failed_guard(rule) is None:
+                    return self._apply(rule, match)
+            except ValueError as error:
+                raise RuleError(f"in {rule.name}: {error}", rule.source.file, rule.source.line) from None
+        return None
+
+    def _apply(self, rule: Rule, match: Match) -> Node:
+        if self.rewrites is not None:
+            self.rewrites.append((self.source, rule))
+        self._depth += 1
+        for names, term in rule.steps:
+            result = self._build(term, match, match.type)
+            if names:
+                match.bound[names[0].index] = result
+        self._depth -= 1
+        if result.type is not match.type:
+            raise ValueError(f"the result is {result.type}, but the pattern is {match.type}")
+        return result
+
+    def _build(self, term: Term, match: Match, expected: Type) -> Node:
+        if term.kind == VARIABLE:
+            node = match.node(term)
+            return node if term.part < 0 else self.half(node, term.part)
+        type = term.type or (_named_type(term.type_word, match) if term.type_word else None)
+        if term.kind != OPERATION:
+            type = type or expected
+            return self.constant(type, literal_bits(term.number if term.kind == NUMBER else match.compute(term), type))
+        # A literal takes its type from the operands beside it.
+        op = term.name
+        built = [self._build(arg, match, type or expected) if _has_type(arg) else None for arg in term.args]
+        beside = next((node.type for node in built[op == "select" :] if node is not None), type or expected)
+        args = tuple([node or self._build(term.args[at], match, beside) for at, node in enumerate(built)])
+        if op == "pair":
+            return self.pair(args[0], args[1])
+        if op == "view":
+            return self.view(type or expected, args[0])
+        if op == "scalar":
+            return self.to_scalar(args[0])
+        if op == "at_most":
+            return self.bounded(args[0], up_to(args[1].maybe))
+        if op in _CASTS and args[0].type is type:
+            return args[0]
+        return self.node(op, type or (I1 if op in BOOLEAN_RESULT else beside), args, match.flags & term.flags)
+
+    def view(self, type: Type, node: Node) -> Node:
+        """The same registers as another type. Bits past the end of the narrower type are arbitrary."""
+        if node.op == "view" and self.legalizer is not None:
+            node = node.args[0]
+        if node.type is type:
+            return node
+        if node.op == "const" and type.bits <= 64:
+            return self.constant(type, node.bits)
+        return self.plain("view", type, (node,))
+
+    def to_scalar(self, node: Node) -> Node:
+        """A uniform dword, moved to an SGPR so that the scalar unit can go on with it."""
+        if node.level != IN_VGPR:
+            return node
+        moved = self.plain("scalar", node.type, (node,), node.maybe)
+        moved.level = UNIFORM
+        return moved
+
+    def bounded(self, node: Node, maybe: int) -> Node:
+        """A node with fewer bits that may be set. The fact is not put on the node itself, which others may share."""
+        if not node.maybe & ~maybe or node.type.bits > 64:
+            return node
+        return self.plain("bounded", node.type, (node, self.constant(node.type, maybe)), maybe & node.maybe)
+
+    def word(self, node: Node, index: int) -> Node:
+        """One dword of a node that is in registers."""
+        if node.op == "view":
+            node = node.args[0]
+        if node.op == "const":
+            return self.i32(node.bits >> 32 * index)
+        if node.op == "pair" or node.op == "vector":
+            width = node.args[0].type.dwords
+            return self.word(node.args[index // width], index % width)
+        if node.type.dwords == 1:
+            return self.view(I32, node)
+        return self.plain("word", I32, (node, self.i32(index)), node.maybe >> 32 * index)
+
+    def half(self, node: Node, index: int) -> Node:
+        if node.type.bits == 64:
+            return self.word(node, index)
+        half = integer(node.type.bits // 2)
+        if node.op == "const":
+            return self.constant(half, node.bits >> half.bits * index)
+        if node.op != "pair":
+            raise ValueError(f"{node.type} has no halves")
+        return node.args[index]
+
+    def pair(self, low: Node, high: Node) -> Node:
+        width = low.type.bits
+        if low.type is not high.type or low.type.kind != INTEGER or width < 32:
+            raise ValueError(f"{low.type} and {high.type} do not make a pair")
+        type = I64 if width == 32 else integer(2 * width)
+        if low.op == "const" and high.op == "const":
+            return self.constant(type, low.bits | high.bits << width)
+        if low.op == "word" and high.op == "word" and low.args[0] is high.args[0] and low.args[0].type.dwords == 2:
+            if (low.args[1].bits, high.args[1].bits) == (0, 1):
+                return self.view(I64, low.args[0])
+        return self.plain("pair", type, (low, high), low.maybe | high.maybe << width)
+
+
+def _has_type(term: Term) -> bool:
+    return term.kind in (VARIABLE, OPERATION) or term.type is not None or term.type_word != ""
+
+
+def _named_type(word: str, match: Match) -> Type:
+    if word == "root":
+        return match.type
+    if word == "operand":
+        return match.operand
+    return integer(match.operand.bits // 2 if word == "half" else match.operand.bits)

@@ -1,0 +1,160 @@
+"""Matches patterns and works out guards. Combining, legalizing and selecting all use it."""
+
+from collections.abc import Callable
+from math import frexp, isfinite
+from typing import Final
+
+from dagisel.dag.bits import signed_width
+from dagisel.dag.node import Node
+from dagisel.ir.floats import float_bits, float_value
+from dagisel.ir.model import DIVERGENT, FLAGS, UNIFORM
+from dagisel.ir.tokens import signed
+from dagisel.ir.types import F16, FLOAT, Type
+from dagisel.isa.constants import word
+from dagisel.isa.inst import LITERAL
+from dagisel.rules.parse import CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
+from dagisel.rules.ruleset import type_fits
+from dagisel.target.subtarget import Subtarget
+
+Bindings = list[Node | None]
+
+
+def literal_bits(number: int | float, type: Type) -> int:
+    """A number with a point is a value; one without is a bit pattern."""
+    return float_bits(number, type) if isinstance(number, float) else number & type.mask
+
+
+def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, selecting: bool) -> bool:
+    """When selecting, an inner node must have no other user, or folding it would repeat its work."""
+    terms = pattern.args
+    if len(terms) != len(args):
+        return False
+    position = 0
+    for term in terms:
+        node = args[position]
+        position += 1
+        kind = term.kind
+        if kind == OPERATION:
+            if node.op != term.name or term.flags & ~node.flags or selecting and node.uses > 1 and not term.shared:
+                return False
+            if not match_operands(term, node.args, bound, selecting):
+                return False
+        elif kind != VARIABLE and node.op != "const":
+            return False
+        elif kind == NUMBER:
+            if isinstance(term.number, float) and node.type.kind != FLOAT:
+                return False
+            if node.bits != literal_bits(term.number, node.type):
+                return False
+        else:
+            earlier = bound[term.index]
+            if earlier is None:
+                bound[term.index] = node
+            elif earlier is not node:
+                return False
+        if term.type is not node.type and (term.type or term.type_word) and not type_fits(term, node.type):
+            return False
+    return True
+
+
+def _is_normal(node: Node) -> bool:
+    """Whether a float cannot be denormal."""
+    if node.op == "const":
+        return node.bits & 0x7F800000 != 0
+    is_half = node.op == "fpext" and node.args[0].type is F16
+    return is_half or node.op in ("sitofp", "uitofp", "amdgcn.frexp.mant", "amdgcn.sqrt")
+
+
+def _reciprocal(node: Node) -> int:
+    """The pattern of 1/x where that is exact and far from denormal, or else 0."""
+    value = float_value(node.bits, node.type)
+    fraction, exponent = frexp(value)
+    exact = isfinite(value) and abs(fraction) == 0.5 and abs(exponent) < (13 if node.type is F16 else 120)
+    return float_bits(1 / value, node.type) if exact else 0
+
+
+_ON_NUMBERS: Final[dict[str, Callable[[int, int], int]]] = {
+    "+": lambda a, b: a + b,
+    "-": lambda a, b: a - b,
+    "*": lambda a, b: a * b,
+    "&": lambda a, b: a & b,
+    "|": lambda a, b: a | b,
+    "||": lambda a, b: int(bool(a or b)),
+    "^": lambda a, b: a ^ b,
+    "<<": lambda a, b: a << b if 0 <= b < 1 << 16 else 0,
+    ">>": lambda a, b: a >> b if b >= 0 else 0,
+    "<": lambda a, b: int(a < b),
+    "<=": lambda a, b: int(a <= b),
+    "==": lambda a, b: int(a == b),
+    "!=": lambda a, b: int(a != b),
+    "~": lambda a, b: ~a,
+    "!": lambda a, b: int(not a),
+    "ilog2": lambda a, b: a.bit_length() - 1,
+    "pow2": lambda a, b: int(a > 0 and a & a - 1 == 0),
+    "low_mask": lambda a, b: int(a > 0 and a & a + 1 == 0),
+    "ones": lambda a, b: a.bit_count(),
+    "inline": lambda a, b: int(word(a).code != LITERAL),
+    "exp2f": lambda a, b: min(max(a + 1023, 0), 2047) << 52,
+}
+_ON_NODES: Final[dict[str, Callable[[Node, int], int]]] = {
+    "maybe": lambda node, n: node.maybe,
+    "fits": lambda node, n: int(node.maybe >> max(n, 0) == 0),
+    "sfits": lambda node, n: int(signed_width(node) <= n),
+    "signed": lambda node, n: signed(node.bits, node.type.bits),
+    "constant": lambda node, n: int(node.op == "const"),
+    "divergent": lambda node, n: int(node.level == DIVERGENT),
+    "in_sgpr": lambda node, n: int(node.level == UNIFORM),
+    "normal": lambda node, n: int(_is_normal(node)),
+    "reciprocal": lambda node, n: _reciprocal(node),
+}
+
+
+class Match:
+    """A rule's variables, bound to nodes, and the root that it matched."""
+
+    __slots__ = ("bound", "flags", "operand", "subtarget", "type")
+
+    def __init__(self, bound: Bindings, type: Type, operand: Type, flags: int, subtarget: Subtarget) -> None:
+        self.bound = bound
+        self.type = type
+        self.operand = operand  # the type of the first operand
+        self.flags = flags
+        self.subtarget = subtarget
+
+    def node(self, variable: Term) -> Node:
+        node = self.bound[variable.index]
+        if node is None or variable.kind > CONSTANT:
+            raise ValueError(f"'{variable}' does not name a node")
+        return node
+
+    def compute(self, term: Term) -> int:
+        kind = term.kind
+        if kind == VARIABLE:
+            node = self.node(term)
+            if node.op != "const":
+                raise ValueError(f"'{term}' is not a constant")
+            return node.bits
+        if kind == NUMBER:
+            return literal_bits(term.number, self.operand) if isinstance(term.number, float) else term.number
+        name = term.name
+        if kind == WORD:
+            return int(not self.word(name[1:])) if name[0] == "!" else self.word(name)
+        second = self.compute(term.args[1]) if len(term.args) > 1 else 0
+        if name in _ON_NODES:
+            return _ON_NODES[name](self.node(term.args[0]), second)
+        return _ON_NUMBERS[name](self.compute(term.args[0]), second)
+
+    def word(self, name: str) -> int:
+        if name == "bits":
+            return self.operand.bits
+        if name == "result_bits":
+            return self.type.bits
+        if name == "denormal_mode":
+            return self.subtarget.denormals_f16_f64 << 2 | self.subtarget.denormals_f32
+        return int(name in self.subtarget.features or self.flags & FLAGS.get(name, 0) != 0)
+
+    def failed_guard(self, rule: Rule) -> Term | None:
+        for guard in rule.guards:
+            if not self.compute(guard):
+                return guard
+        return None

@@ -1,0 +1,57 @@
+"""The intrinsic table, intrinsics/*.txt."""
+
+import re
+from functools import cache, lru_cache
+from typing import Final, NamedTuple
+
+from dagisel.ir.model import Unsupported, Value
+from dagisel.tables import read_rows
+
+TABLES: Final = ("intrinsics/llvm.txt", "intrinsics/amdgcn.txt")
+_MANGLED_TYPE: Final = re.compile(r"(v\d+)?(i\d+|f\d+|bf16|p\d+)|s_.*|sl_.*|a\d+.*")
+_GRAPHICS: Final = (
+    ("amdgcn.image.", "image operations"), ("amdgcn.exp.", "exports"), ("amdgcn.interp.", "interpolation"),
+    ("amdgcn.lds.param", "interpolation"), ("amdgcn.lds.direct", "interpolation"), ("amdgcn.wqm", "whole-quad mode"),
+    ("amdgcn.softwqm", "whole-quad mode"), ("amdgcn.strict.wqm", "whole-quad mode"),
+)  # fmt: skip
+
+
+class Intrinsic(NamedTuple):
+    """A row; intrinsics/llvm.txt explains the columns."""
+
+    name: str
+    level: str
+    effect: str
+    becomes: str
+
+
+@cache
+def rows() -> dict[str, str]:
+    return {line[: line.index(" ")]: line for table in TABLES for line in read_rows(table)}
+
+
+@lru_cache(maxsize=2048)
+def find(mangled: str) -> Intrinsic | None:
+    """The row of an intrinsic, whose name may end in types. A row's name may end in `*`, for any words."""
+    table = rows()
+    name = mangled
+    while name not in table:
+        stem, _, last = name.rpartition(".")
+        if not _MANGLED_TYPE.fullmatch(last):
+            break
+        name = stem
+    stem = key = name
+    while key not in table and stem:
+        stem = stem.rpartition(".")[0]
+        key = stem + ".*"
+    return Intrinsic(name, *table[key].split(None, 3)[1:]) if key in table else None
+
+
+def intrinsic_of(call: Value) -> Intrinsic:
+    row = find(call.text)
+    if row is None:
+        for prefix, what in _GRAPHICS:
+            if call.text.startswith(prefix):
+                raise Unsupported(f"llvm.{call.text} is not supported: dagisel has no {what}", call)
+        raise Unsupported(f"the intrinsic llvm.{call.text} is not supported", call)
+    return row

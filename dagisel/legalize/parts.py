@@ -1,0 +1,172 @@
+"""How values of illegal types are held, and how any value goes into and comes out of registers.
+
+- An integer of an odd width is the `trunc` of a wider one, whose extra bits are arbitrary.
+- An integer of 128 bits or more is a `pair` of halves.
+- A vector, an array or a struct is a `vector` of its members. A vector may also be a `view` of packed registers.
+- A bfloat is a `view` of an i32.
+"""
+
+from dagisel.dag.graph import Dag
+from dagisel.dag.node import Node
+from dagisel.ir import types
+from dagisel.ir.types import I1, I32, INTEGER, VECTOR, Type
+
+
+def container(type: Type) -> Type:
+    """The integer type that holds one of any width."""
+    return types.integer(max(32, types.power_of_two_above(type.bits)))
+
+
+def narrowed(dag: Dag, type: Type, wide: Node) -> Node:
+    """The low bits of a node whose type is `container(type)`."""
+    if type is wide.type:
+        return wide
+    if type is I1:
+        return dag.binary("ne", dag.binary("and", wide, 1), 0)
+    return dag.constant(type, wide.bits) if wide.op == "const" else dag.plain("trunc", type, (wide,), wide.maybe)
+
+
+def zero(dag: Dag, type: Type) -> Node:
+    if type.kind >= VECTOR:
+        return composite(dag, type, [zero(dag, type.member(index).plain) for index in range(type.count)])
+    return dag.constant(type, 0)
+
+
+def composite(dag: Dag, type: Type, members: list[Node]) -> Node:
+    return dag.plain("vector", type, tuple(members))
+
+
+def _bit_offset(type: Type, index: int) -> int:
+    return index * type.element.bits if type.kind == VECTOR else 8 * type.offset(index)
+
+
+def member(dag: Dag, node: Node, index: int) -> Node:
+    if node.op == "vector":
+        return node.args[index]
+    if dag.legalizer is None:
+        return dag.plain("member", node.type.member(index).plain, (node, dag.i32(index)))
+    element = node.type.element
+    start = index * element.bits
+    needed = range(start // 32, (start + element.bits + 31) // 32)
+    return from_bits(dag, element, [dag.word(node, at) for at in needed], start % 32)
+
+
+def members(dag: Dag, node: Node) -> list[Node]:
+    return [member(dag, node, index) for index in range(node.type.count)]
+
+
+def to_dwords(dag: Dag, node: Node) -> list[Node]:
+    """A value as memory would hold it. Bits past its end are arbitrary."""
+    type, op = node.type, node.op
+    if type is I32:
+        return [node]
+    if type is I1:
+        return [dag.node("zext", I32, (node,))]
+    if op == "trunc":
+        return to_dwords(dag, node.args[0])[: type.dwords]
+    if op == "pair":
+        return to_dwords(dag, node.args[0]) + to_dwords(dag, node.args[1])
+    if op == "vector":
+        return concatenate(dag, [(_bit_offset(type, index), arg) for index, arg in enumerate(node.args)], type.dwords)
+    return [dag.word(node, index) for index in range(type.dwords)]
+
+
+def concatenate(dag: Dag, pieces: list[tuple[int, Node]], count: int) -> list[Node]:
+    """`count` dwords holding each node from its bit offset on."""
+    fields: list[list[tuple[int, int, Node]]] = [[] for _ in range(count)]  # shift, width, bits
+    for offset, node in pieces:
+        for index, dword in enumerate(to_dwords(dag, node)):
+            at, shift = divmod(offset + 32 * index, 32)
+            width = min(32, node.type.bits - 32 * index)
+            fields[at].append((shift, min(width, 32 - shift), dword))
+            if shift + width > 32:
+                fields[at + 1].append((0, shift + width - 32, dag.binary("lshr", dword, 32 - shift)))
+    return [_merge_fields(dag, dword) for dword in fields]
+
+
+def _merge_fields(dag: Dag, fields: list[tuple[int, int, Node]]) -> Node:
+    if len(fields) == 1 and fields[0][0] == 0:
+        return fields[0][2]
+    if len(fields) == 2 and fields[0][:2] == (0, 16) and fields[1][0] == 16:
+        return dag.binary("pack", fields[0][2], fields[1][2])
+    merged = None
+    for shift, width, bits in fields:
+        if shift + width < 32:
+            bits = dag.binary("and", bits, (1 << width) - 1)
+        bits = dag.binary("shl", bits, shift) if shift else bits
+        merged = bits if merged is None else dag.binary("or", bits, merged)
+    return merged or dag.i32(0)
+
+
+def from_bits(dag: Dag, type: Type, dwords: list[Node], offset: int = 0) -> Node:
+    """The value that starts `offset` bits into some dwords."""
+    start, shift = divmod(offset, 32)
+    needed = dwords[start : start + (shift + type.bits + 31) // 32]
+    if shift:
+        amount = dag.i32(shift)
+        shifted = [dag.node("fshr", I32, (high, low, amount)) for low, high in zip(needed, needed[1:], strict=False)]
+        needed = shifted if len(shifted) == type.dwords else [*shifted, dag.binary("lshr", needed[-1], amount)]
+    if type.kind == INTEGER:
+        needed = needed + [dag.i32(0)] * (container(type).dwords - len(needed))
+        while len(needed) > 1:
+            needed = [dag.pair(low, high) for low, high in zip(needed[::2], needed[1::2], strict=True)]
+        return narrowed(dag, type, needed[0])
+    if type.kind > VECTOR or type.kind == VECTOR and type.element is I1:
+        parts = [from_bits(dag, type.member(at).plain, needed, _bit_offset(type, at)) for at in range(type.count)]
+        return composite(dag, type, parts)
+    return dag.view(type, in_a_row(dag, needed))
+
+
+def in_a_row(dag: Dag, dwords: list[Node]) -> Node:
+    """One node whose registers are these dwords."""
+    if len(dwords) <= 2:
+        return dwords[0] if len(dwords) == 1 else dag.pair(dwords[0], dwords[1])
+    whole = dwords[0].args[0] if dwords[0].op == "word" else dag.none
+    if whole.type.dwords == len(dwords) and dwords == [dag.word(whole, at) for at in range(len(dwords))]:
+        return whole
+    return composite(dag, types.words(len(dwords)), dwords)
+
+
+def to_registers(dag: Dag, node: Node) -> Node:
+    """A node that an instruction can take as one operand."""
+    if node.op == "view" and node.type.kind == VECTOR:
+        return node.args[0]
+    if node.op == "vector" or node.op == "trunc" or node.type.bits > 64:
+        return in_a_row(dag, to_dwords(dag, node))
+    return dag.i32(node.bits) if node.op == "const" and 1 < node.type.bits < 32 and node.type.kind == INTEGER else node
+
+
+def from_registers(dag: Dag, type: Type, node: Node) -> Node:
+    if type.kind == VECTOR and type.element is not I1 and type.dwords == node.type.dwords:
+        return dag.view(type, node)
+    return from_bits(dag, type, [dag.word(node, index) for index in range(node.type.dwords)])
+
+
+def bitcast(dag: Dag, type: Type, node: Node) -> Node:
+    return node if node.type is type else from_bits(dag, type, to_dwords(dag, node))
+
+
+def _is_split_by_member(type: Type) -> bool:
+    return type.kind > VECTOR or type.kind == VECTOR and type.element is I1
+
+
+def leaf_types(type: Type) -> list[Type]:
+    """The types of a value's leaves: a boolean is one, and anything else is cut into dwords."""
+    if _is_split_by_member(type):
+        return [leaf for index in range(type.count) for leaf in leaf_types(type.member(index).plain)]
+    return [I1] if type is I1 else [I32] * type.dwords
+
+
+def to_leaves(dag: Dag, node: Node) -> list[Node]:
+    if _is_split_by_member(node.type):
+        return [leaf for part in members(dag, node) for leaf in to_leaves(dag, part)]
+    return [node] if node.type is I1 else to_dwords(dag, node)
+
+
+def from_leaves(dag: Dag, type: Type, leaves: list[Node]) -> Node:
+    """Takes what it needs from the front of `leaves`."""
+    if _is_split_by_member(type):
+        return composite(dag, type, [from_leaves(dag, type.member(at).plain, leaves) for at in range(type.count)])
+    taken = leaves[: type.dwords]
+    del leaves[: type.dwords]
+    return taken[0] if type is I1 else from_bits(dag, type, taken)

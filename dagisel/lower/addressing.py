@@ -1,0 +1,145 @@
+"""Addresses: building them so that constants and uniform parts stay apart, and fitting them to instructions."""
+
+from typing import Final
+
+from dagisel.dag.bits import is_nonnegative
+from dagisel.dag.graph import Dag
+from dagisel.dag.node import Node
+from dagisel.ir.model import DISJOINT, NSW, NUW, UNIFORM
+from dagisel.ir.tokens import signed
+from dagisel.ir.types import I64
+
+_DEEPEST_SEARCH: Final = 4
+
+
+def _constant_term(node: Node, no_wrap: int) -> int | None:
+    """The c of `x + c`. With `no_wrap`, only if the sum is exact in that signedness."""
+    if node.op not in ("add", "or", "xor") or node.args[1].op != "const":
+        return None
+    variable, bits = node.args[0], node.args[1].bits
+    width = node.type.bits
+    if node.flags & DISJOINT or not variable.maybe & bits:
+        return bits if no_wrap == NUW else signed(bits, width)
+    if node.op != "add":
+        return None
+    if no_wrap == NUW and (node.flags & NUW or (variable.maybe + bits) >> width == 0):
+        return bits
+    if no_wrap == NUW and node.flags & NSW and is_nonnegative(variable) and bits >> width - 1 == 0:
+        return bits
+    return signed(bits, width) if no_wrap == 0 or no_wrap == NSW and node.flags & NSW else None
+
+
+def split_constant(dag: Dag, node: Node, no_wrap: int = 0, depth: int = 0) -> tuple[Node, int]:
+    """A node and a number whose sum is `node`."""
+    op = node.op
+    if op == "const":
+        return dag.constant(node.type, 0), node.bits if no_wrap == NUW else signed(node.bits, node.type.bits)
+    if depth == _DEEPEST_SEARCH or not dag.combining:
+        return node, 0
+    depth += 1
+    term = _constant_term(node, no_wrap)
+    if term is not None:
+        rest, more = split_constant(dag, node.args[0], no_wrap, depth)
+        return rest, term + more
+    if op in ("shl", "mul") and node.args[1].op == "const" and (not no_wrap or _is_exact_product(node, no_wrap)):
+        rest, term = split_constant(dag, node.args[0], no_wrap, depth)
+        if term and (not no_wrap or term > 0 and is_nonnegative(rest)):
+            factor = node.args[1].bits
+            return dag.binary(op, rest, factor), term << factor % node.type.bits if op == "shl" else term * factor
+    elif op == "pair" and node.type is I64:
+        low, high = node.args
+        is_signed = high.op == "ashr" and high.args[0] is low and high.args[1].bits == 31
+        if is_signed or high.op == "const" and not high.bits:
+            rest, term = split_constant(dag, low, NSW if is_signed else NUW, depth)
+            return (dag.node("sext" if is_signed else "zext", I64, (rest,)), term) if term else (node, 0)
+        if low.op == "or" and (term := _constant_term(low, NUW)):
+            return dag.pair(low.args[0], high), term
+    return node, 0
+
+
+def _is_exact_product(node: Node, no_wrap: int) -> bool:
+    factor = node.args[1].bits
+    largest = node.args[0].maybe * (1 << factor % node.type.bits if node.op == "shl" else factor)
+    return largest >> node.type.bits - (no_wrap == NSW) == 0
+
+
+def _scalar_and_offset(address: Node) -> tuple[Node, Node] | None:
+    """A scalar base and an unsigned 32-bit offset, if the address is their sum."""
+    if address.op == "add" and address.type is I64:
+        for base, offset in (address.args, address.args[::-1]):
+            if base.level == UNIFORM and offset.maybe >> 32 == 0:
+                return base, offset
+    return None
+
+
+def add_to_address(dag: Dag, address: Node, term: Node) -> Node:
+    """Keeps a sum in the form that global instructions take."""
+    parts = _scalar_and_offset(address) if address.level != UNIFORM else None
+    if parts is not None:
+        base, offset = parts
+        if term.level == UNIFORM:
+            return dag.binary("add", dag.binary("add", base, term), offset)
+        if (offset.maybe + term.maybe) >> 32 == 0:
+            return dag.binary("add", base, dag.binary("add", offset, term))
+    return dag.binary("add", address, term)
+
+
+def _offset_limit(dag: Dag, narrow: int) -> int:
+    return 1 << 23 if "wide_offsets" in dag.subtarget.features else narrow
+
+
+def _cut(offset: int, limit: int, takes_negative: bool) -> tuple[int, int]:
+    """What must go in the base, and what fits the instruction. Neighbouring accesses get the same base."""
+    if (-limit if takes_negative else 0) <= offset < limit:
+        return 0, offset
+    return offset - offset % limit, offset % limit
+
+
+def _moved(dag: Dag, base: Node, distance: int) -> Node:
+    return dag.binary("add", base, distance) if distance else base
+
+
+def fit_address(dag: Dag, family: str, base: Node, offset: int) -> tuple[tuple[Node, ...], int]:
+    """An instruction's address operands and offset, for the address `base + offset`."""
+    if family == "ds":
+        excess, offset = (offset, 0) if offset < 0 else _cut(offset, 1 << 16, False)
+        return (_moved(dag, base, excess),), offset
+    if family == "s":
+        excess, offset = (offset, 0) if offset < 0 else _cut(offset, _offset_limit(dag, 1 << 19), False)
+        parts = _scalar_and_offset(base)
+        if parts is not None and not excess:
+            return (parts[0], dag.word(parts[1], 0)), offset
+        return (_moved(dag, base, excess), dag.none), offset
+    limit = _offset_limit(dag, 1 << 12)
+    if family == "flat":
+        excess, offset = _cut(offset, limit, False)
+        return (_moved(dag, base, excess),), offset
+    if family == "scratch":
+        may_fold = "signed_scratch_base" in dag.subtarget.features or is_nonnegative(base) and offset >= 0
+        excess, offset = _cut(offset, limit, True) if may_fold else (offset, 0)
+        base = _moved(dag, base, excess)
+        if base.op == "const" and not base.bits:
+            return (dag.none, dag.none), offset
+        return ((dag.none, base) if base.level == UNIFORM else (base, dag.none)), offset
+    excess, offset = _cut(offset, limit, True)
+    if base.level == UNIFORM:
+        in_offset = excess if 0 <= excess < 1 << 32 else 0
+        return (dag.i32(in_offset), _moved(dag, base, excess - in_offset)), offset
+    parts = _scalar_and_offset(base)
+    if parts is None:
+        return (_moved(dag, base, excess), dag.none), offset
+    if excess >= 0 and (parts[1].maybe + excess) >> 32 == 0:
+        return (_moved(dag, dag.word(parts[1], 0), excess), parts[0]), offset
+    return (dag.word(parts[1], 0), _moved(dag, parts[0], excess)), offset
+
+
+def fit_buffer_offset(dag: Dag, variable: Node, offset: int) -> tuple[Node, int]:
+    """The VGPR offset and the instruction's own, for `variable + offset`. The hardware adds them without wrapping."""
+    rest, term = split_constant(dag, variable, NUW)
+    if rest.op == "const":
+        term = (term + offset) & 0xFFFFFFFF
+    else:
+        term += offset
+    excess, term = _cut(term, _offset_limit(dag, 1 << 12), False)
+    rest = _moved(dag, rest, excess)
+    return dag.none if rest.op == "const" and not rest.bits else rest, term

@@ -1,0 +1,260 @@
+"""The calling conventions: how a function receives its arguments, returns, and calls another."""
+
+from typing import Final, NamedTuple
+
+from dagisel.dag.graph import Dag
+from dagisel.dag.node import Access, Node
+from dagisel.ir import types
+from dagisel.ir.model import MUSTTAIL, UNIFORM, Attributes, Global, Value
+from dagisel.ir.reader import convention_in
+from dagisel.ir.types import CONSTANT, FLOAT, I32, I64, INTEGER, PRIVATE, VECTOR, VOID, Type
+from dagisel.isa.inst import TTMP, VGPR
+from dagisel.legalize import parts
+from dagisel.legalize.integers import widened
+from dagisel.lower.context import Context
+from dagisel.lower.kernel import KernelLayout
+from dagisel.lower.memory import Place
+from dagisel.machine.model import RETURN_ADDRESS, STACK_POINTER
+from dagisel.prepare.linkage import INPUTS
+
+_PLAIN_CONVENTIONS: Final = ("ccc", "fastcc", "coldcc", "spir_func")
+_SHADERS: Final = ("amdgpu_cs", "amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
+_INPUT_REGISTERS: Final = {
+    "dispatch-ptr": 4, "queue-ptr": 6, "implicitarg-ptr": 8, "dispatch-id": 10, "workgroup-id-x": 12,
+    "workgroup-id-y": 13, "workgroup-id-z": 14,
+}  # fmt: skip
+_LDS_KERNEL_ID: Final = 15
+_WORKITEM_IDS: Final = VGPR + 31
+_MOST_RESULT_REGISTERS: Final = 32
+_PIXEL_INPUTS: Final = 16
+
+
+class Transfer(NamedTuple):
+    """The detail of a `call` or a `ret`: the register that each operand goes in."""
+
+    registers: list[int]
+    results: int = 0
+
+
+def _is_split(type: Type) -> bool:
+    return type.kind > VECTOR or type.kind == VECTOR and type.element.bits not in (16, 32, 64)
+
+
+def _piece_types(type: Type) -> list[Type]:
+    """The value that each register of an argument holds part of."""
+    if _is_split(type):
+        return [piece for index in range(type.count) for piece in _piece_types(type.member(index).plain)]
+    return [type] * type.dwords
+
+
+def _to_pieces(dag: Dag, node: Node, attributes: Attributes) -> list[Node]:
+    if _is_split(node.type):
+        return [piece for member in parts.members(dag, node) for piece in _to_pieces(dag, member, attributes)]
+    if node.type.kind == INTEGER and node.type.bits < 32:
+        return [widened(dag, node, "s" if "signext" in attributes.words else "z" if "zeroext" in attributes.words else "a")]
+    return parts.to_dwords(dag, node)
+
+
+def _from_pieces(dag: Dag, type: Type, pieces: list[Node]) -> Node:
+    if _is_split(type):
+        return parts.composite(dag, type, [_from_pieces(dag, type.member(at).plain, pieces) for at in range(type.count)])
+    return parts.from_bits(dag, type, [pieces.pop(0) for _ in range(type.dwords)])
+
+
+class _Slots:
+    """Hands out argument registers, and then stack slots."""
+
+    def __init__(self, sgprs: list[int], vgprs: int) -> None:
+        self.sgprs = sgprs
+        self.vgprs = list(range(VGPR, VGPR + vgprs))
+        self.stack = 0
+
+    def take(self, in_sgpr: bool) -> int:
+        """A register's code, or the complement of a stack offset."""
+        if in_sgpr and self.sgprs:
+            return self.sgprs.pop(0)
+        return self.vgprs.pop(0) if self.vgprs else ~self.take_stack(4, 4)
+
+    def take_stack(self, size: int, align: int) -> int:
+        self.stack = types.align_up(self.stack, max(align, 4)) + types.align_up(size, 4)
+        return self.stack - types.align_up(size, 4)
+
+
+def _call_slots(inputs: list[str]) -> _Slots:
+    """`inreg` arguments go around the registers of the inputs that the callee may use."""
+    taken = {_INPUT_REGISTERS[name] + at for name in inputs if name in _INPUT_REGISTERS for at in range(2 - ("group" in name))}
+    return _Slots([code for code in range(30) if code not in taken | {_LDS_KERNEL_ID if "lds-kernel-id" in inputs else -1}], 31)
+
+
+def _reserved_inputs(attributes: dict[str, str], used: list[str]) -> list[str]:
+    return [name for name in (*INPUTS, "lds-kernel-id") if name in used or f"amdgpu-no-{name}" not in attributes]
+
+
+def _input(context: Context, code: int, type: Type = I32) -> Node:
+    dag = context.dag
+    node = dag.unique("input", type, (), dag.varying if code >= VGPR else UNIFORM, dag.function.blocks[0])
+    node.bits = code
+    return node
+
+
+def _stack_access(size: int, align: int = 4) -> Access:
+    return Access(PRIVATE, None, size, align)
+
+
+def _architected_workgroup_ids(context: Context) -> None:
+    if "ttmp_workgroup_ids" in context.subtarget.features:
+        y_and_z = context.register(TTMP + 7)
+        context.inputs["workgroup-id-x"] = context.register(TTMP + 9)
+        context.inputs["workgroup-id-y"] = context.dag.binary("and", y_and_z, 0xFFFF)
+        context.inputs["workgroup-id-z"] = context.dag.binary("lshr", y_and_z, 16)
+
+
+def enter_kernel(context: Context, layout: KernelLayout) -> None:
+    dag = context.dag
+    for name, code in layout.registers.items():
+        context.inputs[name] = _input(context, code, I32 if "group" in name else I64)
+    _architected_workgroup_ids(context)
+    ids = context.inputs["workitem-ids"] = _input(context, VGPR)
+    ids.maybe = (1 << 10 * layout.workitem_ids + 10) - 1
+    if not layout.workitem_ids:
+        ids.maybe = types.power_of_two_above(context.subtarget.id_limits[0]) - 1
+    kernarg = context.inputs.setdefault("kernarg-segment-ptr", dag.constant(I64, 0))
+    context.inputs["implicitarg-ptr"] = dag.binary("add", kernarg, layout.hidden_offset)
+    for argument, offset in zip(context.function.args, layout.offsets, strict=True):
+        dag.source = argument
+        if "byref" in argument.attributes[0].words:
+            argument.node = parts.bitcast(dag, argument.type.plain, dag.binary("add", kernarg, offset))
+            continue
+        dwords = []
+        for at in range(offset & -4, offset + argument.type.store_size, 4):
+            access = Access(CONSTANT, layout, 4, 4)
+            access.unchanging = True
+            dwords += context.memory.load_dwords(Place(kernarg, at), access)
+        argument.node = parts.from_bits(dag, argument.type.plain, dwords, offset % 4 * 8)
+
+
+def enter_function(context: Context) -> None:
+    dag, function = context.dag, context.function
+    if function.variadic:
+        raise context.unsupported("variadic functions are not supported")
+    if function.convention in _SHADERS:
+        slots = _Slots(list(range(44)), 136)
+    elif function.convention in _PLAIN_CONVENTIONS:
+        used = list(context.linkage.inputs[function])
+        slots = _call_slots(_reserved_inputs(function.attributes, used))
+        for name, code in _INPUT_REGISTERS.items():
+            if name in used:
+                context.inputs[name] = _input(context, code, I32 if "group" in name else I64)
+        context.inputs["workitem-ids"] = _input(context, _WORKITEM_IDS)
+        context.inputs["return-address"] = _input(context, RETURN_ADDRESS, I64)
+        if len(_piece_types(function.result.plain)) > _MOST_RESULT_REGISTERS:
+            context.inputs["result-ptr"] = _input(context, slots.take(False))
+    else:
+        raise context.unsupported(f"the calling convention {function.convention} is not supported")
+    _architected_workgroup_ids(context)
+    dropped = _dropped_pixel_inputs(context, slots) if function.convention == "amdgpu_ps" else set()
+    for argument in function.args:
+        dag.source = argument
+        attributes = argument.attributes[0]
+        if argument in dropped:
+            continue
+        if "byval" in attributes.words and attributes.pointee is not None:
+            argument.node = context.frame_address(slots.take_stack(attributes.pointee.size, attributes.align))
+            continue
+        pieces = []
+        for _ in _piece_types(argument.type.plain):
+            slot = slots.take("inreg" in attributes.words)
+            if slot < 0 and function.is_entry:
+                raise context.unsupported("a shader has more arguments than registers for them")
+            place = context.memory.place(PRIVATE, context.frame_address(~slot)) if slot < 0 else None
+            pieces += context.memory.load_dwords(place, _stack_access(4)) if place else [_input(context, slot)]
+        if "zeroext" in attributes.words and argument.type.bits < 32:
+            pieces[0].maybe = argument.type.mask
+        argument.node = _from_pieces(dag, argument.type.plain, pieces)
+    context.frame.size = slots.stack
+
+
+def _dropped_pixel_inputs(context: Context, slots: _Slots) -> set[Value]:
+    """The hardware leaves out a pixel shader's unused inputs, and always provides one pair of weights."""
+    function = context.function
+    kept = int(function.attributes.get("InitialPSInputAddr") or "0", 0)
+    used = {arg for block in function.blocks for inst in block.phis + block.insts for arg in inst.args}
+    inputs = [argument for argument in function.args if "inreg" not in argument.attributes[0].words][:_PIXEL_INPUTS]
+    kept |= sum(1 << at for at, argument in enumerate(inputs) if argument in used)
+    if not kept & 0x7F:
+        del slots.vgprs[:2]
+    return {argument for at, argument in enumerate(inputs) if not kept >> at & 1}
+
+
+def lower_return(context: Context, result: Node | None) -> None:
+    dag, function = context.dag, context.function
+    pieces = _to_pieces(dag, result, function.result_attributes) if result else []
+    registers = list(range(VGPR, VGPR + len(pieces)))
+    if function.is_entry and result is not None:
+        slots = _Slots(list(range(44)), 136)
+        registers = [slots.take(type.scalar.kind != FLOAT) for type in _piece_types(result.type)]
+        if min(registers, default=0) < 0:
+            raise context.unsupported("a shader has more results than registers for them")
+    elif "result-ptr" in context.inputs and result is not None:
+        context.memory.store(result, Place(context.inputs["result-ptr"]), _stack_access(result.type.store_size, result.type.align))
+        pieces, registers = [], []
+    if not function.is_entry:
+        pieces += parts.to_dwords(dag, context.inputs["return-address"])
+        registers += [RETURN_ADDRESS, RETURN_ADDRESS + 1]
+    dag.effect("ret", VOID, tuple(pieces), UNIFORM).detail = Transfer(registers)
+
+
+def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
+    dag, memory = context.dag, context.memory
+    callee = call.args[-1]
+    convention = convention_in(call.attributes[0].words)
+    if convention not in _PLAIN_CONVENTIONS:
+        raise context.unsupported(f"a call with the convention {convention} is not supported")
+    declared = callee.function if isinstance(callee, Global) else None
+    if declared is not None and declared.is_entry:
+        raise context.unsupported(f"@{declared.name} is a kernel or a shader, and cannot be called")
+    if call.flags & MUSTTAIL and declared is context.function:
+        raise context.unsupported("a recursive musttail call is not supported")
+    inputs = context.linkage.inputs_of_callee(context.function, callee)
+    slots = _call_slots(_reserved_inputs(declared.attributes if declared else {}, inputs))
+    operands: list[Node] = []
+    registers: list[int] = []
+    for name in inputs:
+        in_ttmp = "group" in name and "ttmp_workgroup_ids" in context.subtarget.features
+        if name in context.inputs and not in_ttmp:
+            dwords = parts.to_dwords(dag, context.inputs[name])
+            operands += dwords
+            registers += range(_INPUT_REGISTERS[name], _INPUT_REGISTERS[name] + len(dwords))
+    if "workitem-ids" in context.inputs and any(name.startswith("workitem") for name in inputs):
+        operands.append(context.inputs["workitem-ids"])
+        registers.append(_WORKITEM_IDS)
+
+    type = call.type.plain
+    results = len(_piece_types(type))
+    result_place = None
+    if results > _MOST_RESULT_REGISTERS:
+        result_place = context.frame_address(context.frame.reserve(type.size, 16))
+        operands.append(result_place)
+        registers.append(slots.take(False))
+        results = 0
+    stack = context.register(STACK_POINTER)
+    stack.maybe = 0x3FFFF0
+    for arg, attributes in zip(args[:-1], call.attributes[1:], strict=False):
+        if "byval" in attributes.words and attributes.pointee is not None:
+            size, align = attributes.pointee.size, attributes.align or 1
+            copy = memory.load_dwords(memory.place(PRIVATE, arg), _stack_access(size, align))
+            memory.store_dwords(copy, Place(stack, slots.take_stack(size, align)), _stack_access(size))
+            continue
+        for piece in _to_pieces(dag, arg, attributes):
+            slot = slots.take("inreg" in attributes.words)
+            if slot < 0:
+                memory.store_dwords([piece], Place(stack, ~slot), _stack_access(4))
+            else:
+                operands.append(piece)
+                registers.append(slot)
+    context.frame.outgoing = max(context.frame.outgoing, slots.stack)
+    node = memory.chains.write("call", types.words(results) if results else VOID, (*operands, args[-1]), dag.varying)
+    node.detail = Transfer(registers, results)
+    if result_place is not None:
+        return memory.load(type, memory.place(PRIVATE, result_place), _stack_access(type.store_size, 16))
+    return node if type is VOID else _from_pieces(dag, type, [dag.word(node, index) for index in range(results)])

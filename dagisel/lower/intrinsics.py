@@ -1,0 +1,54 @@
+"""Lowers a call of an intrinsic as its row in intrinsics/ says."""
+
+from typing import Final
+
+from dagisel.dag.graph import LEGAL_TYPES, shape_of
+from dagisel.dag.node import Node
+from dagisel.ir import types
+from dagisel.ir.intrinsics import Intrinsic, intrinsic_of
+from dagisel.ir.model import UNIFORM, Value
+from dagisel.ir.types import VOID
+from dagisel.legalize import parts
+from dagisel.lower import arithmetic, buffers, lanes, system
+from dagisel.lower.context import Context, vector_level
+from dagisel.rules.ruleset import SELECT
+
+LOWERINGS: Final = {
+    "@" + lowering.__name__: lowering
+    for lowering in arithmetic.LOWERINGS + buffers.LOWERINGS + lanes.LOWERINGS + system.LOWERINGS
+}
+
+
+def operation_of(call: Value) -> str:
+    """The DAG's operation for an intrinsic, if it is simply one."""
+    becomes = intrinsic_of(call).becomes
+    return "" if becomes[0] in "@(" or becomes in ("nothing", "expanded") else becomes
+
+
+def lower_intrinsic(context: Context, call: Value, args: list[Node], flags: int) -> Node:
+    dag, type = context.dag, call.type.plain
+    row = intrinsic_of(call)
+    if row.becomes[0] == "@":
+        return LOWERINGS[row.becomes](context, call, args)
+    if row.becomes[0] == "(":
+        return _by_rule(context, row, type, args, flags)
+    if row.becomes == "nothing":
+        return parts.zero(dag, type)
+    return dag.node(row.becomes, type, tuple(args), flags)
+
+
+def _by_rule(context: Context, row: Intrinsic, type: types.Type, args: list[Node], flags: int) -> Node:
+    dag = context.dag
+    operands = tuple([context.in_registers(arg) for arg in args])
+    held = type if type in LEGAL_TYPES or type is VOID else types.words(type.dwords)
+    shape = shape_of(row.name, held, operands)
+    if not dag.rules.candidates(SELECT, shape):
+        raise context.lacks(f"llvm.{dag.source.text}")
+    if row.effect == "pure" and held in LEGAL_TYPES and operands[0].type in LEGAL_TYPES:
+        node = dag.node(row.name, held, operands, flags)
+    else:
+        level = UNIFORM if row.level in ("uniform", "-") else dag.varying if row.level == "divergent" else vector_level(operands)
+        make = dag.unique if row.effect in ("pure", "lanes") else context.memory.chains.write
+        node = make(row.name, held, operands, level)
+        node.shape = shape
+    return node if held is type else parts.from_registers(dag, type, node)

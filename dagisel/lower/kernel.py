@@ -1,0 +1,92 @@
+"""How a kernel starts: which registers the launch fills, and where its arguments lie."""
+
+from typing import Final
+
+from dagisel.ir.model import Function, Module, Value
+from dagisel.ir.types import LOCAL, POINTER, Type, align_up
+from dagisel.prepare.linkage import Linkage
+from dagisel.target.subtarget import Subtarget
+
+HIDDEN_BYTES: Final = 256
+_PADDED_SGPRS: Final = 16
+_SPACES: Final = {0: "generic", 1: "global", 2: "region", 3: "local", 4: "constant", 5: "private"}
+# Name, offset, size, and the attribute that promises it is unused.
+_HIDDEN: Final = (
+    *[(f"block_count_{axis}", 4 * at, 4, "") for at, axis in enumerate("xyz")],
+    *[(f"group_size_{axis}", 12 + 2 * at, 2, "") for at, axis in enumerate("xyz")],
+    *[(f"remainder_{axis}", 18 + 2 * at, 2, "") for at, axis in enumerate("xyz")],
+    *[(f"global_offset_{axis}", 40 + 8 * at, 8, "") for at, axis in enumerate("xyz")],
+    ("grid_dims", 64, 2, ""),
+    ("printf_buffer", 72, 8, "printf"),
+    ("hostcall_buffer", 80, 8, "amdgpu-no-hostcall-ptr"),
+    ("multigrid_sync_arg", 88, 8, "amdgpu-no-multigrid-sync-arg"),
+    ("heap_v1", 96, 8, "amdgpu-no-heap-ptr"),
+    ("default_queue", 104, 8, "amdgpu-no-default-queue"),
+    ("completion_action", 112, 8, "amdgpu-no-completion-action"),
+    ("dynamic_lds_size", 120, 4, "dynamic-lds"),
+    ("queue_ptr", 200, 8, "amdgpu-no-queue-ptr"),
+)
+
+
+def _stored_as(argument: Value) -> tuple[Type, int]:
+    attributes = argument.attributes[0]
+    if "byref" in attributes.words and attributes.pointee is not None:
+        return attributes.pointee, attributes.align or attributes.pointee.align
+    return argument.type, argument.type.align
+
+
+class KernelLayout:
+    def __init__(self, module: Module, function: Function, subtarget: Subtarget, linkage: Linkage) -> None:
+        self.module = module
+        self.function = function
+        self.linkage = linkage
+        inputs = linkage.inputs[function]
+        self.offsets = []
+        self.align = 4
+        end = 0
+        for argument in function.args:
+            type, align = _stored_as(argument)
+            self.offsets.append(align_up(end, align) + subtarget.kernarg_start)
+            end = align_up(end, align) + type.size
+            self.align = max(self.align, align)
+        self.hidden_offset = align_up(end, 8) + subtarget.kernarg_start
+        self.has_hidden = "implicitarg-ptr" in inputs or "amdgpu-no-implicitarg-ptr" not in function.attributes
+        self.size = align_up(self.hidden_offset + HIDDEN_BYTES if self.has_hidden else end + subtarget.kernarg_start, 4)
+        if self.has_hidden:
+            self.align = max(self.align, 8)
+
+        wanted = {"kernarg-segment-ptr", *inputs} if self.size else inputs
+        self.user_sgprs = [name for name in ("dispatch-ptr", "queue-ptr", "kernarg-segment-ptr", "dispatch-id") if name in wanted]
+        self.workgroup_ids = (True, "workgroup-id-y" in inputs, "workgroup-id-z" in inputs)
+        used_axes = [at for at in (1, 2) if f"workitem-id-{'xyz'[at]}" in inputs and subtarget.id_limits[at] > 1]
+        self.workitem_ids = max(used_axes, default=0)
+        self.user_sgpr_count = 2 * len(self.user_sgprs)
+        if "user_sgpr_init_bug" in subtarget.features and subtarget.wave_size == 32:
+            self.user_sgpr_count = _PADDED_SGPRS - sum(self.workgroup_ids)
+        self.registers = {name: 2 * at for at, name in enumerate(self.user_sgprs)}
+        enabled = [axis for axis, on in zip("xyz", self.workgroup_ids, strict=True) if on]
+        self.registers.update({f"workgroup-id-{axis}": self.user_sgpr_count + at for at, axis in enumerate(enabled)})
+
+    def metadata(self) -> list[dict[str, int | str | bool]]:
+        """The note's entry for each argument, the hidden ones too."""
+        entries = [self._describe(argument, offset) for argument, offset in zip(self.function.args, self.offsets, strict=True)]
+        unused = set(self.function.attributes)
+        unused.update([] if "!llvm.printf.fmts" in self.module.text else ["printf"])
+        unused.update([] if self.function in self.linkage.has_dynamic_lds else ["dynamic-lds"])
+        for name, offset, size, promise in _HIDDEN if self.has_hidden else ():
+            if promise not in unused or not promise:
+                entries.append({".offset": self.hidden_offset + offset, ".size": size, ".value_kind": f"hidden_{name}"})
+        return entries
+
+    def _describe(self, argument: Value, offset: int) -> dict[str, int | str | bool]:
+        type, _ = _stored_as(argument)
+        entry: dict[str, int | str | bool] = {".offset": offset, ".size": type.size, ".value_kind": "by_value"}
+        if not argument.name[1:].isdigit():
+            entry[".name"] = argument.name[1:].strip('"')
+        if type.kind == POINTER:
+            entry[".value_kind"] = "dynamic_shared_pointer" if type.space == LOCAL else "global_buffer"
+            if type.space in _SPACES:
+                entry[".address_space"] = _SPACES[type.space]
+            if type.space == LOCAL:
+                entry[".pointee_align"] = argument.attributes[0].align or 1
+        return entry

@@ -1,0 +1,188 @@
+"""Loads, stores and atomics, cut into accesses that one instruction can make."""
+
+from typing import Final
+
+from dagisel.analysis.memory import is_scalar_load
+from dagisel.dag.bits import alignment_of
+from dagisel.dag.graph import Dag
+from dagisel.dag.node import Access, Node, access_of
+from dagisel.ir import types
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Unsupported
+from dagisel.ir.types import CONSTANT, FAT_BUFFER, FLAT, GLOBAL, LOCAL, PRIVATE, VECTOR, VOID, Type
+from dagisel.legalize import parts
+from dagisel.lower.addressing import fit_address, fit_buffer_offset, split_constant
+from dagisel.lower.chains import Chains
+
+_FAMILIES: Final = {
+    FLAT: "flat", GLOBAL: "global", CONSTANT: "global", LOCAL: "ds", PRIVATE: "scratch", FAT_BUFFER: "buffer",
+}  # fmt: skip
+_VECTOR_SIZES: Final = (16, 12, 8, 4, 2, 1)
+_SCALAR_SIZES: Final = (64, 32, 16, 12, 8, 4, 2, 1)
+
+
+class Place:
+    """Where an access goes: `base + offset`, or for a buffer that offset within `descriptor`."""
+
+    __slots__ = ("base", "descriptor", "index", "offset", "soffset")
+
+    def __init__(self, base: Node, offset: int = 0) -> None:
+        self.base = base
+        self.offset = offset
+        self.descriptor: Node | None = None
+        self.index: Node | None = None
+        self.soffset: Node | None = None
+
+
+class Memory:
+    def __init__(self, dag: Dag) -> None:
+        self.dag = dag
+        self.chains = Chains(dag)
+        self._loaded: dict[object, Node] = {}
+
+    def place(self, space: int, pointer: Node) -> Place:
+        dag = self.dag
+        if space == FAT_BUFFER:
+            offset, *descriptor = parts.to_dwords(dag, pointer)
+            place = Place(offset)
+            place.descriptor = parts.in_a_row(dag, descriptor)
+            return place
+        # The base register alone decides which memory a flat address is in.
+        return Place(pointer) if space == FLAT else Place(*split_constant(dag, pointer))
+
+    def _choose_family(self, access: Access, place: Place, is_load: bool) -> None:
+        if access.family:
+            return
+        if access.space not in _FAMILIES:
+            raise Unsupported(f"an access to address space {access.space} is not supported", self.dag.source)
+        if access.space in (LOCAL, PRIVATE):
+            offset_align = place.offset & -place.offset or 1 << 30
+            access.align = max(access.align, min(alignment_of(place.base), offset_align, 16))
+        access.uniform |= place.base.level != DIVERGENT
+        scalar = is_load and is_scalar_load(self.dag.subtarget, access.uniform, access.unchanging, access.size, access.align)
+        access.family = "s" if scalar else _FAMILIES[access.space]
+
+    def _pieces(self, access: Access) -> list[tuple[int, Access]]:
+        if access.operation or access.ordering is not None:
+            return [(0, access)]
+        subtarget = self.dag.subtarget
+        family = access.family
+        pieces = []
+        at = 0
+        while at < access.size:
+            left = access.size - at
+            align = min(access.align, at & -at) if at else access.align
+            if family in ("s", "s_buffer"):
+                has_all_sizes = subtarget.isa.get("s_load_b96") is not None
+                if left == 3 or left < 4 and not has_all_sizes:
+                    left = 4
+                size = next(size for size in _SCALAR_SIZES if size <= left and (size != 12 or has_all_sizes))
+            else:
+                widest = 16
+                if align < 4 and (family == "scratch" or not subtarget.unaligned_access):
+                    widest = align
+                elif family == "ds":
+                    widest = max(align, 4)
+                size = next(size for size in _VECTOR_SIZES if size <= min(left, widest))
+            pieces.append((at, access.piece(at, size)))
+            at += size
+        return pieces
+
+    def _operands(self, access: Access, place: Place, at: int) -> tuple[Node, ...]:
+        dag = self.dag
+        if place.descriptor is None:
+            operands, access.offset = fit_address(dag, access.family, place.base, place.offset + at)
+            return operands
+        offset, access.offset = fit_buffer_offset(dag, place.base, place.offset + at)
+        if access.family == "s_buffer":
+            return place.descriptor, offset
+        access.fields = access.fields | {"offen": int(offset is not dag.none), "idxen": int(place.index is not None)}
+        if place.index is not None:
+            offset = place.index if offset is dag.none else dag.pair(place.index, offset)
+        soffset = place.soffset
+        return offset, place.descriptor, dag.none if soffset is None or soffset.op == "const" and not soffset.bits else soffset
+
+    def load(self, type: Type, place: Place, access: Access) -> Node:
+        dag = self.dag
+        if type.kind > VECTOR:
+            loaded = []
+            for index in range(type.count):
+                member, at = type.member(index).plain, type.offset(index)
+                loaded.append(self.load(member, _moved(place, at), access.piece(at, member.store_size)))
+            return parts.composite(dag, type, loaded)
+        return parts.from_bits(dag, type, self.load_dwords(place, access))
+
+    def load_dwords(self, place: Place, access: Access) -> list[Node]:
+        dag = self.dag
+        self._choose_family(access, place, True)
+        pieces = [(at, self._load_piece(piece, self._operands(piece, place, at))) for at, piece in self._pieces(access)]
+        if all(at % 4 == 0 for at, _ in pieces):
+            return [dag.word(node, index) for _, node in pieces for index in range(node.type.dwords)]
+        fields = [(8 * at, parts.from_registers(dag, types.integer(8 * access_of(node).size), node)) for at, node in pieces]
+        return parts.concatenate(dag, fields, (access.size + 3) // 4)
+
+    def _load_piece(self, access: Access, operands: tuple[Node, ...]) -> Node:
+        dag = self.dag
+        type = types.words((access.size + 3) // 4)
+        level = UNIFORM if access.family in ("s", "s_buffer") else IN_VGPR
+        if access.family in ("flat", "scratch") or access.operation.startswith("load_tr"):
+            level = dag.varying
+        elif level:
+            for operand in operands:
+                level |= operand.level
+        if not access.is_simple:
+            node = self.chains.write("load", type, operands, level)
+        else:
+            chain = () if access.unchanging else self.chains.before_read(access.space, access.target)
+            key = (access.family, operands, access.offset, access.size, access.operation, access.cache_bits, *access.fields.values())
+            known = self._loaded.get((key, chain)) if dag.combining else None
+            if known is not None and (known.block is dag.block or access.unchanging and dag.is_available(known)):
+                return known
+            node = self._loaded[key, chain] = dag.unique("load", type, operands, level)
+            node.chain = chain
+            if access.space != CONSTANT:
+                self.chains.note_read(node, access.space, access.target)
+        node.detail = access
+        if access.size < 4 and not access.operation:
+            node.maybe = (1 << 8 * access.size) - 1
+        return node
+
+    def store(self, value: Node, place: Place, access: Access) -> None:
+        dag = self.dag
+        if value.type.kind > VECTOR:
+            for index, member in enumerate(parts.members(dag, value)):
+                at = value.type.offset(index)
+                self.store(member, _moved(place, at), access.piece(at, member.type.store_size))
+            return
+        dwords = parts.to_dwords(dag, value)
+        if value.type.bits % 8:
+            dwords[-1] = dag.binary("and", dwords[-1], (1 << value.type.bits % 32) - 1)
+        self.store_dwords(dwords, place, access)
+
+    def store_dwords(self, dwords: list[Node], place: Place, access: Access) -> None:
+        dag = self.dag
+        self._choose_family(access, place, False)
+        for at, piece in self._pieces(access):
+            if piece.size < 4:
+                data = dag.binary("lshr", dwords[at // 4], at % 4 * 8) if at % 4 else dwords[at // 4]
+            else:
+                data = parts.in_a_row(dag, dwords[at // 4 : (at + piece.size) // 4])
+            space = piece.space if piece.is_simple else FLAT
+            operands = (*self._operands(piece, place, at), data)
+            self.chains.write("store", VOID, operands, UNIFORM, space, piece.target).detail = piece
+
+    def atomic(self, type: Type, place: Place, access: Access, data: list[Node]) -> Node:
+        """The old value. For a compare-and-swap, `data` is the new value and then the expected one."""
+        dag = self.dag
+        self._choose_family(access, place, False)
+        registers = [parts.to_registers(dag, node) for node in data]
+        if len(data) == 2 and access.family != "ds":
+            registers = [parts.in_a_row(dag, parts.to_dwords(dag, data[0]) + parts.to_dwords(dag, data[1]))]
+        node = self.chains.write("atomic", types.words(type.dwords), (*self._operands(access, place, 0), *registers), dag.varying)
+        node.detail = access
+        return parts.from_registers(dag, type, node)
+
+
+def _moved(place: Place, distance: int) -> Place:
+    moved = Place(place.base, place.offset + distance)
+    moved.descriptor, moved.index, moved.soffset = place.descriptor, place.index, place.soffset
+    return moved

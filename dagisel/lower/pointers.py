@@ -1,0 +1,150 @@
+"""Pointers: address arithmetic, casts between address spaces, symbols, and stack objects."""
+
+from typing import Final
+
+from dagisel.dag.node import Access, Node
+from dagisel.ir import types
+from dagisel.ir.model import INBOUNDS, UNIFORM, VOLATILE, Global, Value
+from dagisel.ir.types import CONSTANT, CONSTANT_32, FAT_BUFFER, FLAT, I32, I64, LOCAL, PRIVATE, RESOURCE, VECTOR, VOID, Type
+from dagisel.isa.inst import PRIVATE_BASE, SHARED_BASE
+from dagisel.legalize import parts
+from dagisel.legalize.integers import resized
+from dagisel.lower.addressing import add_to_address, split_constant
+from dagisel.lower.context import Context
+from dagisel.lower.memory import Place
+from dagisel.machine.model import STACK_POINTER
+
+_STACK_ALIGN: Final = 16
+_NO_SEGMENT_ADDRESS: Final = 0xFFFFFFFF  # what null becomes in LDS and private memory
+
+
+def element_address(context: Context, gep: Value, args: list[Node]) -> Node:
+    dag = context.dag
+    if gep.type.kind != VECTOR:
+        return _scalar_address(context, gep, args)
+    rows = [parts.members(dag, arg) if arg.type.kind == VECTOR else [arg] * gep.type.count for arg in args]
+    return parts.composite(dag, gep.type.plain, [_scalar_address(context, gep, list(row)) for row in zip(*rows, strict=True)])
+
+
+def _scalar_address(context: Context, gep: Value, args: list[Node]) -> Node:
+    dag = context.dag
+    space = gep.type.scalar.space
+    descriptor: list[Node] = []
+    pointer = args[0]
+    if space == FAT_BUFFER:
+        pointer, *descriptor = parts.to_dwords(dag, pointer)
+    elif pointer.type.bits > 64:
+        raise context.unsupported(f"getelementptr in address space {space} is not supported")
+    address, offset = split_constant(dag, pointer)
+    offset += gep.number
+    for index, stride in zip(args[1:], gep.numbers, strict=True):
+        variable, constant = split_constant(dag, resized(dag, index, pointer.type, "sext"))
+        offset += constant * stride
+        address = add_to_address(dag, address, dag.binary("mul", variable, stride) if stride != 1 else variable)
+    address = dag.binary("add", address, offset) if offset else address
+    return parts.from_bits(dag, args[0].type, [address, *descriptor]) if descriptor else address
+
+
+def aperture(context: Context, space: int) -> Node:
+    """The high half of the flat addresses of LDS or private memory."""
+    dag = context.dag
+    name = f"aperture-{space}"
+    if name not in context.inputs or not dag.is_available(context.inputs[name]):
+        base = context.register(SHARED_BASE if space == LOCAL else PRIVATE_BASE, I64)
+        context.inputs[name] = context.machine("s_mov_b64", I64, (base,), UNIFORM)
+    return dag.word(context.inputs[name], 1)
+
+
+def cast_address(context: Context, source: Type, target: Type, node: Node, maybe_null: bool = True) -> Node:
+    dag = context.dag
+    if target.kind == VECTOR:
+        cast = [cast_address(context, source.element, target.element, part) for part in parts.members(dag, node)]
+        return parts.composite(dag, target.plain, cast)
+    old, new = source.space, target.space
+    if old in (LOCAL, PRIVATE) and new == FLAT:
+        flat = dag.pair(node, aperture(context, old))
+        return dag.select(dag.binary("ne", node, _NO_SEGMENT_ADDRESS), flat, dag.constant(I64, 0)) if maybe_null else flat
+    if old == FLAT and new in (LOCAL, PRIVATE):
+        low = dag.word(node, 0)
+        return dag.select(dag.binary("ne", node, 0), low, dag.i32(_NO_SEGMENT_ADDRESS)) if maybe_null else low
+    if old == CONSTANT_32 and target.bits == 64:
+        return dag.pair(node, dag.i32(int(context.function.attributes.get("amdgpu-32bit-address-high-bits") or "0", 0)))
+    if new == CONSTANT_32 and source.bits == 64:
+        return dag.word(node, 0)
+    if old == RESOURCE and new == FAT_BUFFER:
+        return parts.from_bits(dag, target.plain, [dag.i32(0), *parts.to_dwords(dag, node)])
+    if old == new or source.bits == target.bits == 64:
+        return node
+    return dag.constant(target.plain, 0)  # no address is in both, so the result is poison
+
+
+def symbol_address(context: Context, symbol: Global) -> Node:
+    dag = context.dag
+    space = symbol.type.space
+    if space == LOCAL:
+        return dag.i32(context.linkage.lds_offset(context.function, symbol))
+    if symbol.type.bits != 64 and space != CONSTANT_32:
+        raise context.unsupported(f"the variable @{symbol.name} is in address space {space}, which is not supported")
+    name = f"@{symbol.name}"
+    if name not in context.inputs or not dag.is_available(context.inputs[name]):
+        node = context.inputs[name] = dag.plain("symbol", I64, (dag.i32(len(context.inputs)),))
+        node.detail = symbol
+    address = context.inputs[name]
+    if is_preemptible(symbol):
+        access = Access(CONSTANT, None, 8, 8)
+        access.unchanging = True
+        address = context.memory.load(I64, Place(address), access)
+    return dag.word(address, 0) if space == CONSTANT_32 else address
+
+
+def is_preemptible(symbol: Global) -> bool:
+    """Whether the loader decides a symbol's address, so that code reads it from the global offset table."""
+    return not symbol.is_local and symbol.visibility == "default"
+
+
+def stack_object(context: Context, alloca: Value, args: list[Node]) -> Node:
+    dag, frame = context.dag, context.frame
+    size, align = alloca.numbers[0], alloca.number
+    if args or alloca.block is not context.function.blocks[0] and alloca.block is not None and alloca.block.loop:
+        return _dynamic_object(context, dag.binary("mul", resized(dag, args[0], I32), size) if args else dag.i32(size), align)
+    if align <= _STACK_ALIGN or frame.base < 0:
+        return context.frame_address(frame.reserve(size, align))
+    return dag.binary("and", context.frame_address(frame.reserve(size + align, _STACK_ALIGN) + align - 1), -align)
+
+
+def read_stack_pointer(context: Context) -> Node:
+    return context.machine("s_mov_b32", I32, (context.register(STACK_POINTER),), UNIFORM, ordered=True)
+
+
+def write_stack_pointer(context: Context, value: Node) -> None:
+    context.memory.chains.write("set_register", VOID, (value,), UNIFORM).bits = STACK_POINTER
+
+
+def _dynamic_object(context: Context, size: Node, align: int) -> Node:
+    """`size` is uniform: prepare has taken the wave's largest."""
+    dag = context.dag
+    align = max(align, _STACK_ALIGN)
+    start = dag.binary("and", dag.binary("add", read_stack_pointer(context), align - 1), -align)
+    write_stack_pointer(context, dag.binary("and", dag.binary("add", dag.binary("add", start, size), _STACK_ALIGN - 1), -_STACK_ALIGN))
+    return start
+
+
+def describe_access(context: Context, inst: Value, pointer: Node, type: Type) -> tuple[Place, Access]:
+    """The place and the memory operand of a load, a store or an atomic."""
+    dag = context.dag
+    value = inst.args[0]
+    space, target = context.pointers.origin(value)
+    if space == CONSTANT_32:
+        space, pointer = CONSTANT, cast_address(context, value.type, types.pointer(CONSTANT), pointer)
+    elif space in (LOCAL, PRIVATE) and pointer.type is I64:
+        pointer = dag.node("trunc", I32, (pointer,))
+    access = Access(space, target, type.store_size, inst.number)
+    access.volatile = inst.flags & VOLATILE != 0
+    access.ordering = inst.ordering
+    access.unchanging = inst in context.pointers.unchanging
+    if inst.metadata:
+        access.nontemporal = "!nontemporal" in inst.metadata
+        access.last_use = "!amdgpu.last.use" in inst.metadata
+    if space == FLAT and value.flags & INBOUNDS and len(value.args) == 1 and value.number > 0:
+        return Place(dag.binary("add", pointer, -value.number), value.number), access
+    return context.memory.place(space, pointer), access

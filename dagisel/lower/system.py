@@ -1,0 +1,166 @@
+"""Intrinsics for what the launch provides, for barriers, and for the wave's own state."""
+
+from typing import Final
+
+from dagisel.dag.bits import up_to
+from dagisel.dag.node import Node
+from dagisel.ir import types
+from dagisel.ir.intrinsics import intrinsic_of
+from dagisel.ir.model import UNIFORM, Value
+from dagisel.ir.types import I1, I32, I64, LOCAL, PRIVATE, VOID
+from dagisel.isa.counters import unpack_waitcnt
+from dagisel.isa.inst import EXEC, M0, TTMP
+from dagisel.lower import pointers
+from dagisel.lower.context import Context
+from dagisel.prepare.linkage import input_of
+
+_WORKGROUP_BARRIER: Final = 0xFFFFFFFF
+_NAMED_REGISTERS: Final = {"exec": (EXEC, 64), "exec_lo": (EXEC, 32), "exec_hi": (EXEC + 1, 32), "m0": (M0, 32)}
+_MODE_REGISTER: Final = 1
+_CYCLES: Final = 29  # with the high half in the next hardware register, where there is one
+
+
+def workitem_id(context: Context, call: Value, args: list[Node]) -> Node:
+    dag = context.dag
+    axis = "xyz".index(call.text[-1])
+    limit = context.subtarget.id_limits[axis]
+    if limit == 1:
+        return dag.i32(0)
+    if "workitem-ids" not in context.inputs:
+        raise context.unsupported(f"llvm.{call.text} is not available in a shader")
+    ids = context.inputs["workitem-ids"]
+    return dag.bounded(dag.binary("and", dag.binary("lshr", ids, 10 * axis), 0x3FF), up_to(limit - 1))
+
+
+def launch_input(context: Context, call: Value, args: list[Node]) -> Node:
+    name = input_of(call.text)
+    if name not in context.inputs:
+        if name == "kernarg-segment-ptr":
+            return context.dag.constant(I64, 0)
+        raise context.unsupported(f"llvm.{call.text} is not available in a shader")
+    return context.inputs[name]
+
+
+def wave_id(context: Context, call: Value, args: list[Node]) -> Node:
+    if "ttmp_workgroup_ids" not in context.subtarget.features:
+        raise context.lacks(f"llvm.{call.text}")
+    return context.dag.binary("and", context.dag.binary("lshr", context.register(TTMP + 8), 25), 31)
+
+
+def wave_size(context: Context, call: Value, args: list[Node]) -> Node:
+    return context.dag.i32(context.subtarget.wave_size)
+
+
+def static_lds_size(context: Context, call: Value, args: list[Node]) -> Node:
+    if not context.function.is_entry:
+        raise context.unsupported(f"llvm.{call.text} is known only in a kernel")
+    return context.dag.i32(context.linkage.lds_bytes.get(context.function, 0))
+
+
+def is_in_aperture(context: Context, call: Value, args: list[Node]) -> Node:
+    high = pointers.aperture(context, LOCAL if "shared" in call.text else PRIVATE)
+    return context.dag.binary("eq", context.dag.word(args[0], 1), high)
+
+
+def cast_nonnull(context: Context, call: Value, args: list[Node]) -> Node:
+    return pointers.cast_address(context, call.args[0].type, call.type, args[0], maybe_null=False)
+
+
+def barrier(context: Context, call: Value, args: list[Node]) -> Node:
+    """A workgroup of one wave needs no instruction, but accesses still keep their side of it."""
+    dag, subtarget = context.dag, context.subtarget
+    name = intrinsic_of(call).name.removeprefix("amdgcn.").replace(".", "_")
+    is_split = subtarget.isa.get("s_barrier") is None
+    if name != "s_barrier" and not is_split:
+        raise context.lacks(f"llvm.{call.text}")
+    number = args[0] if args else dag.i32(_WORKGROUP_BARRIER)
+    if name == "s_get_barrier_state":
+        if number.op != "const":
+            context.memory.chains.write("set_register", VOID, (number,), UNIFORM).bits = M0
+        return context.machine(name, I32, (number if number.op == "const" else context.register(M0),), UNIFORM, ordered=True)
+    if subtarget.single_wave and subtarget.optimize and number.bits == number.type.mask:
+        context.keep_order()
+        return dag.constant(I1, 1)
+    if name == "s_barrier_signal_isfirst":
+        node = context.memory.chains.write("signal_is_first", I1, (number,), UNIFORM)
+        node.shape = ("signal_is_first", I1, I32, "const", "", "")
+        return node
+    if not is_split:
+        return context.machine(name, VOID, (), UNIFORM, ordered=True)
+    if name != "s_barrier_wait":
+        context.machine("s_barrier_signal", VOID, (number,), UNIFORM, ordered=True)
+    if name != "s_barrier_signal":
+        context.machine("s_barrier_wait", VOID, (), UNIFORM, {"simm16": number.bits & 0xFFFF}, ordered=True)
+    return dag.none
+
+
+def keep_order(context: Context, call: Value, args: list[Node]) -> Node:
+    return context.keep_order()
+
+
+def wait_for_counters(context: Context, call: Value, args: list[Node]) -> Node:
+    waits = [("s_waitcnt", args[0].bits & 0xFFFF)]
+    if "split_counters" in context.subtarget.features:
+        loads, others, _ = unpack_waitcnt(args[0].bits)
+        waits = [("s_wait_loadcnt", loads), ("s_wait_dscnt", others), ("s_wait_kmcnt", min(others, 31))]
+    for name, count in waits:
+        context.machine(name, VOID, (), UNIFORM, {"simm16": count}, ordered=True)
+    return context.dag.none
+
+
+def set_hardware_register(context: Context, call: Value, args: list[Node]) -> Node:
+    field = args[0].bits & 0xFFFF
+    if field & 63 == _MODE_REGISTER and any(op[0] == "f" or "to" in op for op in context.function.ops - {"store", "fence"}):
+        raise context.unsupported("setting the MODE register in a function with floating-point work is not supported")
+    return context.machine("s_setreg_b32", VOID, (args[1],), UNIFORM, {"simm16": field}, ordered=True)
+
+
+def cycle_counter(context: Context, call: Value, args: list[Node]) -> Node:
+    dag = context.dag
+
+    def read(register: int, width: int) -> Node:
+        return context.machine("s_getreg_b32", I32, (), UNIFORM, {"simm16": register | width - 1 << 11}, ordered=True)
+
+    if "split_counters" not in context.subtarget.features:
+        return dag.pair(read(_CYCLES, 20), dag.i32(0))
+    before, low, high = read(_CYCLES + 1, 32), read(_CYCLES, 32), read(_CYCLES + 1, 32)
+    return dag.pair(dag.select(dag.binary("eq", before, high), low, dag.i32(0)), high)
+
+
+def read_register(context: Context, call: Value, args: list[Node]) -> Node:
+    name = context.module.metadata(call.args[0].text).strip('!{"}')
+    code, bits = _NAMED_REGISTERS.get(name, (0, 0))
+    if bits != call.type.bits:
+        raise context.unsupported(f'llvm.{call.text} of "{name}" is not supported')
+    if code >= EXEC and context.subtarget.wave_size == 32 and name != "exec_lo":
+        low = context.machine("s_mov_b32", I32, (context.register(EXEC),), UNIFORM)
+        return context.dag.pair(low, context.dag.i32(0)) if bits == 64 else context.dag.i32(0)
+    return context.machine(f"s_mov_b{bits}", call.type, (context.register(code, types.integer(bits)),), UNIFORM)
+
+
+def return_address(context: Context, call: Value, args: list[Node]) -> Node:
+    return context.inputs.get("return-address" if not args[0].bits else "") or context.dag.constant(I64, 0)
+
+
+def save_stack(context: Context, call: Value, args: list[Node]) -> Node:
+    if call.type.space != PRIVATE:
+        raise context.unsupported("the stack is in address space 5")
+    return pointers.read_stack_pointer(context) if context.frame.is_dynamic else context.dag.i32(0)
+
+
+def restore_stack(context: Context, call: Value, args: list[Node]) -> Node:
+    # Lanes that wait elsewhere may still use what others have finished with, so then nothing is freed.
+    if context.frame.is_dynamic and not context.dag.block.waiting & ~(1 << context.dag.block.index):
+        pointers.write_stack_pointer(context, args[0])
+    return context.dag.none
+
+
+def trap(context: Context, call: Value, args: list[Node]) -> Node:
+    return context.memory.chains.write("trap", VOID, (), UNIFORM)
+
+
+LOWERINGS: Final = (
+    workitem_id, launch_input, wave_id, wave_size, static_lds_size, is_in_aperture, cast_nonnull, barrier, keep_order,
+    wait_for_counters, set_hardware_register, cycle_counter, read_register, return_address, save_stack, restore_stack,
+    trap,
+)  # fmt: skip

@@ -1,0 +1,61 @@
+"""Picking and replacing the members of vectors and aggregates."""
+
+from dagisel.dag.graph import Dag
+from dagisel.dag.node import Node
+from dagisel.ir.types import I32, Type
+from dagisel.legalize import parts
+from dagisel.legalize.integers import resized
+
+
+def extract_element(dag: Dag, vector: Node, index: Node) -> Node:
+    type = vector.type
+    if index.op == "const":
+        return parts.member(dag, vector, index.bits if index.bits < type.count else 0)
+    index = resized(dag, index, I32)
+    width = type.element.bits
+    if width in (8, 16):
+        per_dword = 32 // width
+        dword = _choose(dag, parts.to_dwords(dag, vector), dag.binary("lshr", index, per_dword.bit_length() - 1))
+        shift = dag.binary("mul", dag.binary("and", index, per_dword - 1), width)
+        return parts.from_bits(dag, type.element, [dag.binary("lshr", dword, shift)])
+    return _choose(dag, parts.members(dag, vector), index)
+
+
+def _choose(dag: Dag, choices: list[Node], index: Node) -> Node:
+    """A tree of selections, one level for each bit of the index."""
+    bit = 1
+    while len(choices) > 1:
+        is_odd = dag.binary("ne", dag.binary("and", index, bit), 0)
+        pairs = [choices[at : at + 2] for at in range(0, len(choices), 2)]
+        choices = [dag.select(is_odd, pair[1], pair[0]) if len(pair) == 2 else pair[0] for pair in pairs]
+        bit *= 2
+    return choices[0]
+
+
+def insert_element(dag: Dag, vector: Node, element: Node, index: Node) -> Node:
+    members = parts.members(dag, vector)
+    if index.op == "const":
+        members[index.bits if index.bits < len(members) else 0] = element
+    else:
+        index = resized(dag, index, I32)
+        members = [dag.select(dag.binary("eq", index, at), element, old) for at, old in enumerate(members)]
+    return parts.composite(dag, vector.type, members)
+
+
+def shuffle(dag: Dag, type: Type, first: Node, second: Node, mask: tuple[int, ...]) -> Node:
+    count = first.type.count
+    nothing = parts.zero(dag, type.element)
+    picked = [nothing if at < 0 else parts.member(dag, first if at < count else second, at % count) for at in mask]
+    return parts.composite(dag, type, picked)
+
+
+def extract_value(dag: Dag, aggregate: Node, path: tuple[int, ...]) -> Node:
+    for index in path:
+        aggregate = parts.member(dag, aggregate, index)
+    return aggregate
+
+
+def insert_value(dag: Dag, aggregate: Node, value: Node, path: tuple[int, ...]) -> Node:
+    members = parts.members(dag, aggregate)
+    members[path[0]] = insert_value(dag, members[path[0]], value, path[1:]) if len(path) > 1 else value
+    return parts.composite(dag, aggregate.type, members)

@@ -1,0 +1,160 @@
+"""Machine code before registers are assigned.
+
+Every value is one dword, a `Temp`. An operand of several dwords is a `Group` of them, which the allocator brings
+together. Allocation fills in each one's `code`, so instructions need no rewriting.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from dagisel.ir.model import Function
+from dagisel.isa.inst import NO_FIELDS, UNASSIGNED, Inst, Label, Operand
+from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
+from dagisel.target.subtarget import Subtarget
+
+# Parallel moves: `inputs` from the registers in `moves` to its results, `outputs` from its operands to the registers
+# in `moves`, and `edge` from its operands to the phis in `moves`.
+INPUTS: Final = Opcode("inputs", "PSEUDO", "-", "-", 0, "0")
+OUTPUTS: Final = Opcode("outputs", "PSEUDO", "-", "-", 0, "0")
+EDGE: Final = Opcode("edge", "PSEUDO", "-", "-", 0, "0")
+# A call's slot in the allocator: only callee-saved registers live across it. Its target is in SCRATCH_SGPRS.
+CALL_SITE: Final = Opcode("call", "PSEUDO", "-", "-", CALL | NEEDS_LANES, "0")
+RETURN: Final = Opcode("return", "PSEUDO", "-", "-", NEEDS_LANES, "0")
+TRAP: Final = Opcode("trap", "PSEUDO", "-", "-", NEEDS_LANES, "0")
+# The memory model's wait, for the counters in the field "counters". Those known to be zero are left out.
+ORDER: Final = Opcode("order", "PSEUDO", "-", "-", 0, "0")
+LOADS: Final = 1
+STORES: Final = 2
+LDS_ACCESSES: Final = 4
+SCALAR_LOADS: Final = 8
+
+STACK_POINTER: Final = 32
+FRAME_POINTER: Final = 33
+RETURN_ADDRESS: Final = 30
+SCRATCH_SGPRS: Final = 94  # a pair that is never allocated: for long branches, call targets and saving EXEC
+CALLEE_SAVED_SGPRS: Final = 0x3FF << 30 | 0xFF << 48 | 0xFF << 64 | 0xFF << 80 | 0x3FF << 96
+CALLEE_SAVED_VGPRS: Final = sum(0xFF << first for first in range(40, 256, 16))
+
+NO_OPERANDS: Final[list[Operand]] = []
+NO_RANGES: Final[list[int]] = []
+
+
+class Temp(Operand):
+    __slots__ = ("block", "end", "hint", "lane", "like", "number", "ranges", "readers", "start", "unit", "web")
+
+    def __init__(self, bank: int, number: int) -> None:
+        self.bank = bank
+        self.code = UNASSIGNED
+        self.size = 1
+        self.value = 0
+        self.number = number
+        self.hint = -1  # a register that would save a move or a longer encoding
+        self.like: Temp | None = None  # a temp whose register would
+        # For the scheduler.
+        self.unit: object = None
+        self.readers = 0
+        # For the allocator.
+        self.start = -1
+        self.end = -1
+        self.block = -1
+        self.ranges = NO_RANGES
+        self.web: object = None
+        self.lane = 0
+
+    def __repr__(self) -> str:
+        return f"%{'sv'[self.bank]}{self.number}"
+
+
+class Group(Operand):
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: list[Temp]) -> None:
+        self.bank = parts[0].bank
+        self.code = UNASSIGNED
+        self.size = len(parts)
+        self.value = 0
+        self.parts = parts
+
+    def __repr__(self) -> str:
+        return repr(self.parts)
+
+
+def temps_in(operands: list[Operand]) -> list[Temp]:
+    temps = []
+    for operand in operands:
+        if isinstance(operand, Temp):
+            temps.append(operand)
+        elif isinstance(operand, Group):
+            temps += operand.parts
+    return temps
+
+
+class MachineInst(Inst):
+    __slots__ = ("moves", "reads", "tied", "writes")
+
+    def __init__(self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS) -> None:
+        self.op = op
+        self.defs = defs
+        self.uses = uses
+        self.fields = fields
+        self.target = None
+        self.partner = None
+        self.origin = None
+        self.tied = -1  # the operand that must be in the first result's registers
+        self.moves = NO_OPERANDS
+        self.reads = 0  # after allocation: its registers, a bit for each operand code
+        self.writes = 0
+
+
+class MachineBlock:
+    """The code of an IR block. Each label is straight-line code, with branches only at its end."""
+
+    __slots__ = ("index", "labels", "loop_depth", "loop_last", "phis", "succs")
+
+    def __init__(self, index: int, entry: Label) -> None:
+        self.index = index
+        self.labels = [entry]
+        self.phis: list[Temp] = []
+        self.succs: list[int] = []  # where lanes go next; the wave itself follows the branches
+        self.loop_last = -1  # of a loop's header: the latch
+        self.loop_depth = 0
+
+
+class Frame:
+    """A function's private memory: stack arguments, then allocas, then spills."""
+
+    def __init__(self, function: Function) -> None:
+        self.has_calls = "call" in function.ops
+        self.is_dynamic = "dynamic_alloca" in function.ops
+        self.moves_stack = self.has_calls or self.is_dynamic
+        # An entry function's frame starts at address zero.
+        self.base = -1 if function.is_entry else FRAME_POINTER if self.moves_stack else STACK_POINTER
+        self.size = 0
+        self.outgoing = 0  # the most that a call's arguments take, past the frame's end
+
+    def reserve(self, size: int, align: int) -> int:
+        self.size += -self.size % align + size
+        return self.size - size
+
+
+class MachineFunction:
+    def __init__(self, function: Function, subtarget: Subtarget, frame: Frame) -> None:
+        self.function = function
+        self.subtarget = subtarget
+        self.frame = frame
+        self.blocks: list[MachineBlock] = []
+        self.labels: list[Label] = []  # the code, once blocks no longer matter
+        self.temp_count = 0
+        self.label_count = 0
+        self.spills = [0, 0]  # by bank
+        self.lane_vgprs: list[Temp] = []  # their lanes hold SGPRs
+        self.used = 0  # registers, a bit for each operand code
+
+    def temp(self, bank: int) -> Temp:
+        self.temp_count += 1
+        return Temp(bank, self.temp_count)
+
+    def label(self) -> Label:
+        self.label_count += 1
+        return Label(self.label_count - 1)

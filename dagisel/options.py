@@ -1,0 +1,17 @@
+"""What the user asked of a compilation."""
+
+from typing import NamedTuple
+
+
+class Options(NamedTuple):
+    mcpu: str = ""  # empty: the chip that the IR names
+    mtriple: str = ""
+    mattr: str = ""
+    opt_level: int = 2
+    verify: bool = False  # run the verifiers after every pass
+    fuse_fma: bool = False  # contract every multiply and add, as if the IR allowed it
+    retarget: bool = False  # ignore the chip and the features that the IR names
+    max_vgprs: int = 0  # shrink the register files, to test spilling
+    max_sgprs: int = 0
+    disable: tuple[str, ...] = ()  # optional passes and rules, by name
+    rules: tuple[str, ...] = ()  # paths of rule files that add to the built-in ones

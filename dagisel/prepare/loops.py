@@ -1,0 +1,292 @@
+"""Operations that need a loop or a branch, which a block's DAG cannot add."""
+
+from typing import Final
+
+from dagisel.ir.edit import Expansion
+from dagisel.ir.intrinsics import intrinsic_of
+from dagisel.ir.model import AFN, Unsupported, Value
+from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, LOCAL, PRIVATE, VECTOR, Type
+
+_CHUNK: Final = 16
+_LONGEST_UNROLLED_COPY: Final = 256
+_WAVE_REDUCTIONS: Final = {
+    "add": ("add T %so_far, %next", "0"), "sub": ("sub T %so_far, %next", "0"), "and": ("and T %so_far, %next", "-1"),
+    "or": ("or T %so_far, %next", "0"), "xor": ("xor T %so_far, %next", "0"),
+    "umin": ("call T @llvm.umin(T %so_far, T %next)", "%any"), "umax": ("call T @llvm.umax(T %so_far, T %next)", "%any"),
+    "min": ("call T @llvm.smin(T %so_far, T %next)", "%any"), "max": ("call T @llvm.smax(T %so_far, T %next)", "%any"),
+}  # fmt: skip
+
+
+def expand_operation(inst: Value) -> Expansion | None:
+    op = inst.op
+    if op == "intrinsic":
+        if intrinsic_of(inst).becomes != "expanded":
+            return None
+        if inst.text.startswith("mem"):
+            return _Transfer(inst).expansion()
+        return _masked_access(inst) if inst.text.startswith("masked") else _wave_reduction(inst)
+    is_wide_division = op in ("udiv", "sdiv", "urem", "srem") and inst.type.scalar.bits > 64 and inst.args[1].op != "const"
+    if op != "frem" and not is_wide_division:
+        return None
+    if inst.type.kind == VECTOR:
+        return _by_element(inst)
+    return _float_remainder(inst) if op == "frem" else _long_division(inst)
+
+
+def _by_element(inst: Value) -> Expansion:
+    type = inst.type
+    lines = [f"%v0 = freeze {type} poison"]
+    for at in range(type.count):
+        lines += [f"%{name}{at} = extractelement {type} %{name}, i32 {at}" for name in "ab"]
+        lines.append(f"%r{at} = call {type.element} @self({type.element} %a{at}, {type.element} %b{at})")
+        name = "%result" if at == type.count - 1 else f"%v{at + 1}"
+        lines.append(f"{name} = insertelement {type} %v{at}, {type.element} %r{at}, i32 {at}")
+    return Expansion("\n".join([*lines, "br label %after"]))
+
+
+def _long_division(inst: Value) -> Expansion:
+    """A bit of the quotient a step."""
+    is_signed = inst.op[0] == "s"
+    size = "call T @llvm.abs(T {}, i1 false)" if is_signed else "freeze T {}"
+    signs = "0, 0" if not is_signed else "%a, %b" if inst.op == "sdiv" else "%a, 0"
+    text = f"""
+%x = {size.format("%a")}
+%y = {size.format("%b")}
+br label %step
+step:
+%left = phi i32 [ {inst.type.bits}, %before ], [ %fewer, %step ]
+%bits = phi T [ %x, %before ], [ %quotient, %step ]
+%rest = phi T [ 0, %before ], [ %remainder, %step ]
+%carried = icmp slt T %rest, 0
+%grown = call T @llvm.fshl(T %rest, T %bits, T 1)
+%reaches = icmp uge T %grown, %y
+%goes = or i1 %reaches, %carried
+%taken = select i1 %goes, T %y, T 0
+%remainder = sub T %grown, %taken
+%bit = zext i1 %goes to T
+%shifted = shl T %bits, 1
+%quotient = or T %shifted, %bit
+%fewer = add i32 %left, -1
+%done = icmp eq i32 %fewer, 0
+br i1 %done, label %finish, label %step
+finish:
+%signs = xor T {signs}
+%sign = ashr T %signs, {inst.type.bits - 1}
+%flipped = xor T %{"quotient" if inst.op.endswith("div") else "remainder"}, %sign
+%result = sub T %flipped, %sign
+br label %after"""
+    return Expansion(text.replace("T", inst.type.name))
+
+
+def _float_remainder(inst: Value) -> Expansion:
+    """Subtracts the largest power-of-two multiple of the divisor that fits, which is exact, until none does."""
+    if inst.type in (F16, BF16):
+        text = "%x = fpext T %a to float\n%y = fpext T %b to float\n%r = call float @self(float %x, float %y)\n"
+        text += "%result = fptrunc float %r to T\nbr label %after"
+    elif inst.flags & AFN:
+        text = "%q = fdiv afn T %a, %b\n%whole = call T @llvm.trunc(T %q)\n%less = fneg T %whole\n"
+        text += "%result = call T @llvm.fma(T %less, T %b, T %a)\nbr label %after"
+    else:
+        # Mantissa and exponent are kept apart, so that no step is denormal.
+        text = """
+%x = call T @llvm.fabs(T %a)
+%y = call T @llvm.fabs(T %b)
+%finite = fcmp olt T %x, 0x7FF0000000000000
+%nonzero = fcmp ogt T %y, 0.0
+%valid = and i1 %finite, %nonzero
+%large = fcmp oge T %x, %y
+%enter = and i1 %valid, %large
+%x_mantissa = call T @llvm.amdgcn.frexp.mant(T %x)
+%y_mantissa = call T @llvm.amdgcn.frexp.mant(T %y)
+%x_exponent = call i32 @llvm.amdgcn.frexp.exp(T %x)
+%y_exponent = call i32 @llvm.amdgcn.frexp.exp(T %y)
+br i1 %enter, label %step, label %finish
+step:
+%rest = phi T [ %x_mantissa, %before ], [ %doubled, %step ]
+%exponent = phi i32 [ %x_exponent, %before ], [ %lower, %step ]
+%fits = fcmp oge T %rest, %y_mantissa
+%less = fsub T %rest, %y_mantissa
+%left = select i1 %fits, T %less, T %rest
+%doubled = fadd T %left, %left
+%lower = add i32 %exponent, -1
+%again = icmp sgt i32 %exponent, %y_exponent
+br i1 %again, label %step, label %scale
+scale:
+%scaled = call T @llvm.ldexp(T %left, i32 %y_exponent)
+br label %finish
+finish:
+%size = phi T [ %x, %before ], [ %scaled, %scale ]
+%signed = call T @llvm.copysign(T %size, T %a)
+%result = select i1 %valid, T %signed, T 0x7FF8000000000000
+br label %after"""
+    return Expansion(text.replace("T", inst.type.name))
+
+
+class _Transfer:
+    """memcpy, memmove and memset: whole chunks in a loop, then what is left."""
+
+    def __init__(self, call: Value) -> None:
+        self.call = call
+        self.is_fill = call.text.startswith("memset")
+        self.volatile = "volatile " if call.args[3].number else ""
+        self.length = call.args[2].type
+        self.lines: list[str] = []
+
+    def expansion(self) -> Expansion:
+        length = self.call.args[2]
+        target, source = self.call.args[0].type, self.call.args[1].type
+        spaces = {target.space, source.space}
+        apart = len(spaces) == 2 and FLAT not in spaces and bool(spaces & {LOCAL, PRIVATE})
+        if length.op == "const" and length.number <= _LONGEST_UNROLLED_COPY:
+            self._straight(0, length.number)
+        elif self.call.text.startswith("memmove") and not apart:
+            self._either_way(target, source)
+        else:
+            self.lines.append(f"%whole = and {self.length} %c, {-_CHUNK}")
+            self._loop("chunks", "%before", "0", "%whole", _CHUNK)
+            if length.op == "const":
+                self._straight(length.number & -_CHUNK, length.number)
+            else:
+                self._loop("bytes", "%chunks.end", "%whole", "%c", 1)
+        return Expansion("\n".join([*self.lines, "br label %after"]))
+
+    def _move(self, name: str, offset: str, size: int, step: int) -> list[str]:
+        """Emits the load, and returns the store. `step` divides the offset."""
+        target, source = self.call.args[0].type, self.call.args[1].type
+        aligns = [min(attributes.align or 1, step) for attributes in self.call.attributes[1:3]]
+        type = f"<{size} x i8>"
+        if self.is_fill:
+            self.lines.append(f"%{name}.byte = insertelement <1 x i8> poison, i8 %b, i32 0")
+            self.lines.append(f"%{name} = shufflevector <1 x i8> %{name}.byte, <1 x i8> poison, <{size} x i32> zeroinitializer")
+        else:
+            self.lines.append(f"%{name}.from = getelementptr i8, {source} %b, {self.length} {offset}")
+            self.lines.append(f"%{name} = load {self.volatile}{type}, {source} %{name}.from, align {aligns[1]}")
+        return [
+            f"%{name}.to = getelementptr i8, {target} %a, {self.length} {offset}",
+            f"store {self.volatile}{type} %{name}, {target} %{name}.to, align {aligns[0]}",
+        ]
+
+    def _straight(self, start: int, end: int) -> None:
+        """Every load comes before every store, so the two ranges may overlap."""
+        stores = [self._move(f"at{at}", str(at), min(_CHUNK, end - at), _CHUNK) for at in range(start, end, _CHUNK)]
+        self.lines += [line for store in stores for line in store]
+
+    def _loop(self, name: str, pred: str, start: str, end: str, size: int, step: str = "") -> None:
+        index = self.length
+        self.lines += [
+            f"%{name}.any = icmp ne {index} {start}, {end}",
+            f"br i1 %{name}.any, label %{name}, label %{name}.end",
+            f"{name}:",
+            f"%{name}.at = phi {index} [ {start}, {pred} ], [ %{name}.next, %{name} ]",
+        ]
+        store = self._move(f"{name}.data", f"%{name}.at", size, size)
+        self.lines += [
+            *store,
+            f"%{name}.next = add {index} %{name}.at, {step or size}",
+            f"%{name}.more = icmp ne {index} %{name}.next, {end}",
+            f"br i1 %{name}.more, label %{name}, label %{name}.end",
+            f"{name}.end:",
+        ]
+
+    def _either_way(self, target: Type, source: Type) -> None:
+        index = self.length
+        common = target if target is source else "ptr"
+        if target is not source and FAT_BUFFER in (target.space, source.space):
+            raise Unsupported("memmove between a buffer and other memory is not supported", self.call)
+        self.lines += [
+            f"%target = addrspacecast {target} %a to {common}",
+            f"%source = addrspacecast {source} %b to {common}",
+            f"%upward = icmp ult {common} %target, %source",
+            f"%last = add {index} %c, -1",
+            f"%start = select i1 %upward, {index} 0, {index} %last",
+            f"%end = select i1 %upward, {index} %c, {index} -1",
+            f"%stride = select i1 %upward, {index} 1, {index} -1",
+        ]
+        self._loop("bytes", "%before", "%start", "%end", 1, "%stride")
+
+
+def _masked_access(call: Value) -> Expansion:
+    """A branch around each element."""
+    is_load = call.text.startswith(("masked.load", "masked.gather"))
+    at = 0 if is_load else 1
+    pointer, mask = "%" + "abc"[at], "%" + "abc"[at + 1]
+    type = call.type if is_load else call.args[0].type
+    element, pointers = type.element, call.args[at].type
+    if element.bits % 8:
+        raise Unsupported(f"llvm.{call.text} on elements that are not whole bytes is not supported", call)
+    align = min(call.attributes[at + 1].align or 1, element.store_size & -element.store_size)
+    lines = []
+    pred, value = "%before", "%c"
+    for k in range(type.count):
+        address = f"getelementptr i8, {pointers} {pointer}, i32 {k * element.store_size}"
+        lines += [
+            f"%on{k} = extractelement {call.args[at + 1].type} {mask}, i32 {k}",
+            f"br i1 %on{k}, label %access{k}, label %next{k}",
+            f"access{k}:",
+            f"%p{k} = " + (f"extractelement {pointers} {pointer}, i32 {k}" if pointers.kind == VECTOR else address),
+        ]
+        if is_load:
+            merged = "%result" if k == type.count - 1 else f"%v{k}"
+            lines += [f"%e{k} = load {element}, {pointers.scalar} %p{k}, align {align}"]
+            lines += [f"%w{k} = insertelement {type} {value}, {element} %e{k}, i32 {k}", f"br label %next{k}", f"next{k}:"]
+            lines += [f"{merged} = phi {type} [ {value}, {pred} ], [ %w{k}, %access{k} ]"]
+            pred, value = f"%next{k}", merged
+        else:
+            lines += [f"%e{k} = extractelement {type} %a, i32 {k}"]
+            lines += [f"store {element} %e{k}, {pointers.scalar} %p{k}, align {align}", f"br label %next{k}", f"next{k}:"]
+    return Expansion("\n".join([*lines, "br label %after"]))
+
+
+def _wave_reduction(call: Value) -> Expansion:
+    """A scalar loop over the lanes that are on."""
+    operation = call.text.split(".")[3]
+    if operation not in _WAVE_REDUCTIONS:
+        raise Unsupported(f"the intrinsic llvm.{call.text} is not supported", call)
+    update, start = _WAVE_REDUCTIONS[operation]
+    text = f"""
+%active = call i64 @llvm.amdgcn.ballot(i1 true)
+%any = call T @llvm.amdgcn.readfirstlane(T %a)
+br label %step
+step:
+%lanes = phi i64 [ %active, %before ], [ %others, %step ]
+%so_far = phi T [ {start}, %before ], [ %result, %step ]
+%position = call i64 @llvm.cttz(i64 %lanes, i1 true)
+%lane = trunc i64 %position to i32
+%next = call T @llvm.amdgcn.readlane(T %a, i32 %lane)
+%result = {update}
+%below = add i64 %lanes, -1
+%others = and i64 %lanes, %below
+%more = icmp ne i64 %others, 0
+br i1 %more, label %step, label %after"""
+    return Expansion(text.replace("T", call.type.name))
+
+
+def waterfall(inst: Value, positions: list[int]) -> Expansion:
+    """Repeats an instruction for each value that some operands have in the wave, since they must be in SGPRs.
+
+    Of a fat pointer, only the descriptor need be uniform: the lanes that run together then agree on it.
+    """
+    lines = ["br label %pick", "pick:", "%same = freeze i1 true"]
+    operands = [f"{arg.type} %arg{at}" for at, arg in enumerate(inst.args)]
+    same = "%same"
+    for at in positions:
+        type = inst.args[at].type
+        bits = f"i{128 if type.space == FAT_BUFFER else type.bits}"
+        if type.space == FAT_BUFFER:
+            lines += [f"%all{at} = bitcast {operands[at]} to i160", f"%high{at} = lshr i160 %all{at}, 32"]
+            lines += [f"%own{at} = trunc i160 %high{at} to i128"]
+        else:
+            lines.append(f"%own{at} = bitcast {operands[at]} to {bits}")
+        lines += [f"%first{at} = call {bits} @llvm.amdgcn.readfirstlane({bits} %own{at})"]
+        lines += [f"%equal{at} = icmp eq {bits} %own{at}, %first{at}", f"%same{at} = and i1 {same}, %equal{at}"]
+        same = f"%same{at}"
+        if type.space != FAT_BUFFER:
+            lines.append(f"%chosen{at} = bitcast {bits} %first{at} to {type}")
+            operands[at] = f"{type} %chosen{at}"
+    has_result = inst.type.bits > 0
+    call = f"call {inst.type} @self({', '.join(operands)})"
+    lines += [f"br i1 {same}, label %once, label %next", "once:", f"%value = {call}" if has_result else call]
+    lines += ["br label %next", "next:"]
+    lines += [f"%result = phi {inst.type} [ poison, %pick ], [ %value, %once ]"] if has_result else []
+    lines.append(f"br i1 {same}, label %after, label %pick")
+    return Expansion("\n".join(lines), {f"%arg{at}": arg for at, arg in enumerate(inst.args)})

@@ -1,0 +1,261 @@
+"""The syntax of rules, which docs/rules.md describes.
+
+    name: PATTERN [if GUARD ...] => [NAME = TERM; ...] TERM
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+from dagisel.errors import DagiselError
+from dagisel.ir.model import FLAGS
+from dagisel.ir.types import BF16, F16, F32, F64, Type, integer
+from dagisel.isa.table import is_instruction
+from dagisel.rules.operations import COMMUTATIVE, COMPUTATIONS
+
+# Kinds of term.
+VARIABLE: Final = 0
+CONSTANT: Final = 1  # in a pattern, a variable that takes only constants
+NUMBER: Final = 2
+OPERATION: Final = 3
+COMPUTATION: Final = 4  # worked out while compiling
+WORD: Final = 5  # a feature, a flag or a property of the root
+INSTRUCTION: Final = 6
+
+_TYPES: Final = {"f16": F16, "bf16": BF16, "f32": F32, "f64": F64}
+TYPE_WORDS: Final = ("int", "wide", "float", "half", "root", "operand")
+QUANTITIES: Final = ("bits", "result_bits", "denormal_mode")
+_TOKEN: Final = re.compile(r"[();]|[^\s();]+")
+_FAMILY: Final = re.compile(r"\{([^}]*)\}|\[([^\]]*)\]")
+_HEAD: Final = re.compile(r"([^:+*]+)(?::(\w+))?((?:\+\w*)*)(\*?)")
+
+
+class RuleError(DagiselError):
+    """A mistake in a rule file."""
+
+
+class RuleText(NamedTuple):
+    name: str
+    text: str
+    file: str
+    line: int
+
+
+class Term:
+    __slots__ = ("args", "fields", "flags", "index", "kind", "name", "number", "part", "shared", "type", "type_word")
+
+    def __init__(self, kind: int, name: str) -> None:
+        self.kind = kind
+        self.name = name
+        self.args: list[Term] = []
+        self.fields: list[tuple[str, Term]] = []
+        self.index = 0  # of a variable
+        self.part = -1  # 0 or 1 for x.lo or x.hi
+        self.number: int | float = 0
+        self.type: Type | None = None
+        self.type_word = ""
+        self.flags = 0  # that a pattern needs; in a result, -1 keeps the root's
+        self.shared = False  # selection may fold this node even if it has other users
+
+    def with_args(self, args: list[Term]) -> Term:
+        copy = Term(self.kind, self.name)
+        copy.args, copy.type, copy.type_word = args, self.type, self.type_word
+        copy.flags, copy.shared = self.flags, self.shared
+        return copy
+
+    def walk(self) -> Iterator[Term]:
+        yield self
+        for arg in self.args:
+            yield from arg.walk()
+
+    def __str__(self) -> str:
+        return f"({self.name} {' '.join(map(str, self.args))})" if self.args else self.name
+
+
+class Rule:
+    def __init__(self, source: RuleText) -> None:
+        self.name = source.name
+        self.source = source
+        self.pattern = Term(OPERATION, "")
+        self.guards: list[Term] = []
+        self.steps: list[tuple[list[Term], Term]] = []  # the variables that each binds, and its term
+        self.variables: list[str] = []
+        self.instructions: list[str] = []
+
+    def orders(self) -> list[Term]:
+        """The pattern, with the operands of commutative operations in every order that can matter."""
+        names = [term.name for term in self.pattern.walk() if term.kind == VARIABLE]
+        constrained = {name for name in names if names.count(name) > 1}
+        constrained.update(term.name for guard in self.guards for term in guard.walk() if term.kind == VARIABLE)
+        return _orders(self.pattern, constrained)
+
+
+def _orders(term: Term, constrained: set[str]) -> list[Term]:
+    if term.kind != OPERATION:
+        return [term]
+    choices: list[list[Term]] = [[]]
+    for arg in term.args:
+        choices = [[*before, order] for before in choices for order in _orders(arg, constrained)]
+    if term.name in COMMUTATIVE and len(term.args) > 1 and term.args[1].kind not in (CONSTANT, NUMBER):
+        if any(arg.kind != VARIABLE or arg.name in constrained for arg in term.args[:2]):
+            choices += [[args[1], args[0], *args[2:]] for args in choices]
+    return [term.with_args(args) for args in choices]
+
+
+def split_rules(text: str, file: str) -> list[RuleText]:
+    """The rules of a file, unparsed. An indented line continues the one before."""
+    rules: list[RuleText] = []
+    for number, line in enumerate(text.splitlines(), 1):
+        line = line.partition("# ")[0].rstrip()
+        if line in ("", "#"):
+            continue
+        if line[0] in " \t" and rules:
+            rules[-1] = rules[-1]._replace(text=rules[-1].text + line)
+            continue
+        name, colon, rest = line.partition(": ")
+        if not colon and line.endswith(":"):
+            name, colon = line[:-1], ":"
+        if not colon or not name.isidentifier():
+            raise RuleError("a rule starts with its name and a colon", file, number)
+        rules.append(RuleText(name, rest, file, number))
+    return rules
+
+
+def expand_families(source: RuleText) -> list[str]:
+    """One text for each member. All {a,b} lists step together, as do all [a,b] lists."""
+    if "{" not in source.text and "[" not in source.text:
+        return [source.text]
+    pieces = _FAMILY.split(source.text)
+    lists = [[piece.split(",") for piece in pieces[side::3] if piece is not None] for side in (1, 2)]
+    sizes = [{len(words) for words in side} or {1} for side in lists]
+    if len(sizes[0]) > 1 or len(sizes[1]) > 1:
+        raise RuleError("the lists of one family differ in length", source.file, source.line)
+    columns = [(at % 3, piece.split(",") if at % 3 else [piece]) for at, piece in enumerate(pieces) if piece is not None]
+    return [
+        "".join(words[(0, curly, square)[side]].strip() if side else words[0] for side, words in columns)
+        for curly in range(min(sizes[0]))
+        for square in range(min(sizes[1]))
+    ]
+
+
+def root_of(text: str) -> str:
+    return re.split(r"[:+*\s)]", text.lstrip(" \t("), maxsplit=1)[0]
+
+
+def parse_rule(source: RuleText, text: str, wave_size: int) -> Rule:
+    try:
+        return _Parser(source, text.replace("_bM", f"_b{wave_size}")).rule()
+    except (ValueError, OverflowError) as error:
+        raise RuleError(f"in {source.name}: {error}", source.file, source.line) from None
+    except RecursionError:
+        raise RuleError(f"in {source.name}: nested too deeply", source.file, source.line) from None
+
+
+class _Parser:
+    def __init__(self, source: RuleText, text: str) -> None:
+        self.result = Rule(source)
+        self.tokens: list[str] = _TOKEN.findall(text)[::-1]
+        self.in_pattern = True
+
+    def next(self) -> str:
+        if not self.tokens:
+            raise ValueError("the rule ends too soon: a ')' or the '=>' part is missing")
+        return self.tokens.pop()
+
+    def accept(self, token: str) -> bool:
+        return self.tokens[-1:] == [token] and bool(self.tokens.pop())
+
+    def rule(self) -> Rule:
+        rule = self.result
+        rule.pattern = self.term()
+        if rule.pattern.kind != OPERATION or not rule.pattern.args and "." not in rule.pattern.name:
+            raise ValueError("a pattern is an operation and its operands, in parentheses")
+        self.in_pattern = False
+        if self.accept("if"):
+            while self.tokens[-1:] != ["=>"]:
+                rule.guards.append(self.term(words=True))
+        if not self.accept("=>"):
+            raise ValueError("expected 'if' or '=>' after the pattern")
+        while True:
+            names = []
+            if self.tokens[-2:-1] == ["="]:
+                names = self.next().split(",")
+                self.next()
+            term = self.term()
+            rule.steps.append(([self.variable(name, binds=True) for name in names], term))
+            if not self.tokens:
+                return rule
+            if not self.accept(";"):
+                raise ValueError(f"unexpected '{self.next()}' after the result")
+
+    def variable(self, name: str, binds: bool) -> Term:
+        variables = self.result.variables
+        if name not in variables or name == "_":
+            if not binds:
+                raise ValueError(f"'{name}' is not a variable of the pattern")
+            variables.append(name)
+        term = Term(VARIABLE, name)
+        term.index = len(variables) - 1 if name == "_" else variables.index(name)
+        return term
+
+    def typed(self, term: Term, word: str | None) -> Term:
+        if word in TYPE_WORDS:
+            term.type_word = word
+        elif word:
+            if word not in _TYPES and not re.fullmatch(r"i[1-9]\d{0,3}", word):
+                raise ValueError(f"'{word}' is not a type")
+            term.type = _TYPES.get(word) or integer(int(word[1:]))
+        return term
+
+    def term(self, words: bool = False) -> Term:
+        token = self.next()
+        if token == "(":
+            return self.application(words)
+        if token in (")", ";", "=>"):
+            raise ValueError(f"unexpected '{token}'")
+        name, _, type_word = token.partition(":")
+        if name[:1].isdigit() or name[:1] == "-" or name in ("inf", "nan"):
+            term = Term(NUMBER, name)
+            is_float = "." in name or name.endswith(("inf", "nan")) or "p" in name
+            term.number = (float.fromhex(name) if "x" in name else float(name)) if is_float else int(name, 0)
+        elif self.in_pattern:
+            term = self.variable(name.lstrip("#"), binds=True)
+            term.kind = CONSTANT if name.startswith("#") else VARIABLE
+        elif name.endswith((".lo", ".hi")):
+            term = self.variable(name[:-3], binds=False)
+            term.part = int(name.endswith("hi"))
+        elif name not in self.result.variables and (words or name in QUANTITIES):
+            term = Term(WORD, name)
+        else:
+            term = self.variable(name, binds=False)
+        return self.typed(term, type_word)
+
+    def application(self, words: bool) -> Term:
+        token = self.next()
+        name, _, type_word = token.partition(":")
+        if name in COMPUTATIONS and not self.in_pattern:
+            term = self.typed(Term(COMPUTATION, name), type_word)
+        elif (head := _HEAD.fullmatch(token)) and not words:
+            term = self.typed(Term(OPERATION, head[1]), head[2])
+            term.shared = bool(head[4])
+            for flag in head[3].split("+")[1:]:
+                if flag and flag not in FLAGS:
+                    raise ValueError(f"'{flag}' is not a flag")
+                term.flags |= FLAGS[flag] if flag else -1
+            if not self.in_pattern and is_instruction(term.name):
+                term.kind = INSTRUCTION
+                self.result.instructions.append(term.name)
+        else:
+            raise ValueError(f"'{token}' is not {'a guard' if words else 'an operation'}")
+        while not self.accept(")"):
+            field, equals, rest = self.tokens[-1].partition("=") if self.tokens else ("", "", "")
+            if equals and field.isidentifier() and term.kind == INSTRUCTION:
+                self.tokens[-1:] = [rest] if rest else []
+                term.fields.append((field, self.term()))
+            else:
+                term.args.append(self.term(words))
+        if term.kind == COMPUTATION and len(term.args) != COMPUTATIONS[name]:
+            raise ValueError(f"'{name}' takes {COMPUTATIONS[name]} operands")
+        return term

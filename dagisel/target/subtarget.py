@@ -1,0 +1,79 @@
+"""A chip together with the modes and limits that one function runs under."""
+
+from typing import Final
+
+from dagisel.ir.model import Function, Module, Unsupported
+from dagisel.isa.table import instruction_set
+from dagisel.options import Options
+from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS, Chip
+
+MAX_WORKGROUP_SIZE: Final = 1024
+KEEP_DENORMALS: Final = 3
+_GRAPHICS_STAGES: Final = ("amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
+
+
+def _numbers(function: Function, attribute: str) -> list[int]:
+    text = function.attributes.get(attribute, "")
+    try:
+        return [int(part) for part in text.split(",")] if text else []
+    except ValueError:
+        raise Unsupported(f'the attribute "{attribute}"="{text}" is not a list of numbers') from None
+
+
+def _denormal_mode(text: str) -> int:
+    """The descriptor's mode: bit 0 keeps denormal inputs, bit 1 denormal results."""
+    results, _, inputs = text.partition(",")
+    kept = ("", "ieee", "dynamic")
+    return ((inputs or results) in kept) | (results in kept) << 1
+
+
+class Subtarget:
+    def __init__(self, chip: Chip, triple: str, module: Module, function: Function, options: Options) -> None:
+        attributes = function.attributes
+        self.chip = chip
+        self.isa = instruction_set(chip)
+        self.options = options
+        self.optimize = options.opt_level > 0
+        self.is_hsa = "amdhsa" in triple
+        self.kernarg_start = 0 if self.is_hsa or "amdpal" in triple or "mesa3d" in triple else 36
+
+        words = ("" if options.retarget else attributes.get("target-features", "")) + "," + options.mattr
+        switches = {word[1:]: word[0] == "+" for word in words.split(",") if word}
+        self.wave_size = 64 if switches.get("wavefrontsize64", not switches.get("wavefrontsize32", True)) else 32
+        self.mask_dwords = self.wave_size // 32
+        self.cu_mode = switches.get("cumode", False)
+        self.unaligned_access = switches.get("unaligned-access-mode", self.is_hsa)
+
+        every_type = attributes.get("denormal-fp-math", "")
+        self.denormals_f16_f64 = _denormal_mode(every_type)
+        self.denormals_f32 = _denormal_mode(attributes.get("denormal-fp-math-f32", every_type))
+        is_shader = function.is_entry and not function.is_kernel
+        self.ieee_mode = "ieee_mode" in chip.features and attributes.get("amdgpu-ieee", str(not is_shader))[0] in "tT"
+
+        required = module.attached(function.metadata, "reqd_work_group_size")
+        self.required_size = tuple(int(part.split()[-1]) for part in required[2:-1].split(",")) if required else ()
+        default_size = self.wave_size if function.convention in _GRAPHICS_STAGES else MAX_WORKGROUP_SIZE
+        self.max_workgroup_size = (_numbers(function, "amdgpu-flat-work-group-size") or [default_size])[-1]
+        if not 1 <= self.max_workgroup_size <= MAX_WORKGROUP_SIZE:
+            self.max_workgroup_size = default_size
+        self.id_limits = self.required_size or (self.max_workgroup_size,) * 3  # each work-item id is below its own
+        self.single_lane = max(self.id_limits) == 1
+        self.single_wave = self.max_workgroup_size <= self.wave_size
+
+        simds = 2 if self.cu_mode else 4
+        resident = -(-self.max_workgroup_size // (self.wave_size * simds))  # a whole workgroup must fit at once
+        waves = max([resident, *_numbers(function, "amdgpu-waves-per-eu")[:1]])
+        self.vgpr_limit = min(chip.vgprs_for_waves(min(waves, 16), self.wave_size), options.max_vgprs or MAX_VGPRS)
+        self.sgpr_limit = min(MAX_SGPRS, options.max_sgprs or MAX_SGPRS)
+
+        modes = {
+            "wave64": self.wave_size == 64,
+            "denormals": self.denormals_f32 != 0,
+            "ieee_denormals": self.denormals_f32 == KEEP_DENORMALS,
+            "wide_denormals": self.denormals_f16_f64 != 0,
+            "quiets_nans": self.ieee_mode,
+        }
+        self.features = chip.features | {name for name, on in modes.items() if on}
+
+    def enabled(self, optimization: str) -> bool:
+        return self.optimize and optimization not in self.options.disable
