@@ -97,6 +97,12 @@ def _input(context: Context, code: int, type: Type = I32) -> Node:
     return node
 
 
+def _named_input(context: Context, name: str, code: int) -> None:
+    node = context.inputs[name] = _input(context, code, I32 if "group" in name else I64)
+    if name.endswith("ptr"):
+        node.maybe &= -4
+
+
 def _stack_access(size: int, align: int = 4) -> Access:
     return Access(PRIVATE, None, size, align)
 
@@ -112,7 +118,7 @@ def _architected_workgroup_ids(context: Context) -> None:
 def enter_kernel(context: Context, layout: KernelLayout) -> None:
     dag = context.dag
     for name, code in layout.registers.items():
-        context.inputs[name] = _input(context, code, I32 if "group" in name else I64)
+        _named_input(context, name, code)
     _architected_workgroup_ids(context)
     ids = context.inputs["workitem-ids"] = _input(context, VGPR)
     ids.maybe = (1 << 10 * layout.workitem_ids + 10) - 1
@@ -144,7 +150,7 @@ def enter_function(context: Context) -> None:
         slots = _call_slots(_reserved_inputs(function.attributes, used))
         for name, code in _INPUT_REGISTERS.items():
             if name in used:
-                context.inputs[name] = _input(context, code, I32 if "group" in name else I64)
+                _named_input(context, name, code)
         context.inputs["workitem-ids"] = _input(context, _WORKITEM_IDS)
         context.inputs["return-address"] = _input(context, RETURN_ADDRESS, I64)
         if len(_piece_types(function.result.plain)) > _MOST_RESULT_REGISTERS:

@@ -109,6 +109,12 @@ class Memory:
                 member, at = type.member(index).plain, type.offset(index)
                 loaded.append(self.load(member, _moved(place, at), access.piece(at, member.store_size)))
             return parts.composite(dag, type, loaded)
+        within = place.offset % 4
+        is_in_dword = access.size < 4 and within + access.size <= 4 and alignment_of(place.base) >= 4
+        if is_in_dword and access.unchanging and access.is_simple and place.base.level == UNIFORM and not access.family:
+            whole = access.piece(0, 4)
+            whole.align = 4
+            return parts.from_bits(dag, type, self.load_dwords(_moved(place, -within), whole), 8 * within)
         return parts.from_bits(dag, type, self.load_dwords(place, access))
 
     def load_dwords(self, place: Place, access: Access) -> list[Node]:

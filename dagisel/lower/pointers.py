@@ -105,7 +105,7 @@ def is_preemptible(symbol: Global) -> bool:
 def stack_object(context: Context, alloca: Value, args: list[Node]) -> Node:
     dag, frame = context.dag, context.frame
     size, align = alloca.numbers[0], alloca.number
-    if args or alloca.block is not context.function.blocks[0] and alloca.block is not None and alloca.block.loop:
+    if args or dag.block.loop:
         return _dynamic_object(context, dag.binary("mul", resized(dag, args[0], I32), size) if args else dag.i32(size), align)
     if align <= _STACK_ALIGN or frame.base < 0:
         return context.frame_address(frame.reserve(size, align))

@@ -41,7 +41,7 @@ NO_RANGES: Final[list[int]] = []
 
 
 class Temp(Operand):
-    __slots__ = ("block", "end", "hint", "lane", "like", "number", "ranges", "readers", "start", "unit", "web")
+    __slots__ = ("block", "end", "fixed", "hint", "lane", "like", "number", "ranges", "start", "unit", "web")
 
     def __init__(self, bank: int, number: int) -> None:
         self.bank = bank
@@ -51,9 +51,9 @@ class Temp(Operand):
         self.number = number
         self.hint = -1  # a register that would save a move or a longer encoding
         self.like: Temp | None = None  # a temp whose register would
+        self.fixed = False  # it must have its hint, and lives too briefly for another to be in the way
         # For the scheduler.
         self.unit: object = None
-        self.readers = 0
         # For the allocator.
         self.start = -1
         self.end = -1
@@ -126,7 +126,9 @@ class Frame:
 
     def __init__(self, function: Function) -> None:
         self.has_calls = "call" in function.ops
-        self.is_dynamic = "dynamic_alloca" in function.ops
+        self.is_dynamic = "alloca" in function.ops and any(
+            inst.op == "alloca" and (inst.args or block.loop) for block in function.blocks for inst in block.insts
+        )
         self.moves_stack = self.has_calls or self.is_dynamic
         # An entry function's frame starts at address zero.
         self.base = -1 if function.is_entry else FRAME_POINTER if self.moves_stack else STACK_POINTER
@@ -148,7 +150,9 @@ class MachineFunction:
         self.temp_count = 0
         self.label_count = 0
         self.spills = [0, 0]  # by bank
-        self.lane_vgprs: list[Temp] = []  # their lanes hold SGPRs
+        self.lane_vgprs: list[int] = []  # their lanes hold SGPRs: spills, and from `first_save_lane` on `saved_sgprs`
+        self.first_save_lane = 0
+        self.saved_sgprs: list[int] = []  # for the caller
         self.used = 0  # registers, a bit for each operand code
 
     def temp(self, bank: int) -> Temp:

@@ -1,0 +1,164 @@
+"""Register allocation: SGPRs first, since their spills take VGPRs. Each bank is coloured, and spilled only if that fails."""
+
+from itertools import accumulate
+from typing import Final
+
+from dagisel.allocate.coalesce import Coalescer, parts_of
+from dagisel.allocate.colour import Colouring
+from dagisel.allocate.liveness import Liveness, ranges_of
+from dagisel.allocate.moves import sequence_moves
+from dagisel.allocate.spill import RELOAD, SPILL, Spiller, share_slots
+from dagisel.ir.model import Unsupported
+from dagisel.isa.inst import EXEC, SCALAR, UNASSIGNED, VECTOR, VGPR, Inst, register
+from dagisel.machine.model import (
+    CALLEE_SAVED_SGPRS,
+    CALLEE_SAVED_VGPRS,
+    EDGE,
+    INPUTS,
+    OUTPUTS,
+    SCRATCH_SGPRS,
+    STACK_POINTER,
+    Group,
+    MachineFunction,
+    MachineInst,
+)
+from dagisel.machine.scratch import lane_access, scratch_access
+from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
+
+_MOST_ROUNDS: Final = 24
+_ARGUMENT_VGPRS: Final = (1 << 32) - 1
+
+
+class Allocator:
+    def __init__(self, machine: MachineFunction) -> None:
+        self.machine = machine
+        self.subtarget = machine.subtarget
+        self.isa = machine.subtarget.isa
+        self.copies: dict[Inst, list[Inst]] = {}  # to go before each instruction
+        self.places: list[dict[int, int]] = [{}, {}]
+        self.spill_base = 0
+        self.busy_after: dict[Inst, int] = {}  # VGPRs, at each edge
+
+    def assign(self) -> None:
+        machine, function = self.machine, self.machine.function
+        reserved = 3 << SCRATCH_SGPRS | (3 << STACK_POINTER if machine.frame.moves_stack or not function.is_entry else 0)
+        lanes = self._bank(SCALAR, self.subtarget.sgpr_limit, MAX_SGPRS, reserved)
+        if not function.is_entry:
+            machine.saved_sgprs = [code for code in range(32, MAX_SGPRS) if machine.used >> code & CALLEE_SAVED_SGPRS >> code & 1]
+            machine.saved_sgprs += [machine.frame.base] if machine.frame.moves_stack else []
+        machine.first_save_lane = lanes
+        holders = -(-(lanes + len(machine.saved_sgprs)) // self.subtarget.wave_size)
+        # They keep their lanes through calls, and are clear of the arguments and results.
+        candidates = CALLEE_SAVED_VGPRS if machine.frame.has_calls else ~_ARGUMENT_VGPRS if not function.is_kernel else -2
+        limit = self.subtarget.vgpr_limit
+        eligible = [code for code in range(MAX_VGPRS) if candidates >> code & 1]
+        spare = ([code for code in eligible if code < limit][::-1] + [code for code in eligible if code >= limit])[:holders]
+        if holders > limit // 2 and not self.subtarget.options.max_vgprs or len(spare) < holders:
+            raise Unsupported(f"{lanes} uniform values are live at once, which is more than the registers can hold")
+        slots = self._bank(VECTOR, limit, MAX_VGPRS if self.subtarget.options.max_vgprs else limit, sum(1 << code for code in spare))
+        taken = machine.used >> VGPR | (0 if function.is_kernel or not function.is_entry else (1 << 136) - 1)
+        machine.lane_vgprs = ([code for code in eligible if not taken >> code & 1] + spare)[:holders]
+        self.spill_base = machine.frame.reserve(4 * slots, 4) if slots else 0
+
+    def _bank(self, bank: int, limit: int, most: int, reserved: int) -> int:
+        """Returns how many spill slots it takes."""
+        machine = self.machine
+        preserved = CALLEE_SAVED_VGPRS if bank == VECTOR else CALLEE_SAVED_SGPRS & ~(3 << 30)
+        slack = 0
+        for attempt in range(_MOST_ROUNDS):
+            allowed = (1 << limit) - 1 & ~reserved
+            liveness = Liveness(machine, bank)
+            coalescer = Coalescer(liveness)
+            colouring = Colouring(liveness, allowed)
+            if len(liveness.temps) < 1000 or _peak(liveness) <= allowed.bit_count():
+                coalescer.run()
+                if colouring.run():
+                    self._finish_bank(liveness, coalescer, colouring)
+                    self.places[bank], count = share_slots(liveness)
+                    return count
+            for temp in liveness.temps:
+                temp.code = UNASSIGNED
+            # Tuples leave gaps, so each round aims lower.
+            while slack <= limit:
+                spiller = Spiller(liveness)
+                found = spiller.choose(allowed.bit_count() - slack, max(0, (allowed & preserved).bit_count() - slack))
+                slack += 1 + slack // 2
+                if found:
+                    spiller.rewrite()
+                    break
+            if attempt >= 6 or slack > limit // 2:
+                limit = min(most, limit + 8)
+        raise Unsupported(f"an instruction needs more {'SV'[bank]}GPRs at once than the {limit} that this function may use")
+
+    def _finish_bank(self, liveness: Liveness, coalescer: Coalescer, colouring: Colouring) -> None:
+        move = self.isa["sv"[liveness.bank] + "_mov_b32"]
+        for inst, position, stand_ins in coalescer.gathered:
+            for part, stand_in in zip(parts_of(inst.uses[position]), stand_ins, strict=True):
+                if part.code != stand_in.code:
+                    self.copies.setdefault(inst, []).append(MachineInst(move, [stand_in], [part]))
+            inst.uses[position] = Group(stand_ins) if len(stand_ins) > 1 else stand_ins[0]
+        used = 0
+        for temp in liveness.temps + [temp for _, _, stand_ins in coalescer.gathered for temp in stand_ins]:
+            used |= 1 << temp.code
+        self.machine.used |= used
+        for slot, inst in liveness.constrained:
+            if inst.op is EDGE and liveness.bank == VECTOR:
+                self.busy_after[inst] = colouring.busy[slot]
+            for operand in inst.defs + inst.uses:
+                if operand.size > 1 and isinstance(operand, Group):
+                    operand.code = operand.parts[0].code
+
+    def insert_copies(self) -> None:
+        for block in self.machine.blocks if self.copies else ():
+            for label in block.labels:
+                label.insts = [each for inst in label.insts for each in (*self.copies.get(inst, ()), inst)]
+
+    def lower(self) -> None:
+        """Replaces the moves and the spills with instructions, and leaves one list of labels."""
+        machine = self.machine
+        for block in machine.blocks:
+            for label in block.labels:
+                code: list[Inst] = []
+                for inst in label.insts:
+                    if inst.op.format == "PSEUDO":
+                        assert isinstance(inst, MachineInst)
+                        code += self._expand(inst)
+                    else:
+                        code.append(inst)
+                label.insts = code
+                machine.labels.append(label)
+
+    def _expand(self, inst: MachineInst) -> list[Inst]:
+        isa, op = self.isa, inst.op
+        if op is INPUTS:
+            return sequence_moves(isa, [(temp.code, source) for temp, source in zip(inst.defs, inst.moves, strict=True)])
+        if op is OUTPUTS or op is EDGE:
+            code = sequence_moves(isa, [(target.code, source) for target, source in zip(inst.moves, inst.uses, strict=False)])
+            if len(inst.uses) > len(inst.moves):
+                written = sum({1 << result.code for move in code for result in move.defs})
+                if written >> VGPR & self.busy_after[inst]:
+                    return self._for_other_lanes(inst, code)
+            return code
+        if op is not SPILL and op is not RELOAD:
+            return [inst]
+        temp = (inst.defs + inst.uses)[0]
+        place = self.places[temp.bank][inst.fields["slot"]]
+        if temp.bank == VECTOR:
+            return scratch_access(self.machine, op is SPILL, temp, self.spill_base + 4 * place)
+        return [lane_access(self.machine, op is SPILL, temp.code, place)]
+
+    def _for_other_lanes(self, edge: MachineInst, moves: list[Inst]) -> list[Inst]:
+        """The moves would overwrite what the lanes that go on still need, so only the others are turned on."""
+        suffix = f"_b{self.subtarget.wave_size}"
+        saved = register(SCRATCH_SGPRS, self.subtarget.mask_dwords)
+        narrow = self.isa[("s_and_saveexec" if edge.fields["inverted"] else "s_and_not0_saveexec") + suffix]
+        restore = MachineInst(self.isa["s_mov" + suffix], [register(EXEC, saved.size)], [saved])
+        return [MachineInst(narrow, [saved], [edge.uses[-1]]), *moves, restore]
+
+
+def _peak(liveness: Liveness) -> int:
+    changes = [0] * (liveness.bounds[-1] + 2)
+    for temp in liveness.temps:
+        for at, slot in enumerate(ranges_of(temp)):
+            changes[slot] += -1 if at & 1 else 1
+    return max(accumulate(changes))

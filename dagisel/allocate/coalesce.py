@@ -1,0 +1,142 @@
+"""Gathers temps that should share or neighbour a register into webs, and finds the copies that remain.
+
+A web is a row of lanes, each a register that its temps take in turn. Groups and tied operands must be in one web, and
+get a copy where they cannot; phis and moves join one where that causes no conflict.
+"""
+
+from bisect import bisect_right
+
+from dagisel.allocate.liveness import Liveness, ranges_of
+from dagisel.isa.inst import SCALAR, Operand
+from dagisel.machine.model import EDGE, Group, MachineInst, Temp
+
+
+class Web:
+    __slots__ = ("align", "lanes", "temps")
+
+    def __init__(self, width: int, align: int) -> None:
+        self.align = align
+        self.lanes: list[list[int]] = [[] for _ in range(width)]  # sorted starts and ends
+        self.temps: list[Temp] = []
+
+    def adopt(self, temp: Temp, lane: int) -> None:
+        temp.web, temp.lane = self, lane
+        self.temps.append(temp)
+        _insert(self.lanes[lane], ranges_of(temp))
+
+
+def _overlap(one: list[int], other: list[int]) -> bool:
+    if len(one) > len(other):
+        one, other = other, one
+    for at in range(0, len(one), 2):
+        place = bisect_right(other, one[at])
+        if place & 1 or place < len(other) and other[place] < one[at + 1]:
+            return True
+    return False
+
+
+def _insert(into: list[int], ranges: list[int]) -> None:
+    for at in range(0, len(ranges), 2):
+        place = bisect_right(into, ranges[at])
+        into[place:place] = ranges[at : at + 2]
+
+
+def web_of(temp: Temp) -> Web:
+    web = temp.web
+    if not isinstance(web, Web):
+        web = Web(1, 1)
+        web.adopt(temp, 0)
+    return web
+
+
+def _join(one: Web, other: Web, shift: int) -> bool:
+    """Puts `other`'s lane 0 at `one`'s lane `shift`, if the narrower then lies within the wider and nothing overlaps."""
+    if one is other:
+        return shift == 0
+    if (len(other.lanes), len(other.temps)) > (len(one.lanes), len(one.temps)):
+        one, other, shift = other, one, -shift
+    if shift < 0 or shift + len(other.lanes) > len(one.lanes) or shift % other.align:
+        return False
+    for at, ranges in enumerate(other.lanes):
+        if _overlap(one.lanes[shift + at], ranges):
+            return False
+    for at, ranges in enumerate(other.lanes):
+        _insert(one.lanes[shift + at], ranges)
+    for temp in other.temps:
+        temp.web = one
+        temp.lane += shift
+    one.temps += other.temps
+    one.align = max(one.align, other.align)
+    return True
+
+
+def parts_of(operand: Operand) -> list[Temp]:
+    return operand.parts if isinstance(operand, Group) else [operand] if isinstance(operand, Temp) else []
+
+
+class Coalescer:
+    def __init__(self, liveness: Liveness) -> None:
+        self.liveness = liveness
+        self.bank = liveness.bank
+        # For an instruction's operand: the temp that stands in for each part, which may need a copy from it.
+        self.gathered: list[tuple[MachineInst, int, list[Temp]]] = []
+
+    def run(self) -> None:
+        bank, constrained = self.bank, self.liveness.constrained
+        for _, inst in constrained:
+            for operand in inst.defs:
+                if operand.bank == bank and isinstance(operand, Group) and operand.parts[0].web is None:
+                    web = self._empty_web(operand.size)
+                    for lane, temp in enumerate(operand.parts):
+                        web.adopt(temp, lane)
+        for slot, inst in constrained:
+            if inst.tied >= 0 and inst.defs[0].bank == bank:
+                self._gather(slot, inst, inst.tied, parts_of(inst.defs[0])[0])
+        for slot, inst in constrained:
+            for position, operand in enumerate(inst.uses):
+                if operand.bank == bank and position != inst.tied and isinstance(operand, Group):
+                    self._gather(slot, inst, position, None)
+        for _, inst in reversed(constrained):  # back edges before the ways into their loops
+            if inst.op is EDGE:
+                for phi, source in zip(inst.moves, inst.uses, strict=False):
+                    if phi.bank == bank == source.bank and isinstance(phi, Temp) and isinstance(source, Temp):
+                        one, other = web_of(phi), web_of(source)
+                        _join(one, other, phi.lane - source.lane)
+
+    def _empty_web(self, width: int) -> Web:
+        return Web(width, 1 if self.bank != SCALAR or width == 1 else 2 if width == 2 else 4)
+
+    def _gather(self, slot: int, inst: MachineInst, position: int, tied_to: Temp | None) -> None:
+        """Each part either joins the row in its place, or is copied there just before the instruction."""
+        parts = parts_of(inst.uses[position])
+        moment = [slot - 1, slot]
+        anchor = self.liveness.machine.temp(self.bank)  # marks the row's first lane as webs are joined
+        row = self._empty_web(len(parts)) if tied_to is None else web_of(tied_to)
+        anchor.web, anchor.lane = row, 0 if tied_to is None else tied_to.lane
+        row.temps.append(anchor)
+        # A result that is tied must not land on the instruction's other operands.
+        others = {temp for at, use in enumerate(inst.uses) if at != position for temp in parts_of(use)} if tied_to else set()
+        stand_ins = []
+        for at, part in enumerate(parts):
+            row, web = web_of(anchor), web_of(part)
+            first = part.lane - at
+            if web is not row and part not in others and _may_hold(web, first, parts, moment):
+                _join(row, web, anchor.lane - first)
+            row = web_of(anchor)
+            if part.web is not row or part.lane != anchor.lane + at:
+                part = self.liveness.machine.temp(self.bank)
+                part.start, part.end = moment
+                row.adopt(part, anchor.lane + at)
+            stand_ins.append(part)
+        self.gathered.append((inst, position, stand_ins))
+
+
+def _may_hold(web: Web, first: int, parts: list[Temp], moment: list[int]) -> bool:
+    """Whether each lane from `first` on holds the right part at that moment, or nothing."""
+    for at, part in enumerate(parts):
+        in_place = part.web is web and part.lane == first + at
+        if not in_place and 0 <= first + at < len(web.lanes) and _overlap(moment, web.lanes[first + at]):
+            return False
+    return True
+
+

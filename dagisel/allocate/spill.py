@@ -1,0 +1,192 @@
+"""Brings the number of live temps under a limit. VGPRs go to scratch memory, and SGPRs to the lanes of VGPRs.
+
+One sweep evicts, wherever too many are live, the temp whose next use is furthest (Belady). An evicted temp is stored
+after its definition and loaded before its next use. One that outlives its label then stays in memory between labels.
+A constant is made again instead. A phi that meets a spilled temp is passed through a slot of its own.
+"""
+
+from bisect import bisect_right
+from heapq import heappop, heappush
+
+from dagisel.allocate.coalesce import parts_of
+from dagisel.allocate.liveness import Liveness, ranges_of
+from dagisel.isa.inst import CONSTANT, Address, Inst, Label, Operand
+from dagisel.isa.table import Opcode
+from dagisel.machine.model import CALL_SITE, EDGE, Group, MachineInst, Temp, temps_in
+
+# Each has its slot in the field "slot".
+SPILL = Opcode("spill", "PSEUDO", "-", "-", 0, "0")
+RELOAD = Opcode("reload", "PSEUDO", "-", "-", 0, "0")
+
+
+class Spiller:
+    def __init__(self, liveness: Liveness) -> None:
+        self.liveness = liveness
+        self.machine = liveness.machine
+        self.bank = liveness.bank
+        self.labels: list[tuple[int, Label]] = []  # each with its own slot
+        self.touches: dict[Temp, list[int]] = {temp: [] for temp in liveness.temps}
+        self.constants: dict[Temp, Inst] = {}
+        self.homed: set[Temp] = set()  # in memory between labels
+        self.cuts: dict[int, list[Temp]] = {}  # those that leave their registers before each instruction
+        self.slots: dict[Temp, int] = {}
+        defined: set[Temp] = set()
+        slot = 0
+        for block in self.machine.blocks:
+            for label in block.labels:
+                self.labels.append((slot, label))
+                for inst in label.insts:
+                    slot += 1
+                    for temp in self._own(inst.uses + inst.defs):
+                        self.touches[temp].append(slot)
+                    for temp in self._own(inst.defs):
+                        source = inst.uses[0] if inst.op.name[1:] == "_mov_b32" and not inst.fields else temp
+                        self.constants.pop(temp, None)
+                        if source.bank == CONSTANT and not isinstance(source, Address) and temp not in defined:
+                            self.constants[temp] = inst
+                        defined.add(temp)
+                slot += 1
+
+    def _own(self, operands: list[Operand]) -> list[Temp]:
+        return [temp for temp in temps_in(operands) if temp.bank == self.bank]
+
+    def choose(self, limit: int, across_calls: int) -> bool:
+        """Says whether anything is to be spilled."""
+        starts: dict[int, list[Temp]] = {}
+        ends: dict[int, list[Temp]] = {}
+        for temp in self.liveness.temps:
+            ranges = ranges_of(temp)
+            for at in range(0, len(ranges), 2):
+                starts.setdefault(ranges[at], []).append(temp)
+                ends.setdefault(ranges[at + 1], []).append(temp)
+        held: dict[Temp, None] = {}
+        for first, label in self.labels:
+            last = first + len(label.insts)
+            for slot in range(first, last + 1):
+                inst = label.insts[slot - first - 1] if slot > first else None
+                if inst is not None and inst.op is not EDGE:
+                    needed = self._own(inst.uses)
+                    held.update(dict.fromkeys(needed))
+                    self._evict(held, limit, slot, needed, first, last)
+                for temp in ends.get(slot, ()):
+                    held.pop(temp, None)
+                made = self._own(inst.defs) if inst is not None else []
+                held.update(dict.fromkeys(made + [temp for temp in starts.get(slot, ()) if temp not in self.homed]))
+                self._evict(held, across_calls if inst is not None and inst.op is CALL_SITE else limit, slot, made, first, last)
+            for temp in [temp for temp in held if temp in self.homed]:
+                del held[temp]
+        return bool(self.cuts)
+
+    def _evict(self, held: dict[Temp, None], limit: int, slot: int, needed: list[Temp], first: int, last: int) -> None:
+        if len(held) <= limit:
+            return
+        distances = []
+        for temp in held:
+            touches = self.touches[temp]
+            place = bisect_right(touches, slot)
+            following = touches[place] if place < len(touches) else temp.end
+            if temp not in needed and not temp.fixed and (following > slot + 1 or temp.start < slot - 1 or len(touches) > 1 or temp in self.liveness.phis):
+                distances.append((temp in self.homed and following > last, (following - slot) * (4 if temp in self.constants else 1), temp.number, temp))
+        distances.sort(reverse=True)
+        for _, _, _, temp in distances[: len(held) - limit]:
+            del held[temp]
+            self.cuts.setdefault(slot, []).append(temp)
+            if temp.start <= first or temp.end > last:
+                self.homed.add(temp)
+
+    def _slot(self, temp: Temp) -> dict[str, int]:
+        return {"slot": self.slots.setdefault(temp, temp.number)}
+
+    def rewrite(self) -> None:
+        spilled = {temp for temps in self.cuts.values() for temp in temps}
+        self.machine.spills[self.bank] += len(spilled - self.constants.keys())
+        demoted: dict[Temp, dict[str, int]] = {}
+        for _, inst in self.liveness.constrained:
+            if inst.op is EDGE:
+                for phi, source in zip(inst.moves, inst.uses, strict=False):
+                    if isinstance(phi, Temp) and phi.bank == self.bank and (phi in spilled or source in spilled):
+                        demoted[phi] = {"slot": -phi.number}
+        entering = {block.labels[0]: block for block in self.machine.blocks}
+        carried: list[Temp] = []
+        for first, label in self.labels:
+            self.out: list[Inst] = []
+            self.current: dict[Temp, Temp] = {}
+            self.spilled = spilled
+            block = entering.get(label)
+            # A block's first label sets EXEC, so its phis are loaded in the next.
+            for phi in carried:
+                self._define(MachineInst(RELOAD, [phi], [], demoted[phi]))
+                self.current.pop(phi, None)
+            carried = [phi for phi in block.phis if phi in demoted] if block else []
+            if block:
+                block.phis = [phi for phi in block.phis if phi not in demoted]
+            for slot, inst in enumerate(label.insts, first + 1):
+                assert isinstance(inst, MachineInst)
+                touched = temps_in(inst.uses + inst.defs) if slot in self.cuts else []
+                for temp in self.cuts.get(slot, ()):
+                    self.current.pop(temp, None)
+                if inst.op is EDGE:
+                    self._split_edge(inst, demoted)
+                inst.uses = [self._renamed(use, False) for use in inst.uses]
+                self._define(inst)
+                for temp in self.cuts.get(slot, ()):
+                    if temp in touched:
+                        self.current.pop(temp, None)
+            label.insts = self.out
+
+    def _split_edge(self, edge: MachineInst, demoted: dict[Temp, dict[str, int]]) -> None:
+        moves = list(zip(edge.moves, edge.uses, strict=False))
+        for phi, source in moves:
+            if isinstance(phi, Temp) and phi in demoted:
+                was_held = source in self.current
+                stored = self._renamed(source, False)
+                if stored.bank != self.bank or not isinstance(stored, Temp):
+                    move = self.machine.subtarget.isa["sv"[self.bank] + "_mov_b32"]
+                    self.out.append(MachineInst(move, [self.machine.temp(self.bank)], [stored]))
+                    stored = self.out[-1].defs[0]
+                self.out.append(MachineInst(SPILL, [], [stored], demoted[phi]))
+                if not was_held and isinstance(source, Temp):
+                    self.current.pop(source, None)
+        kept = [(phi, source) for phi, source in moves if phi not in demoted]
+        edge.uses = [source for _, source in kept] + edge.uses[len(moves) :]
+        edge.moves = [phi for phi, _ in kept]
+
+    def _renamed(self, operand: Operand, is_result: bool) -> Operand:
+        parts = parts_of(operand)
+        if operand.bank != self.bank or not any(part in self.spilled for part in parts):
+            return operand
+        renamed = []
+        for part in parts:
+            if part in self.spilled and (is_result or part not in self.current):
+                fresh = self.current[part] = self.machine.temp(self.bank)
+                fresh.hint = part.hint
+                if not is_result and part in self.constants:
+                    self.out.append(MachineInst(self.constants[part].op, [fresh], list(self.constants[part].uses)))
+                elif not is_result:
+                    self.out.append(MachineInst(RELOAD, [fresh], [], self._slot(part)))
+            renamed.append(self.current[part] if part in self.spilled else part)
+        return Group(renamed) if isinstance(operand, Group) else renamed[0]
+
+    def _define(self, inst: MachineInst) -> None:
+        stored = [temp for temp in self._own(inst.defs) if temp in self.spilled and temp not in self.constants]
+        inst.defs = [self._renamed(result, True) for result in inst.defs]
+        self.out.append(inst)
+        self.out += [MachineInst(SPILL, [], [self.current[temp]], self._slot(temp)) for temp in stored]
+
+
+def share_slots(liveness: Liveness) -> tuple[dict[int, int], int]:
+    """A place for each slot, and how many places that takes. A slot is busy as an SGPR would be live."""
+    machine = liveness.machine
+    spans: dict[int, list[int]] = {}
+    for slot, inst in liveness.constrained:
+        if (inst.op is SPILL or inst.op is RELOAD) and (inst.defs + inst.uses)[0].bank == liveness.bank:
+            spans.setdefault(inst.fields["slot"], [slot, slot])[1] = slot
+    bounds = liveness.bounds
+    loops = [(bounds[block.index], bounds[block.loop_last + 1]) for block in machine.blocks if block.loop_last >= 0]
+    places: dict[int, int] = {}
+    busy: list[tuple[int, int]] = []
+    for name, (start, end) in spans.items():
+        end = max([end] + [last for first, last in loops if start < first <= end < last])
+        places[name] = heappop(busy)[1] if busy and busy[0][0] < start else len(busy)
+        heappush(busy, (end, places[name]))
+    return places, len(busy)

@@ -1,0 +1,139 @@
+"""Branches: removes those that do nothing or save nothing, and lengthens those that cannot reach."""
+
+from typing import Final
+
+from dagisel.isa.encode import size_in_bytes
+from dagisel.isa.inst import Address, Inst, Label, Operand, register
+from dagisel.isa.table import BARRIER, BRANCH, CONDITIONAL, DOUBLE, NEEDS_LANES, SALU, VALU, WAIT
+from dagisel.machine.flow import falls_through
+from dagisel.machine.model import SCRATCH_SGPRS, MachineFunction, MachineInst
+from dagisel.machine.registers import noted
+
+_OPPOSITES: Final = {"scc0": "scc1", "scc1": "scc0", "execz": "execnz", "execnz": "execz", "vccz": "vccnz", "vccnz": "vccz"}
+_CHEAPEST_SKIP: Final = 33  # cycles; about what taking the branch costs
+_REACH: Final = 131000
+_LONGEST_INSTRUCTION: Final = 12
+
+
+def _invert(machine: MachineFunction, branch: Inst) -> None:
+    branch.op = machine.subtarget.isa["s_cbranch_" + _OPPOSITES[branch.op.name[10:]]]
+
+
+def simplify_branches(machine: MachineFunction) -> None:
+    labels = machine.labels
+    final: dict[Label, Label] = {}  # where a jump to each label first finds work
+    for at in range(len(labels) - 1, -1, -1):
+        label = labels[at]
+        if not label.insts and at + 1 < len(labels):
+            final[label] = final[labels[at + 1]]
+        elif len(label.insts) == 1 and label.insts[0].op.name == "s_branch" and label.insts[0].target is not None:
+            final[label] = final.get(label.insts[0].target, label.insts[0].target)
+        else:
+            final[label] = label
+    for _ in range(2):  # the second time for targets that lay behind
+        for label in labels:
+            if label.insts and label.insts[-1].target is not None:
+                label.insts[-1].target = final[label.insts[-1].target]
+    machine.labels = labels = _without_dead_labels(labels)
+    targets = {label.insts[-1].target for label in labels if label.insts}
+    for at in range(len(labels) - 2, -1, -1):
+        insts = labels[at].insts
+        branch = insts[-1] if insts else None
+        if branch is None or branch.target is None:
+            continue
+        following = _next_with_code(labels, at, branch.target)
+        if labels[following] is branch.target:
+            insts.pop()
+        elif branch.op.effects & CONDITIONAL:
+            jump = labels[following].insts
+            is_alone = len(jump) == 1 and jump[0].op.name == "s_branch" and targets.isdisjoint(labels[at + 1 : following + 1])
+            if is_alone and labels[_next_with_code(labels, following, branch.target)] is branch.target:
+                _invert(machine, branch)
+                branch.target = jump.pop().target
+        elif len(branch.target.insts) == 1 and branch.target.insts[0].op.name == "s_endpgm":
+            insts[-1] = MachineInst(branch.target.insts[0].op, [], [])
+    machine.labels = _without_dead_labels(labels)
+
+
+def _next_with_code(labels: list[Label], at: int, stop: Label) -> int:
+    at = min(at + 1, len(labels) - 1)
+    while not labels[at].insts and labels[at] is not stop and at + 1 < len(labels):
+        at += 1
+    return at
+
+
+def _without_dead_labels(labels: list[Label]) -> list[Label]:
+    """Drops code that nothing reaches, and joins each label that no branch names to straight code before it."""
+    targets = {label.insts[-1].target for label in labels if label.insts}
+    kept = [labels[0]]
+    for label in labels[1:]:
+        before = kept[-1]
+        if label in targets or before.insts and before.insts[-1].op.effects & CONDITIONAL:
+            kept.append(label)
+        elif falls_through(before):
+            before.insts += label.insts
+    return kept
+
+
+def remove_skips(machine: MachineFunction) -> None:
+    """Running a few instructions with no lane on is cheaper than branching over them."""
+    labels = machine.labels
+    for at in range(len(labels) - 2, -1, -1):
+        insts = labels[at].insts
+        if insts and insts[-1].op.name == "s_cbranch_execz" and _is_cheap(labels[at + 1 : at + 8], insts[-1].target):
+            insts.pop()
+
+
+def _is_cheap(region: list[Label], end: Label | None) -> bool:
+    cycles = 0
+    for label in region:
+        if label is end:
+            return True
+        for inst in label.insts:
+            op = inst.op
+            cycles += 38 if op.effects & DOUBLE else 5 if op.unit == VALU else 2
+            if op.unit not in (SALU, VALU) or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH) or cycles > _CHEAPEST_SKIP:
+                return False
+    return False
+
+
+def relax_branches(machine: MachineFunction) -> None:
+    """A long jump overwrites SCC, which is dead at every branch's target."""
+    isa = machine.subtarget.isa
+    if sum(len(label.insts) for label in machine.labels) * _LONGEST_INSTRUCTION < _REACH:
+        return
+    starts = {}
+    size = 0
+    for label in machine.labels:
+        starts[label] = size
+        # Each branch is counted at its longest, so that one pass is enough.
+        size += sum(size_in_bytes(inst, isa) if inst.target is None else 64 for inst in label.insts)
+    labels = []
+    for at, label in enumerate(machine.labels):
+        labels.append(label)
+        branch = label.insts[-1] if label.insts else None
+        if branch is None or branch.target is None or abs(starts[branch.target] - starts[machine.labels[min(at + 1, len(starts) - 1)]]) < _REACH - 64 and at + 1 < len(starts):
+            continue
+        jump = _long_jump(machine, branch.target)
+        if branch.op.effects & CONDITIONAL:
+            _invert(machine, branch)
+            branch.target = machine.labels[at + 1]
+            labels.append(machine.label())
+        else:
+            label.insts.pop()
+        labels[-1].insts += jump
+    machine.labels = labels
+
+
+def _long_jump(machine: MachineFunction, target: Label) -> list[Inst]:
+    """With every wait that the hazards on SGPRs could ask for, since it comes after the pass that finds them."""
+    isa = machine.subtarget.isa
+    pair, low, high = register(SCRATCH_SGPRS, 2), register(SCRATCH_SGPRS), register(SCRATCH_SGPRS + 1)
+    steps: list[tuple[str, list[Operand], list[Operand]]] = [("s_getpc_b64", [pair], [])]
+    if "pc_extension_hazard" in machine.subtarget.features:
+        steps.append(("s_sext_i32_i16", [high], [high]))
+    steps += [("s_add_u32", [low], [low, Address(target, False)]), ("s_addc_u32", [high], [high, Address(target, True)])]
+    code: list[Inst] = []
+    for name, defs, uses in steps:
+        code += [noted(MachineInst(isa[name], defs, uses)), MachineInst(isa["s_waitcnt_depctr"], [], [], {"simm16": 0})]
+    return [*code, noted(MachineInst(isa["s_setpc_b64"], [], [pair]))]

@@ -1,0 +1,133 @@
+"""A function's entry and exit, its calls and its traps."""
+
+from typing import Final
+
+from dagisel.ir.types import align_up
+from dagisel.isa.constants import constant, word
+from dagisel.isa.inst import EXEC, M0, VGPR, Inst, Label, Operand, register
+from dagisel.machine.model import (
+    CALL_SITE,
+    CALLEE_SAVED_VGPRS,
+    LDS_ACCESSES,
+    LOADS,
+    ORDER,
+    RETURN,
+    RETURN_ADDRESS,
+    SCALAR_LOADS,
+    SCRATCH_SGPRS,
+    STACK_POINTER,
+    TRAP,
+    MachineFunction,
+    MachineInst,
+)
+from dagisel.machine.registers import noted
+from dagisel.machine.scratch import lane_access, scratch_access
+from dagisel.ir.types import VOID
+
+_GET_DOORBELL: Final = 128
+_INTERRUPT: Final = 1
+
+
+def lower_frame(machine: MachineFunction) -> None:
+    frames = _Frames(machine)
+    labels = []
+    for label in machine.labels:
+        insts, label.insts = label.insts, []
+        labels.append(label)
+        for inst in insts:
+            op = inst.op
+            if op is RETURN:
+                labels[-1].insts += frames.epilogue(inst)
+            elif op is CALL_SITE:
+                results = [register(RETURN_ADDRESS, 2), *inst.defs]
+                labels[-1].insts.append(frames.make("s_swappc_b64", results, [register(SCRATCH_SGPRS, 2), *inst.uses]))
+            elif op is TRAP:
+                labels += frames.trap(labels[-1])
+            else:
+                labels[-1].insts.append(inst)
+    labels[0].insts[:0] = frames.prologue()
+    machine.labels = labels
+    for label in labels:
+        for inst in label.insts:
+            noted(inst)
+
+
+class _Frames:
+    """A called function's frame starts at the stack pointer that it was given."""
+
+    def __init__(self, machine: MachineFunction) -> None:
+        self.machine = machine
+        self.frame = frame = machine.frame
+        self.is_entry = machine.function.is_entry
+        written = 0 if self.is_entry else machine.used >> VGPR & CALLEE_SAVED_VGPRS
+        self.saved = {code: frame.reserve(4, 4) for code in range(written.bit_length()) if written >> code & 1}
+        self.holders = {} if self.is_entry else {code: frame.reserve(4, 4) for code in machine.lane_vgprs}
+        frame.size = align_up(frame.size, 16 if frame.moves_stack else 4)
+        self.stack = register(STACK_POINTER)
+
+    def make(self, name: str, defs: list[Operand], uses: list[Operand], simm16: int = -1) -> MachineInst:
+        op = self.machine.subtarget.isa[name.replace("_bM", f"_b{self.machine.subtarget.wave_size}")]
+        return MachineInst(op, defs, uses, {"simm16": simm16} if simm16 >= 0 else {})
+
+    def _vgprs(self, is_store: bool, places: dict[int, int]) -> list[Inst]:
+        accesses = [scratch_access(self.machine, is_store, register(VGPR + code), at, STACK_POINTER) for code, at in places.items()]
+        return [inst for access in accesses for inst in access]
+
+    def _every_lane(self, is_store: bool) -> list[Inst]:
+        """The caller's inactive lanes are in the VGPRs that hold SGPRs here."""
+        if not self.holders:
+            return []
+        size = self.machine.subtarget.mask_dwords
+        before = register(SCRATCH_SGPRS - 2, size)  # caller-saved, and not yet or no longer in use
+        ones = constant(-1, f"b{32 * size}")
+        assert ones is not None
+        restore = self.make("s_mov_bM", [register(EXEC, size)], [before])
+        return [self.make("s_or_saveexec_bM", [before], [ones]), *self._vgprs(is_store, self.holders), restore]
+
+    def _sgprs(self, is_store: bool) -> list[Inst]:
+        machine = self.machine
+        return [lane_access(machine, is_store, code, machine.first_save_lane + at) for at, code in enumerate(machine.saved_sgprs)]
+
+    def prologue(self) -> list[Inst]:
+        frame = self.frame
+        if self.is_entry:
+            return [self.make("s_mov_b32", [self.stack], [word(frame.size)])] if frame.moves_stack else []
+        code = [_settle(), *self._every_lane(True), *self._vgprs(True, self.saved), *self._sgprs(True)]
+        if frame.moves_stack:
+            code.append(self.make("s_mov_b32", [register(frame.base)], [self.stack]))
+            code.append(self.make("s_add_i32", [self.stack], [self.stack, word(frame.size)]))
+        return code
+
+    def epilogue(self, ret: Inst) -> list[Inst]:
+        if self.is_entry:  # a shader with results runs on into the code that takes them
+            return [self.make("s_endpgm", [], [])] if self.machine.function.result is VOID else [_settle()]
+        code: list[Inst] = []
+        if self.frame.moves_stack:
+            code.append(self.make("s_mov_b32", [self.stack], [register(self.frame.base)]))
+        code += [*self._sgprs(False), *self._vgprs(False, self.saved), *self._every_lane(False), _settle()]
+        return [*code, self.make("s_setpc_b64", [], [register(RETURN_ADDRESS, 2), *ret.uses])]
+
+    def trap(self, label: Label) -> list[Label]:
+        """Adds the trap to `label`, and returns the labels that follow it."""
+        subtarget = self.machine.subtarget
+        if not subtarget.is_hsa:
+            label.insts.append(self.make("s_endpgm", [], []))
+            return [self.machine.label()]
+        label.insts.append(self.make("s_trap", [], [], 2))
+        if "trap_hazard" not in subtarget.features:
+            return []
+        doorbell = register(SCRATCH_SGPRS)
+        label.insts += [
+            self.make("s_sendmsg_rtn_b32", [doorbell], [], _GET_DOORBELL),
+            self.make("s_and_b32", [doorbell], [doorbell, word(0x3FF)]),
+            self.make("s_or_b32", [register(M0)], [doorbell, word(0x400)]),
+            self.make("s_sendmsg", [], [], _INTERRUPT),
+        ]
+        halt = self.machine.label()
+        halt.insts = [self.make("s_sethalt", [], [], 5), self.make("s_branch", [], [])]
+        halt.insts[-1].target = halt
+        return [halt, self.machine.label()]
+
+
+def _settle() -> MachineInst:
+    return MachineInst(ORDER, [], [], {"counters": LOADS | LDS_ACCESSES | SCALAR_LOADS})

@@ -1,0 +1,121 @@
+"""Separates instructions that the hardware does not keep apart by itself. docs/hazards.md lists the hazards."""
+
+from typing import Final, NamedTuple
+
+from dagisel.isa.counters import pack_depctr
+from dagisel.isa.inst import SCALAR, Inst, register
+from dagisel.isa.table import CALL, ENDS, EXEC_OUT, LDS, PERMLANE, SALU, SMEM, TRANS, VALU, VCC_IN, VMEM, WMMA
+from dagisel.machine.flow import rewrite_forward
+from dagisel.machine.model import MachineFunction, MachineInst
+from dagisel.machine.registers import EXEC_BITS, SGPR_BITS, VCC_BITS, VGPR_BITS, bits_of, noted
+
+_TRANS_WINDOW: Final = 6
+_FORWARDING_WINDOW: Final = 8
+_EVEN: Final = sum(1 << code for code in range(0, 108, 2))
+
+
+class _State(NamedTuple):
+    trans: tuple[int, ...] = (0,) * _TRANS_WINDOW  # what the latest VALUs wrote, if they were TRANS
+    before_exec: int = 0  # VGPRs written by recent VALUs, before a scalar write of EXEC
+    recent: int = 0  # those written since
+    quiet: int = 0  # how many more VALUs `before_exec` matters for
+    masks: int = 0  # SGPRs that a VALU has read as a lane mask
+    after_cmpx: bool = False
+    matrix: int = 0  # the result of a WMMA, if that was the last VALU
+    marked: int = 0  # SGPR pairs that a VALU has read
+    by_salu: int = 0  # marked SGPRs with a write pending
+    by_valu: int = 0
+
+
+def _join(a: _State, b: _State) -> _State:
+    return _State(
+        tuple([x | y for x, y in zip(a.trans, b.trans, strict=True)]), a.before_exec | b.before_exec,
+        a.recent | b.recent, max(a.quiet, b.quiet), a.masks | b.masks, a.after_cmpx or b.after_cmpx,
+        a.matrix | b.matrix, a.marked | b.marked, a.by_salu | b.by_salu, a.by_valu | b.by_valu,
+    )  # fmt: skip
+
+
+def fix_hazards(machine: MachineFunction) -> None:
+    hazards = _Hazards(machine)
+    entry = _State() if machine.function.is_entry else _State(masks=hazards.unknown_masks, marked=SGPR_BITS)
+    rewrite_forward(machine.labels, entry, hazards.transfer, _join)
+
+
+class _Hazards:
+    def __init__(self, machine: MachineFunction) -> None:
+        features = machine.subtarget.features
+        self.isa = machine.subtarget.isa
+        self.trans_use = "trans_use_hazard" in features
+        self.forwarding = "partial_forwarding_hazard" in features and "wave64" in features
+        self.mask_write = "mask_write_hazard" in features and "wave64" in features
+        self.sgpr_read = "sgpr_read_hazard" in features
+        self.unknown_masks = SGPR_BITS if self.mask_write else 0
+
+    def _wait(self, fields: list[str]) -> MachineInst:
+        return MachineInst(self.isa["s_waitcnt_depctr"], [], [], {"simm16": pack_depctr(**dict.fromkeys(fields, 0))})
+
+    def transfer(self, insts: list[Inst], state: _State) -> tuple[list[Inst], _State]:
+        trans, before_exec, recent, quiet, masks, after_cmpx, matrix, marked, by_salu, by_valu = state
+        none = _State().trans
+        any_trans = any(trans)
+        out: list[Inst] = []
+        for inst in insts:
+            assert isinstance(inst, MachineInst)
+            unit, effects, reads, writes = inst.op.unit, inst.op.effects, inst.reads, inst.writes
+            leaves = effects & (CALL | ENDS) and inst.op.name != "s_endpgm"
+            waits = []
+            if unit == VALU:
+                if after_cmpx and effects & PERMLANE:
+                    source = register(inst.uses[0].code)
+                    fixed, state = self.transfer([noted(MachineInst(self.isa["v_mov_b32"], [source], [source]))], _State(trans))
+                    out += fixed
+                if effects & WMMA and matrix & bits_of(inst.uses[: 3 if "swmmac" in inst.op.name else 2]):
+                    out.append(MachineInst(self.isa["v_nop"], [], []))
+                if any_trans and any(written & reads for written in trans) or reads & before_exec and reads & recent:
+                    waits.append("va_vdst")
+            elif leaves and (any_trans or before_exec):
+                waits.append("va_vdst")
+            if waits or unit == VMEM or unit == LDS:
+                trans, any_trans, before_exec, recent, quiet = none, False, 0, 0, 0
+            if self.sgpr_read:
+                if unit == SMEM or inst.op.format in ("MUBUF", "MTBUF"):
+                    by_salu = by_valu = 0
+                elif unit != VMEM and unit != LDS:
+                    exposed = -1 if leaves else reads
+                    if by_salu & exposed:
+                        waits.append("sa_sdst")
+                        by_salu = 0
+                    if by_valu & exposed and (unit == VALU or leaves):
+                        for name, kind in (("va_vcc", VCC_BITS), ("va_sdst", ~VCC_BITS)):
+                            if by_valu & exposed & kind:
+                                waits.append(name)
+                                by_valu &= ~kind
+                    if unit == VALU:
+                        pairs = (reads | reads >> 1) & _EVEN
+                        marked |= pairs | pairs << 1
+                        by_valu |= writes & marked
+                    else:
+                        by_salu |= writes & marked
+            if waits:
+                out.append(self._wait(waits))
+            out.append(inst)
+            if unit == VALU:
+                if self.trans_use and (any_trans or effects & TRANS):
+                    trans = (*trans[1:], writes & VGPR_BITS if effects & TRANS else 0)
+                    any_trans = any(trans)
+                if self.forwarding:
+                    recent, quiet = recent | writes & VGPR_BITS, max(quiet - 1, 0)
+                    before_exec = before_exec if quiet else 0
+                after_cmpx = effects & EXEC_OUT != 0 or after_cmpx and inst.op.name == "v_nop"
+                matrix = writes if effects & WMMA else 0
+            elif self.forwarding and unit == SALU and writes & EXEC_BITS:
+                before_exec, recent, quiet = before_exec | recent, recent if before_exec else 0, _FORWARDING_WINDOW
+            if self.mask_write:
+                if unit == VALU and (effects & VCC_IN or inst.op.sources and inst.op.sources[-1].is_mask):
+                    masks |= bits_of([use for use in inst.uses[-1:] if use.bank == SCALAR]) & SGPR_BITS
+                if writes & masks and unit in (SALU, VALU) and not effects & CALL:
+                    out.append(self._wait(["sa_sdst" if unit == SALU else "va_vcc" if writes & VCC_BITS else "va_sdst"]))
+                    masks &= ~writes
+            if effects & CALL:
+                marked, masks, by_salu, by_valu = SGPR_BITS, self.unknown_masks, 0, 0
+        return out, _State(trans, before_exec, recent, quiet, masks, after_cmpx, matrix, marked, by_salu, by_valu)

@@ -1,0 +1,161 @@
+"""Inserts the waits on memory counters, each as late and as weak as it can be (docs/hazards.md).
+
+For each counter whose operations finish in order, the state lists the registers that each pending one writes, latest
+last. Scalar loads and messages finish in any order, so for them one set is enough.
+"""
+
+from typing import Final, NamedTuple
+
+from dagisel.dag.node import Access, Node
+from dagisel.ir.types import CONSTANT
+from dagisel.isa.counters import pack_combined, pack_waitcnt
+from dagisel.isa.inst import NULL, Inst, register
+from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, VMEM, WRITEBACK
+from dagisel.machine.flow import rewrite_forward
+from dagisel.machine.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, MachineFunction, MachineInst
+from dagisel.machine.registers import noted
+
+_NO_WAIT: Final = 63
+_SYSTEM_SCOPE: Final = 3
+# Two bits that are no register's.
+_PENDING: Final = 1 << 254
+_READS_WRITABLE: Final = 1 << 255  # a scalar load of memory that this wave may store to
+
+
+class _State(NamedTuple):
+    loads: tuple[int, ...] = ()
+    lds: tuple[int, ...] = ()
+    scalar: int = 0
+    stores: bool = False
+    flat: bool = False  # a flat access is pending, and either of its counters may fall first
+
+
+def _merge(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
+    if len(one) < len(other):
+        one, other = other, one
+    older = len(one) - len(other)
+    return one[:older] + tuple([a | b for a, b in zip(one[older:], other, strict=True)]) if other else one
+
+
+def _join(a: _State, b: _State) -> _State:
+    return _State(_merge(a.loads, b.loads), _merge(a.lds, b.lds), a.scalar | b.scalar, a.stores or b.stores, a.flat or b.flat)
+
+
+def _later_than(pending: list[int], registers: int) -> int:
+    for count, written in enumerate(reversed(pending)):
+        if written & registers:
+            return min(count, _NO_WAIT - 1)
+    return _NO_WAIT
+
+
+def _issue(pending: list[int], written: int) -> None:
+    pending.append(written)
+    if len(pending) > _NO_WAIT:
+        pending[:2] = [pending[0] | pending[1]]
+
+
+def insert_waits(machine: MachineFunction) -> None:
+    unknown = _State((0,), (0,), _PENDING, True)
+    rewrite_forward(machine.labels, _State() if machine.function.is_entry else unknown, _Waits(machine).transfer, _join)
+
+
+class _Waits:
+    def __init__(self, machine: MachineFunction) -> None:
+        features = machine.subtarget.features
+        self.isa = machine.subtarget.isa
+        self.split = "split_counters" in features
+        self.system_store_hazard = "system_store_hazard" in features
+        self.is_called = not machine.function.is_entry
+
+    def transfer(self, insts: list[Inst], state: _State) -> tuple[list[Inst], _State]:
+        loads, lds, scalar, stores, flat = list(state.loads), list(state.lds), state.scalar, state.stores, state.flat
+        pending = scalar
+        for written in loads + lds:
+            pending |= written
+        out: list[Inst] = []
+        drain = 0
+        for inst in insts:
+            assert isinstance(inst, MachineInst)
+            op = inst.op
+            unit, effects = op.unit, op.effects
+            touched = inst.reads | inst.writes
+            if op is ORDER:
+                drain |= inst.fields["counters"]
+                if inst is not insts[-1]:
+                    continue
+            elif unit == VMEM and effects & (STORE | ATOMIC):
+                touched |= _READS_WRITABLE if op.format != "SCRATCH" else 0
+                if self.system_store_hazard and effects & STORE and inst.fields.get("scope") == _SYSTEM_SCOPE and not _is_atomic(inst):
+                    drain |= LOADS | STORES | SCALAR_LOADS
+            if drain or touched & pending:
+                # On gfx11 these loads return in order, so one may overwrite another's result.
+                in_order = not self.split and unit == VMEM and effects & LOAD and op.format != "FLAT" and not flat
+                load_count = 0 if drain & LOADS and loads else _later_than(loads, inst.reads if in_order else touched)
+                lds_count = 0 if drain & LDS_ACCESSES and lds else _later_than(lds, touched)
+                wait_scalar = scalar & touched != 0 or drain & SCALAR_LOADS != 0 and scalar != 0
+                if not self.split and (wait_scalar or scalar and lds_count != _NO_WAIT):
+                    lds_count, wait_scalar = 0, True
+                if flat:
+                    load_count, lds_count = (count if count == _NO_WAIT else 0 for count in (load_count, lds_count))
+                wait_stores = stores and drain & STORES != 0
+                out += self._waits(load_count, lds_count, wait_scalar, wait_stores, not out and drain != 0)
+                del loads[: max(0, len(loads) - load_count)], lds[: max(0, len(lds) - lds_count)]
+                scalar, stores, flat = 0 if wait_scalar else scalar, stores and not wait_stores, flat and bool(loads or lds)
+                pending, drain = scalar, 0
+                for written in loads + lds:
+                    pending |= written
+            if op is not ORDER:
+                out.append(inst)
+            if unit == VMEM:
+                if inst.defs or effects & INVALIDATE and self.split:
+                    _issue(loads, inst.writes)
+                elif effects & (STORE | ATOMIC | WRITEBACK):
+                    stores = True
+                if op.format == "FLAT":
+                    _issue(lds, inst.writes)
+                    flat = True
+            elif unit == LDS:
+                _issue(lds, inst.writes)
+            elif unit == SMEM or effects & MESSAGE:
+                scalar |= inst.writes | _PENDING | (_READS_WRITABLE if _may_be_overwritten(inst) else 0)
+                pending |= scalar
+            else:
+                if effects & CALL:  # the callee waits for everything but stores, on entry and before it returns
+                    loads, lds, scalar, stores, flat, pending = [], [], 0, True, False, 0
+                continue
+            pending |= inst.writes
+        return out, _State(tuple(loads), tuple(lds), scalar, stores, flat)
+
+    def _waits(self, loads: int, lds: int, scalar: bool, stores: bool, at_start: bool) -> list[Inst]:
+        waits: list[tuple[str, int]] = []
+        if not self.split:
+            waits += [("s_waitcnt", pack_waitcnt(loads, lds))] if min(loads, lds) != _NO_WAIT else []
+            waits += [("s_waitcnt_vscnt", 0)] if stores else []
+        else:
+            memory = [(name, count) for name, count in (("loadcnt", loads), ("storecnt", 0 if stores else _NO_WAIT)) if count != _NO_WAIT]
+            if lds != _NO_WAIT:
+                memory[:1] = [(f"{memory[0][0]}_dscnt", pack_combined(memory[0][1], lds)) if memory else ("dscnt", lds)]
+            waits = [(f"s_wait_{name}", count) for name, count in memory] + ([("s_wait_kmcnt", 0)] if scalar else [])
+            if at_start and self.is_called and scalar and loads == lds == 0:  # the caller may have sampled or exported
+                waits += [("s_wait_expcnt", 0), ("s_wait_samplecnt", 0), ("s_wait_bvhcnt", 0)]
+        if not self.split and at_start and self.is_called and scalar and loads == 0:
+            waits[0] = ("s_waitcnt", 0)
+        return [
+            noted(MachineInst(self.isa[name], [], [register(NULL)] if name == "s_waitcnt_vscnt" else [], {"simm16": count}))
+            for name, count in waits
+        ]
+
+
+def _access(inst: Inst) -> Access | None:
+    detail = inst.origin.detail if isinstance(inst.origin, Node) else None
+    return detail if isinstance(detail, Access) else None
+
+
+def _is_atomic(inst: Inst) -> bool:
+    access = _access(inst)
+    return access is not None and access.ordering is not None
+
+
+def _may_be_overwritten(inst: Inst) -> bool:
+    access = _access(inst)
+    return inst.op.unit == SMEM and (access is None or access.space != CONSTANT or access.family == "s_buffer")

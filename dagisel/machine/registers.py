@@ -1,0 +1,35 @@
+"""The registers that an allocated instruction reads and writes, as bit sets by operand code."""
+
+from typing import Final
+
+from dagisel.isa.inst import CONSTANT, EXEC, M0, NULL, SCC, VCC, VGPR, Inst, Operand
+from dagisel.isa.table import EXEC_IN, EXEC_OUT, M0_IN, SCC_IN, SCC_OUT, VCC_IN
+from dagisel.machine.model import MachineInst
+
+SCC_BIT: Final = 1 << SCC
+EXEC_BITS: Final = 3 << EXEC
+VCC_BITS: Final = 3 << VCC
+SGPR_BITS: Final = (1 << VCC + 2) - 1  # with VCC
+VGPR_BITS: Final = (1 << 256) - 1 << VGPR
+_IMPLICIT: Final = SCC_IN | SCC_OUT | VCC_IN | M0_IN | EXEC_IN | EXEC_OUT
+
+
+def bits_of(operands: list[Operand]) -> int:
+    bits = 0
+    for operand in operands:
+        if operand.bank != CONSTANT and operand.code != NULL:
+            bits |= (1 << operand.size) - 1 << operand.code
+    return bits
+
+
+def noted(inst: Inst) -> MachineInst:
+    """Fills in `reads` and `writes`. The EXEC that every vector instruction reads is left out."""
+    assert isinstance(inst, MachineInst)
+    reads, writes = bits_of(inst.uses), bits_of(inst.defs)
+    effects = inst.op.effects
+    if effects & _IMPLICIT:
+        reads |= (SCC_BIT if effects & SCC_IN else 0) | (1 << M0 if effects & M0_IN else 0)
+        reads |= (EXEC_BITS if effects & EXEC_IN else 0) | (VCC_BITS if effects & VCC_IN and not reads & VCC_BITS else 0)
+        writes |= (SCC_BIT if effects & SCC_OUT else 0) | (EXEC_BITS if effects & EXEC_OUT else 0)
+    inst.reads, inst.writes = reads, writes
+    return inst

@@ -1,0 +1,219 @@
+"""The passes, in order, and the one loop that runs them on each function."""
+
+import gc
+from collections.abc import Callable
+from time import perf_counter
+from typing import Final, NamedTuple
+
+from dagisel.allocate.allocator import Allocator
+from dagisel.analysis.divergence import analyze_divergence
+from dagisel.analysis.memory import Pointers
+from dagisel.dag.graph import Dag
+from dagisel.emit.program import Program
+from dagisel.errors import CompileError, DagiselError
+from dagisel.finish import branches
+from dagisel.finish.frame import lower_frame
+from dagisel.finish.hazards import fix_hazards
+from dagisel.finish.program import Finished, add_data, describe_kernel
+from dagisel.finish.waits import insert_waits
+from dagisel.ir.edit import Expansion, expand
+from dagisel.ir.model import Function, Module, Unsupported, Value
+from dagisel.ir.source import Source
+from dagisel.legalize.legalizer import legalize
+from dagisel.lower.build import Builder
+from dagisel.lower.context import Context
+from dagisel.lower.kernel import KernelLayout
+from dagisel.machine.model import MachineFunction
+from dagisel.options import Options
+from dagisel.prepare import allocas
+from dagisel.prepare.atomics import expand_atomic
+from dagisel.prepare.control import canonicalize
+from dagisel.prepare.linkage import Linkage
+from dagisel.prepare.loops import expand_operation
+from dagisel.prepare.uniform import serve_each_value, share_alloca_size
+from dagisel.rules.parse import Rule
+from dagisel.rules.ruleset import RuleSet, read_rule_file, rule_set
+from dagisel.select.selector import select_function
+from dagisel.target.choice import choose_chip, choose_triple
+from dagisel.target.subtarget import Subtarget
+
+_MAY_EXPAND: Final = ("atomicrmw", "cmpxchg", "frem", "udiv", "sdiv", "urem", "srem", "alloca", "mem", "masked", "amdgcn.wave.red")
+# Optimizations that are part of another pass. `Options.disable` takes these names too.
+SWITCHES: Final = ("combine", "hoist", "merge-accesses", "schedule")
+
+
+class Job:
+    """A function on its way through the passes. Each attribute is set by the pass that makes it."""
+
+    pointers: Pointers
+    context: Context
+    machine: MachineFunction
+    allocator: Allocator
+
+    def __init__(self, module: Module, linkage: Linkage, function: Function, subtarget: Subtarget, rules: RuleSet) -> None:
+        self.module = module
+        self.linkage = linkage
+        self.function = function
+        self.subtarget = subtarget
+        self.rules = rules
+        self.layout = KernelLayout(module, function, subtarget, linkage) if function.is_kernel else None
+        self.rewrites: list[tuple[Value, Rule]] | None = None  # a list here collects the rules that rewrite each value
+
+
+def _expand(job: Job) -> None:
+    function = job.function
+    if "alloca" in function.ops:
+        allocas.move_allocas_to_private(function)
+    if not any(op.startswith(_MAY_EXPAND) for op in function.ops):
+        return
+    pointers = Pointers(function)
+
+    def expansion_of(inst: Value) -> Expansion | None:
+        if inst.op == "atomicrmw" or inst.op == "cmpxchg":
+            return expand_atomic(inst, pointers, job.subtarget)
+        return share_alloca_size(inst) if inst.op == "alloca" else expand_operation(inst)
+
+    changed = False
+    while expand(job.module, function, expansion_of):
+        changed = True
+    if changed:
+        canonicalize(function)
+
+
+def _promote(job: Job) -> None:
+    if "alloca" in job.function.ops:
+        allocas.promote_allocas(job.function)
+
+
+def _analyze(job: Job) -> None:
+    function = job.function
+    has_scalar_operands = "call" in function.ops or "addrspace(7)" in job.module.text or any("buffer" in op for op in function.ops)
+    for again in (False, True):
+        job.pointers = Pointers(function)
+        job.pointers.find_unchanging_loads()
+        analyze_divergence(function, job.subtarget, job.pointers)
+        if again or not has_scalar_operands or not expand(job.module, function, serve_each_value):
+            return
+        canonicalize(function)
+
+
+def build_dag(job: Job, legalizing: bool = True, combining: bool = True) -> None:
+    dag = Dag(job.function, job.subtarget, job.rules, legalize if legalizing else None)
+    dag.combining &= combining
+    dag.rewrites = job.rewrites
+    job.context = Context(dag, job.module, job.linkage, job.pointers)
+    Builder(job.context, job.layout).build()
+
+
+def _select(job: Job) -> None:
+    job.machine = select_function(job.context.dag, job.context.frame)
+
+
+def _allocate(job: Job) -> None:
+    job.allocator = Allocator(job.machine)
+    job.allocator.assign()
+    job.allocator.insert_copies()
+
+
+class Pass(NamedTuple):
+    name: str
+    run: Callable[[Job], None]
+    optional: bool = False  # left out at -O0, or when disabled by name
+
+
+PASSES: Final = (
+    Pass("control-flow", lambda job: canonicalize(job.function)),
+    Pass("expand", _expand),  # before promotion, which then sees a memcpy as loads and stores
+    Pass("promote-allocas", _promote, optional=True),
+    Pass("analyze", _analyze),
+    Pass("build", build_dag),  # combines and legalizes as it goes
+    Pass("select", _select),  # and schedules
+    Pass("allocate", _allocate),
+    Pass("moves", lambda job: job.allocator.lower()),
+    Pass("frame", lambda job: lower_frame(job.machine)),
+    Pass("branches", lambda job: branches.simplify_branches(job.machine)),
+    Pass("waits", lambda job: insert_waits(job.machine)),
+    Pass("skips", lambda job: branches.remove_skips(job.machine), optional=True),  # a wait keeps its skip
+    Pass("hazards", lambda job: fix_hazards(job.machine)),  # counts instructions, so nothing moves after it
+    Pass("long-branches", lambda job: branches.relax_branches(job.machine)),
+)
+Observer = Callable[[str, Job], None]
+
+
+class Compilation:
+    module: Module
+    program: Program
+
+    def __init__(self, data: str | bytes, name: str, options: Options) -> None:
+        self.source = Source(data, name)
+        self.options = options
+        self.timings: dict[str, float] = {}
+        self._stage = "read"
+        self._function = ""
+        self._clock = 0.0
+
+    def _enter(self, stage: str) -> None:
+        now = perf_counter()
+        self.timings[self._stage] = self.timings.get(self._stage, 0.0) + now - self._clock
+        self._stage, self._clock = stage, now
+
+    def run(self, stop_after: str = "", observe: Observer | None = None) -> None:
+        # Almost nothing made here is garbage before the end, so collecting on the way would only cost time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        self._clock = perf_counter()
+        try:
+            self._run(stop_after, observe)
+        except Unsupported as error:
+            raise self.source.error(str(error), self._function, error.where) from None
+        except DagiselError:
+            raise
+        except RecursionError:
+            raise self.source.error("a type or a constant is nested too deeply", self._function, None) from None
+        except Exception as error:
+            place = f"{self._stage}, in @{self._function}" if self._function else self._stage
+            message = f"internal error during {place}: {error!r}. Please report it to dagisel's authors, with this input"
+            raise CompileError(message, self.source.name) from error
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def _run(self, stop_after: str, observe: Observer | None) -> None:
+        options = self.options
+        module = self.module = self.source.read()
+        self._enter("link")
+        triple = choose_triple(module, options)
+        chip = choose_chip(module, options)
+        added = tuple([rule for path in options.rules for rule in read_rule_file(path)])
+        linkage = Linkage(module)
+        linkage.lay_out_lds()
+        finished: dict[Function, Finished] = {}
+        for function in module.functions:
+            self._function = function.name
+            subtarget = Subtarget(chip, triple, module, function, options)
+            rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)
+            job = Job(module, linkage, function, subtarget, rules)
+            for step in PASSES:
+                if not step.optional or subtarget.enabled(step.name):
+                    self._enter(step.name)
+                    step.run(job)
+                    if options.verify:
+                        from dagisel.verify.passes import verify_after
+
+                        verify_after(step.name, job)
+                    if observe is not None:
+                        observe(step.name, job)
+                if step.name == stop_after:
+                    break
+            else:
+                finished[function] = Finished(job.machine, job.layout)
+            self._enter("link")
+        version = module.flag("amdhsa_code_object_version", 600) // 100
+        self.program = Program(chip, triple, max(version, 5), [entry.code for entry in finished.values()], [], [])
+        for function, entry in finished.items():
+            self._function = function.name
+            if function.is_kernel:
+                entry.code.kernel = describe_kernel(function, finished, linkage)
+        self._function = ""
+        add_data(module, self.program)
+        self._enter("link")

@@ -1,0 +1,141 @@
+"""Chooses a rule for a node and emits the rule's instructions."""
+
+from typing import Final
+
+from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
+from dagisel.dag.node import Node
+from dagisel.ir.model import LOW_ONLY, UNIFORM, Unsupported
+from dagisel.ir.types import F16, F32, F64, I1, I32, I64, VOID
+from dagisel.isa.constants import word
+from dagisel.isa.inst import NO_FIELDS, Operand
+from dagisel.isa.table import SHORT_ONLY, VALU, Opcode
+from dagisel.rules.parse import INSTRUCTION, NUMBER, OPERATION, VARIABLE, Rule, RuleError, Term
+from dagisel.rules.ruleset import SELECT, Candidate, RuleSet
+from dagisel.select.operands import Emitter, Parts
+
+_FLOAT_SLOTS: Final = {"f16": F16, "f32": F32, "f64": F64}
+_SETS_SCC: Final = ("and", "or", "xor")
+
+
+class Matcher:
+    def __init__(self, rules: RuleSet, emitter: Emitter) -> None:
+        self.rules = rules
+        self.emitter = emitter
+        self.mask = f"b{emitter.subtarget.wave_size}"
+
+    def candidates(self, node: Node) -> list[Candidate]:
+        assert node.shape is not None
+        key = (node.shape, node.level == UNIFORM)
+        found = self.rules.selections.get(key)
+        if found is None:
+            every = self.rules.candidates(SELECT, node.shape)
+            suited = [entry for entry in every if self.rules.makes_scalar(entry[0]) == key[1]]
+            found = self.rules.selections[key] = suited or every
+        return found
+
+    def choose(self, node: Node) -> tuple[Rule, Match]:
+        flags = node.flags
+        if node.type is I64 and node.parts and node.parts[1] is None:
+            flags |= LOW_ONLY
+        args = node.args
+        for rule, pattern in self.candidates(node):
+            bound: Bindings = [None] * len(rule.variables)
+            if not pattern.flags & ~flags and match_operands(pattern, args, bound, True):
+                match = Match(bound, node.type, args[0].type if args else VOID, flags, self.emitter.subtarget)
+                if not rule.guards or match.failed_guard(rule) is None:
+                    node.rule = rule
+                    return rule, match
+        raise Unsupported(f"no rule selects {node.op} on {node.type}", node.source)
+
+    def select(self, node: Node) -> None:
+        try:
+            rule, match = self.choose(node)
+            self._steps(rule.steps, match, self.emitter.results(node))
+        except (ValueError, IndexError) as error:
+            if node.rule is None or node.rule not in self.rules.added:
+                raise
+            raise RuleError(f"in {node.rule.name}: {error}", node.rule.source.file, node.rule.source.line) from None
+
+    def _steps(self, steps: list[tuple[list[Term], Term]], match: Match, wanted: list[Operand | None]) -> None:
+        """A step named `lo` or `hi` makes that half of the result; otherwise the last step makes it all."""
+        named: dict[int, Parts] = {}
+        for names, term in steps:
+            if names:
+                results = [wanted if name.name == "lo" else wanted[1:] if name.name == "hi" else [] for name in names]
+                if names[0].name == "lo" and len(wanted) > 1:
+                    results[0] = wanted[:1]
+            else:
+                results = [wanted]
+            made = self._instruction(term, match, named, results)
+            for at, name in enumerate(names):
+                named[name.index] = made[at]
+
+    def set_scc(self, condition: Node) -> None:
+        """SCC becomes a uniform boolean. A comparison is made again here, which is no dearer than testing its result."""
+        emitter = self.emitter
+        mask = self.mask
+        if condition.level != UNIFORM:
+            emitter.emit(emitter.isa[f"s_and_{mask}"], [emitter.parts(condition), emitter.exec_parts()], [])
+            return
+        if condition.shape is not None and condition.op != "signal_is_first" and condition.op != "const":
+            rule, match = self.choose(condition)
+            last = rule.steps[-1][1]
+            if len(rule.steps) == 1 and last.name.startswith("s_cselect") and len(last.args) == 3:
+                self._instruction(last.args[2], match, {}, [])
+                return
+            if condition.op in _SETS_SCC and condition.uses == 1:
+                self._steps(rule.steps, match, [])
+                return
+        emitter.emit(emitter.isa["s_cmp_lg_u32"], [[emitter.part(condition, 0)], [word(0)]], [])
+
+    def _instruction(
+        self, term: Term, match: Match, named: dict[int, Parts], results: list[list[Operand | None]]
+    ) -> list[Parts]:
+        emitter = self.emitter
+        if term.kind != INSTRUCTION:
+            raise ValueError(f"'{term.name}' is not an instruction")
+        op = emitter.isa[term.name]
+        fields = {name: match.compute(value) for name, value in term.fields} if term.fields else NO_FIELDS
+        sources: list[Parts] = []
+        for arg in term.args:
+            position = len(sources)
+            negated = arg.kind == OPERATION and arg.name == "neg"
+            if negated:
+                arg = arg.args[0]
+            if arg.kind == VARIABLE:
+                parts = named.get(arg.index) if named else None
+                if parts is None:
+                    node = match.node(arg)
+                    if arg.part >= 0:
+                        parts = [emitter.part(node, arg.part)]
+                    else:
+                        if node.op in ("fneg", "fabs") and _takes_modifiers(op, position, node):
+                            if node.op == "fneg":
+                                negated, node = not negated, node.args[0]
+                            if node.op == "fabs" and len(op.results) == 1:
+                                fields, node = fields | {"abs": fields.get("abs", 0) | 1 << position}, node.args[0]
+                        parts = emitter.parts(node)
+                sources.append(parts)
+            elif arg.kind == INSTRUCTION:
+                sources += self._instruction(arg, match, named, [])[:1]
+            elif arg.kind == OPERATION:
+                if arg.name != "scc":
+                    raise ValueError(f"'{arg.name}' is not an instruction")
+                self.set_scc(match.node(arg.args[0]))
+            else:
+                slot = op.sources[position]
+                type = _FLOAT_SLOTS.get(slot.type, I64 if slot.dwords == 2 else I32)
+                bits = literal_bits(arg.number if arg.kind == NUMBER else match.compute(arg), type)
+                count = emitter.mask_dwords if slot.is_mask else slot.dwords
+                sources.append([word(bits >> 32 * at & 0xFFFFFFFF) for at in range(count)])
+            if negated:
+                fields = fields | {"neg": fields.get("neg", 0) | 1 << position}
+        if len(sources) < len(op.sources):
+            raise ValueError(f"{op.name} takes {len(op.sources)} operands")
+        return emitter.emit(op, sources, results, fields)
+
+
+def _takes_modifiers(op: Opcode, position: int, node: Node) -> bool:
+    if op.unit != VALU or op.effects & SHORT_ONLY or position >= len(op.sources) or op.format == "VOP3P":
+        return False
+    return node.type is not I1 and _FLOAT_SLOTS.get(op.sources[position].type) is node.type and "dot2" not in op.name

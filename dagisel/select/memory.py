@@ -1,0 +1,81 @@
+"""Instructions for loads, stores, atomics and fences."""
+
+from dagisel.dag.node import Node, access_of
+from dagisel.ir.model import Unsupported
+from dagisel.isa.constants import word
+from dagisel.isa.inst import NO_ADDRESS, NULL, VECTOR, Operand, register
+from dagisel.isa.table import Opcode
+from dagisel.prepare.atomics import atomic_instruction
+from dagisel.select.memory_model import after_access, before_access, cache_fields, known_scope
+from dagisel.select.merge import Merged, two_address_fields
+from dagisel.select.operands import Emitter, Parts
+
+_ADDRESS_OPERANDS = {"s": 2, "s_buffer": 2, "global": 2, "scratch": 2, "flat": 1, "ds": 1, "buffer": 3, "tbuffer": 3}
+
+
+def select_access(emitter: Emitter, node: Node, merged: Merged | None) -> None:
+    members = merged.members if merged else [node]
+    access = access_of(members[0])
+    kind = node.op
+    if access.ordering is not None and not known_scope(access.ordering.scope):
+        raise Unsupported(f'the synchronization scope "{access.ordering.scope}" is not supported', node.source)
+    returns = kind == "atomic" and any(part is not None for part in node.parts)
+    if not access.is_simple:
+        before_access(emitter, access, kind)
+    if kind != "fence":
+        _transfer(emitter, node, members, merged.size if merged else access.size, returns)
+    if not access.is_simple:
+        after_access(emitter, access, kind, returns)
+
+
+def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, returns: bool) -> None:
+    access = access_of(members[0])
+    kind, family = node.op, access.family
+    count = _ADDRESS_OPERANDS[family]
+    fields = access.fields | cache_fields(access, kind, returns, emitter.subtarget)
+    data = [emitter.parts(arg) for member in members for arg in member.args[count:]]
+    wanted: list[Operand | None] = []
+    for member in members if kind == "load" or returns else ():
+        wanted += [None] * ((access_of(member).offset - access.offset) // 4 - len(wanted) if size else 0)
+        wanted += emitter.results(member)
+    if not size:
+        found = two_address_fields(members[0], members[1])
+        assert found is not None
+        form, fields["offset0"], fields["offset1"] = found
+        name = f"ds_{kind}_{form}_b{8 * access.size}"
+    else:
+        fields["offset"] = access.offset
+        if len(members) > 1:
+            wanted += [None] * (size // 4 - len(wanted) if wanted else 0)
+            data = [[part for parts in data for part in parts]] if data else []
+        letter = "b" if size >= 4 or kind == "store" else "i" if access.signed else "u"
+        name = f"{family}_{access.operation or f'{kind}_{letter}{8 * size}'}"
+        if kind == "atomic":
+            name = atomic_instruction(family, access.operation, returns)
+    op = emitter.isa[name]
+    address = [_address(emitter, arg, op, at) for at, arg in enumerate(node.args[:count])]
+    sources = data + address if count == 3 else address[:1] + data + address[1:]
+    if count == 3 and (returns or fields.get("tfe")):
+        # A buffer atomic returns in its data's registers, and a load with a status word expects zeros in its own.
+        start = data[0] if data else [word(0) for _ in wanted]
+        sources[: len(data)] = [[emitter.in_bank([part], VECTOR, shared=False) for part in start]] if data else []
+        emitter.emit(op, sources, [wanted + [None] * (len(start) - len(wanted))], fields)
+        inst = next(inst for inst in reversed(emitter.unit.insts) if inst.op is op)
+        inst.tied = 0 if data else len(inst.uses)
+        if not data:
+            position = emitter.unit.insts.index(inst)
+            later = emitter.unit.insts[position:]
+            del emitter.unit.insts[position:]
+            inst.uses.append(emitter.in_bank(start, VECTOR, shared=False))
+            emitter.unit.insts += later
+        return
+    emitter.emit(op, sources, [wanted], fields)
+    if kind == "atomic" and not returns and family != "ds":
+        emitter.unit.insts[-1].defs = []
+
+
+def _address(emitter: Emitter, node: Node, op: Opcode, position: int) -> Parts:
+    if node.op != "none":
+        return emitter.parts(node)
+    is_scalar_offset = position > 0 and op.format in ("SMEM", "MUBUF", "MTBUF")
+    return [register(NULL) if is_scalar_offset else NO_ADDRESS]

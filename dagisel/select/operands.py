@@ -1,0 +1,229 @@
+"""Gives nodes their registers, and fits them to what each operand of an instruction can be."""
+
+from typing import Final
+
+from dagisel.dag.node import NO_PARTS, Node
+from dagisel.ir.types import I1
+from dagisel.isa.constants import constant, word
+from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_FIELDS, NULL, SCALAR, VCC, VECTOR, Operand, register
+from dagisel.isa.table import COMMUTES, M0_IN, ONE_SCALAR, TIED, VALU, VCC_IN, WMMA, Opcode, Slot
+from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp
+
+Parts = list[Operand]  # a value, a dword at a time
+_SAME_REGISTERS: Final = frozenset(("view", "freeze", "bounded"))
+_MOST_HOISTED_COPIES: Final = 12
+
+
+class Unit:
+    """Instructions that the scheduler keeps together. SCC and M0 never live from one unit to another."""
+
+    __slots__ = ("after", "done", "inputs", "insts", "is_load", "is_root", "outputs", "position")
+
+    def __init__(self) -> None:
+        self.insts: list[MachineInst] = []
+        self.inputs: list[Temp] = []
+        self.outputs: list[Temp] = []
+        self.after: list[Unit] = []
+        self.is_load = False
+        self.is_root = False
+        self.done = False
+        self.position = 0
+
+
+class Emitter:
+    """Users are selected before definitions, so a node gets its registers when a user first asks for them."""
+
+    def __init__(self, machine: MachineFunction) -> None:
+        self.machine = machine
+        self.subtarget = machine.subtarget
+        self.isa = self.subtarget.isa
+        self.mask_dwords = self.subtarget.mask_dwords
+        self.unit = Unit()
+        self.origin: Node | None = None
+        self.outstanding = 0  # VGPRs asked for and not yet defined
+        self.block_index = 0
+        self.moves = (self.isa["s_mov_b32"], self.isa["v_mov_b32"])
+        self.copy_units: list[list[Unit]] = [[] for _ in machine.function.blocks]
+        self._copies: dict[tuple[object, int, int], Temp] = {}
+
+    def width(self, node: Node) -> int:
+        return self.mask_dwords if node.type is I1 else node.type.dwords
+
+    def part(self, node: Node, index: int) -> Operand:
+        while True:
+            op = node.op
+            if node.parts is not NO_PARTS:
+                break
+            if op == "const":
+                return word(-node.bits & 0xFFFFFFFF if node.type is I1 else node.bits >> 32 * index & 0xFFFFFFFF)
+            if op in _SAME_REGISTERS or op == "leave" and node.args[0].level and node.args[0].type is not I1:
+                node = node.args[0]
+            elif op == "word":
+                index += node.args[1].bits
+                node = node.args[0]
+            elif op == "pair" or op == "vector":
+                size = node.args[0].type.dwords
+                node, index = node.args[index // size], index % size
+            elif op == "register":
+                return register(node.args[0].bits + index)
+            else:
+                node.parts = [None] * self.width(node)
+        part = node.parts[index]
+        if part is None:
+            bank = VECTOR if node.level and node.type is not I1 else SCALAR
+            self.outstanding += bank
+            part = node.parts[index] = self.machine.temp(bank)
+            part.block = node.block.index
+        return part
+
+    def parts(self, node: Node) -> Parts:
+        count = self.width(node)
+        return [self.part(node, 0)] if count == 1 else [self.part(node, index) for index in range(count)]
+
+    def exec_parts(self) -> Parts:
+        return [register(EXEC + at) for at in range(self.mask_dwords)]
+
+    def results(self, node: Node) -> list[Operand | None]:
+        """The registers that users have asked for."""
+        return node.parts or [None] * self.width(node)
+
+    def add(self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS) -> MachineInst:
+        inst = MachineInst(op, defs, uses, fields)
+        inst.origin = self.origin
+        self.unit.insts.append(inst)
+        return inst
+
+    def move(self, target: Operand, source: Operand) -> None:
+        if target.bank == SCALAR and source.bank == VECTOR:
+            self.add(self.isa["v_readfirstlane_b32"], [target], [source])
+        else:
+            self.add(self.moves[target.bank], [target], [source])
+
+    def fresh_copy(self, source: Operand, bank: int) -> Temp:
+        copy = self.machine.temp(bank)
+        self.move(copy, source)
+        return copy
+
+    def shared_copy(self, source: Operand, bank: int) -> Temp:
+        """A copy in a unit of its own, which the whole block shares. A loop's is made before the loop if it can be."""
+        made_in = source.block if isinstance(source, Temp) else 0 if source.bank == CONSTANT else -1
+        if made_in < 0:
+            return self.fresh_copy(source, bank)
+        home = self.block_index
+        identity = source.value if source.bank == CONSTANT else source
+        loop = self.machine.function.blocks[home].loop
+        if loop is not None and made_in < loop.first and self.subtarget.optimize:
+            has_room = len(self.copy_units[loop.first - 1]) < _MOST_HOISTED_COPIES
+            if has_room or (identity, bank, loop.first - 1) in self._copies:
+                home = loop.first - 1
+        copy = self._copies.get((identity, bank, home))
+        if copy is None:
+            user, self.unit = self.unit, Unit()
+            copy = self._copies[identity, bank, home] = self.fresh_copy(source, bank)
+            self.copy_units[home].append(self.unit)
+            self.unit = user
+        return copy
+
+    def in_bank(self, parts: Parts, bank: int, shared: bool = True) -> Operand:
+        first = parts[0]
+        is_fixed = first.bank == bank and not isinstance(first, Temp)
+        if len(parts) == 1:
+            if first.bank == bank and (shared or not is_fixed):
+                return first
+            return self.shared_copy(first, bank) if shared else self.fresh_copy(first, bank)
+        if is_fixed and all(part.code == first.code + at for at, part in enumerate(parts)):
+            return register(first.code, len(parts))
+        return Group([p if isinstance(p, Temp) and p.bank == bank else self.fresh_copy(p, bank) for p in parts])
+
+    def _fit(self, op: Opcode, sources: list[Parts], is_dpp: bool) -> list[Operand]:
+        """One literal, and in a vector instruction at most two scalar values. The rest is copied to registers."""
+        slots = op.sources
+        room = 9 if op.unit != VALU else 0 if is_dpp else 1 if op.effects & (ONE_SCALAR | VCC_IN) else 2
+        if slots and slots[-1].is_mask:
+            room -= 1
+        scalars: list[object] = []
+        literal = -1
+        uses: list[Operand] = []
+        for position, slot in enumerate(slots):
+            parts = sources[position]
+            first = parts[0]
+            if len(parts) == 1 and (first.bank == VECTOR and slot.takes_vgpr and slot.dwords < 2 or first.size == 0):
+                uses.append(first)
+                continue
+            banks = {part.bank for part in parts}
+            if banks == {CONSTANT} and slot.takes_constant:
+                fixed = constant(first.value | (parts[1].value << 32 if len(parts) > 1 else 0), slot.type)
+                if fixed is not None and fixed.code != LITERAL:
+                    uses.append(fixed)
+                    continue
+                if fixed is not None and (fixed.value == literal or literal < 0 and len(scalars) < room):
+                    scalars += [] if fixed.value == literal else [fixed]
+                    literal = fixed.value
+                    uses.append(fixed)
+                    continue
+            key = first if len(parts) == 1 else position
+            in_sgprs = not slot.takes_vgpr or slot.takes_sgpr and VECTOR not in banks and (key in scalars or len(scalars) < room)
+            if in_sgprs and not slot.is_mask and key not in scalars:
+                scalars.append(key)
+            bank = SCALAR if in_sgprs else VECTOR
+            if len(parts) < slot.dwords and not op.effects & WMMA:  # the rest is never looked at
+                parts = parts + [self.machine.temp(bank) for _ in range(slot.dwords - len(parts))]
+            uses.append(self.in_bank(parts, bank))
+        return uses
+
+    def emit(
+        self, op: Opcode, sources: list[Parts], results: list[list[Operand | None]], fields: dict[str, int] = NO_FIELDS
+    ) -> list[Parts]:
+        """One instruction. A source past the row's own is tied to the result, or goes in M0 or VCC.
+
+        `results` has the registers that are wanted, with None for any that is not.
+        """
+        is_dpp = "dpp_ctrl" in fields or "dpp8" in fields
+        if op.effects & COMMUTES and op.unit == VALU and sources[1][0].bank != VECTOR and not fields:
+            sources = [sources[1], sources[0], *sources[2:]]
+        uses = self._fit(op, sources, is_dpp)
+        tied = -1
+        if len(sources) > len(uses):
+            extra = sources[-1]
+            if op.effects & M0_IN:
+                self.add(self.moves[SCALAR], [register(M0)], [self.in_bank(extra, SCALAR) if extra[0].bank == VECTOR else extra[0]])
+            elif op.effects & VCC_IN:
+                mask = [self.fresh_copy(part, SCALAR) for part in extra]
+                for at, temp in enumerate(mask):
+                    temp.hint, temp.fixed = VCC + at, True
+                uses.append(self.in_bank(list(mask), SCALAR))
+            elif op.effects & TIED or is_dpp:
+                tied = len(uses)
+                uses.append(self.in_bank(extra, VECTOR if op.unit == VALU else SCALAR, shared=False))
+        elif op.effects & WMMA:
+            tied = 2
+        made: list[Parts] = []
+        defs: list[Operand] = []
+        misplaced: list[tuple[Operand, Operand]] = []
+        for position, slot in enumerate(op.results):
+            if position >= len(results) and position:
+                defs.append(register(NULL, self.mask_dwords))
+                continue
+            made.append(self._result(slot, results[position] if results else [], op, misplaced))
+            defs.append(made[-1][0] if len(made[-1]) == 1 else self.in_bank(made[-1], made[-1][0].bank))
+        self.add(op, defs, uses, fields).tied = tied
+        for target, source in misplaced:
+            self.move(target, source)
+        return made
+
+    def _result(self, slot: Slot, wanted: list[Operand | None], op: Opcode, misplaced: list[tuple[Operand, Operand]]) -> Parts:
+        bank = VECTOR if slot.kind == "v" else SCALAR
+        count = self.mask_dwords if slot.is_mask else len(wanted) if op.effects & WMMA or op.unit > VALU and wanted else slot.dwords
+        made: Parts = []
+        for at in range(count):
+            part = wanted[at] if at < len(wanted) else None
+            if part is None or part.bank != bank:
+                made.append(self.machine.temp(bank))
+                if part is not None:
+                    misplaced.append((part, made[-1]))
+            else:
+                made.append(part)
+        first = made[0]
+        if slot.is_mask and isinstance(first, Temp):
+            first.hint = VCC
+        return made

@@ -1,0 +1,193 @@
+"""Orders a block's units: first for few live registers, and then with loads moved up as far as registers allow.
+
+The first order is driven by demand. Effects and the values that leave the block are taken as the IR has them, each
+after what it needs, and a unit that frees a register runs as soon as it can.
+"""
+
+from typing import Final
+
+from dagisel.isa.inst import VECTOR
+from dagisel.machine.model import Group, Temp
+from dagisel.select.operands import Unit
+from dagisel.target.subtarget import Subtarget
+
+_SPARE_VGPRS: Final = 6  # for what allocation loses to gaps between tuples
+_FURTHEST_HOIST: Final = 400
+_MOST_SCALAR_AHEAD: Final = 48
+
+
+def connect(units: list[Unit]) -> None:
+    """Finds what each unit reads and writes, and which units of the block it follows."""
+    for unit in units:
+        for inst in unit.insts:
+            for operand in inst.defs:
+                for temp in operand.parts if isinstance(operand, Group) else (operand,):
+                    if isinstance(temp, Temp):
+                        temp.unit = unit
+                        unit.outputs.append(temp)
+    for unit in units:
+        inputs = unit.inputs
+        for inst in unit.insts:
+            for operand in inst.uses:
+                for temp in operand.parts if isinstance(operand, Group) else (operand,):
+                    if isinstance(temp, Temp) and temp.unit is not unit and temp not in inputs:
+                        inputs.append(temp)
+                        if isinstance(temp.unit, Unit):
+                            unit.after.append(temp.unit)
+
+
+def _needs(unit: Unit) -> list[Unit]:
+    """The unit and all that it still waits for, in an order that can run. They are marked done."""
+    order = []
+    stack = [unit]
+    while stack:
+        top = stack[-1]
+        waiting = [earlier for earlier in top.after if not earlier.done]
+        if waiting:
+            stack += sorted(waiting, key=_position, reverse=True) if len(waiting) > 1 else waiting
+            continue
+        stack.pop()
+        if not top.done:
+            top.done = True
+            order.append(top)
+    return order
+
+
+def _position(unit: Unit) -> int:
+    return unit.position
+
+
+def in_source_order(units: list[Unit]) -> list[Unit]:
+    return [needed for unit in units if not unit.done for needed in _needs(unit)]
+
+
+def schedule(units: list[Unit], last_outside: int, live_out: int, subtarget: Subtarget) -> list[Unit]:
+    """Temps numbered up to `last_outside` are used after the block; `live_out` VGPRs are live at its end."""
+    if len(units) < 3:
+        return in_source_order(units)
+    for position, unit in enumerate(units):
+        unit.position = position
+    order = in_source_order(units)
+    profile = _pressure(order, last_outside, live_out)
+    roomy = subtarget.chip.vgprs_for_waves(16, subtarget.wave_size) - _SPARE_VGPRS
+    if max(profile) > min(roomy, subtarget.vgpr_limit - _SPARE_VGPRS):
+        thrifty = _by_demand(units, last_outside)
+        thrifty_profile = _pressure(thrifty, last_outside, live_out)
+        if max(thrifty_profile) < max(profile):
+            order, profile = thrifty, thrifty_profile
+    if not any(unit.is_load for unit in units):
+        return order
+    waves = subtarget.chip.waves_for_vgprs(min(max(profile) + _SPARE_VGPRS, 256), subtarget.wave_size)
+    budget = min(subtarget.chip.vgprs_for_waves(waves, subtarget.wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
+    return _hoist_loads(order, profile, budget)
+
+
+def _pressure(order: list[Unit], last_outside: int, live_out: int) -> list[int]:
+    """How many VGPRs are live after each unit."""
+    profile = []
+    live: set[Temp] = set()
+    count = live_out
+    for unit in reversed(order):
+        profile.append(count)
+        for temp in unit.outputs:
+            if temp.bank == VECTOR and (temp.number <= last_outside or temp in live):
+                count -= 1
+        for temp in unit.inputs:
+            if temp.bank == VECTOR and temp.number > last_outside and temp not in live:
+                live.add(temp)
+                count += 1
+    return profile[::-1]
+
+
+def _by_demand(units: list[Unit], last_outside: int) -> list[Unit]:
+    followers: dict[Unit, list[Unit]] = {unit: [] for unit in units}
+    readers: dict[Temp, list[Unit]] = {}
+    for unit in units:
+        unit.done = False
+        for temp in unit.inputs:
+            readers.setdefault(temp, []).append(unit)
+    blockers = {}
+    for unit in units:
+        earlier = [other for other in dict.fromkeys(unit.after) if other in followers]
+        blockers[unit] = len(earlier)
+        for other in earlier:
+            followers[other].append(unit)
+    unread = {temp: len(users) + (temp.number <= last_outside) for temp, users in readers.items()}
+    order: list[Unit] = []
+
+    def run(first: Unit) -> None:
+        pending = [first]
+        while pending:
+            unit = pending.pop()
+            if unit.done or blockers[unit]:
+                continue
+            freed = sum(temp.bank for temp in unit.inputs if unread[temp] == 1)
+            made = sum(temp.bank for temp in unit.outputs if temp in unread or temp.number <= last_outside)
+            if unit is not first and (freed < made or not freed):
+                continue
+            unit.done = True
+            order.append(unit)
+            for temp in unit.inputs:
+                unread[temp] -= 1
+                if unread[temp] == 1 and len(readers[temp]) < 64:
+                    pending += readers[temp]
+            for follower in followers[unit]:
+                blockers[follower] -= 1
+            pending += reversed(followers[unit])
+
+    for root in [unit for unit in units if unit.is_root or not followers[unit]]:
+        stack = [root]
+        while stack:
+            top = stack[-1]
+            if top.done:
+                stack.pop()
+            elif blockers[top]:
+                stack += sorted([other for other in top.after if not other.done], key=_position, reverse=True)
+            else:
+                run(stack.pop())
+    return order
+
+
+def _hoist_loads(order: list[Unit], profile: list[int], budget: int) -> list[Unit]:
+    """A load goes up with the arithmetic of its address, but never takes another access with it."""
+    for position, unit in enumerate(order):
+        unit.position, unit.done = position, False
+    loads = [unit for unit in reversed(order) if unit.is_load]
+    result: list[Unit] = []
+    ahead = [0, 0]  # registers of loads that ran early, by bank
+    early: set[Unit] = set()
+    for position, unit in enumerate(order):
+        while loads:
+            load = loads[-1]
+            if not load.done:
+                size, bank = len(load.outputs), load.outputs[0].bank
+                if load.position - position > _FURTHEST_HOIST or not _is_free_to_go(load, early):
+                    break
+                peak = max(profile[position : load.position + 1])
+                if ahead[bank] + size > (budget - peak if bank == VECTOR else _MOST_SCALAR_AHEAD):
+                    break
+                result += _needs(load)
+                ahead[bank] += size
+                early.add(load)
+            loads.pop()
+        if unit in early:
+            early.remove(unit)
+            ahead[unit.outputs[0].bank] -= len(unit.outputs)
+        elif not unit.done:
+            unit.done = True
+            result.append(unit)
+    return result
+
+
+def _is_free_to_go(load: Unit, early: set[Unit]) -> bool:
+    """Not if its address waits for a vector load that has only just been sent, while other work could go on."""
+    pending = [load]
+    for unit in pending:
+        for earlier in unit.after:
+            if earlier in early and earlier.outputs[0].bank == VECTOR:
+                return False
+            if not earlier.done:
+                if earlier.is_root or earlier.is_load or len(pending) > 24:
+                    return False
+                pending.append(earlier)
+    return True

@@ -1,0 +1,217 @@
+"""Turns a function's DAG into machine code, from its last node to its first.
+
+Users come before definitions, so a node that a user's rule has folded is never asked for, and makes no code.
+"""
+
+from typing import Final
+
+from dagisel.dag.graph import Dag
+from dagisel.dag.node import NO_PARTS, Access, Node, access_of
+from dagisel.ir.model import UNIFORM, Block, Global
+from dagisel.ir.types import I1
+from dagisel.isa.constants import word
+from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Address, Operand, register
+from dagisel.lower.calls import Transfer
+from dagisel.lower.context import MachineOp
+from dagisel.lower.pointers import is_preemptible
+from dagisel.machine.model import (
+    CALL_SITE,
+    INPUTS,
+    OUTPUTS,
+    RETURN,
+    SCRATCH_SGPRS,
+    TRAP,
+    Frame,
+    MachineBlock,
+    MachineFunction,
+    Temp,
+)
+from dagisel.select.control import Control
+from dagisel.select.matcher import Matcher
+from dagisel.select.memory import select_access
+from dagisel.select.merge import Merged, merge_accesses
+from dagisel.select.operands import Emitter, Unit
+from dagisel.select.schedule import connect, in_source_order, schedule
+
+_ACCESSES: Final = frozenset(("load", "store", "atomic", "fence"))
+_MADE_ELSEWHERE: Final = frozenset(("phi", "input", "ret"))
+
+
+def count_uses(dag: Dag) -> None:
+    """Counts only the users that an effect or a branch needs."""
+    pending = [*dag.roots, *dag.conditions.values()]
+    while pending:
+        node = pending.pop()
+        node.uses += 1
+        if node.uses == 1:
+            pending += node.detail if isinstance(node.detail, list) else node.args
+
+
+def select_function(dag: Dag, frame: Frame) -> MachineFunction:
+    machine = MachineFunction(dag.function, dag.subtarget, frame)
+    for block in dag.function.blocks:
+        code = MachineBlock(block.index, machine.label())
+        code.succs = [successor.index for successor in block.succs]
+        if block.loop is not None:
+            code.loop_depth = block.loop.depth
+            code.loop_last = block.loop.last if block.loop.header is block else -1
+        machine.blocks.append(code)
+    count_uses(dag)
+    selector = _Selector(dag, machine)
+    for block in reversed(dag.function.blocks):
+        selector.block(block, machine.blocks[block.index])
+    return machine
+
+
+class _Selector:
+    def __init__(self, dag: Dag, machine: MachineFunction) -> None:
+        self.dag = dag
+        self.machine = machine
+        self.emitter = Emitter(machine)
+        self.matcher = Matcher(dag.rules, self.emitter)
+        self.control = Control(dag, self.emitter, self.matcher)
+        self.roots = set(dag.roots)
+        self.merging = dag.subtarget.enabled("merge-accesses")
+        self.scheduling = dag.subtarget.enabled("schedule")
+
+    def block(self, block: Block, code: MachineBlock) -> None:
+        emitter = self.emitter
+        nodes = [node for node in self.dag.nodes[block.index] if node.uses]
+        emitter.block_index = block.index
+        emitter.origin = self.dag.conditions.get(block)
+        tail = list(self.control.block_end(block))
+        if nodes and nodes[-1].op == "ret":
+            self._return(nodes[-1])
+        last_outside, live_out = self.machine.temp_count, emitter.outstanding
+        accesses = [node for node in nodes if node.op == "load" or node.op == "store"]
+        merged = merge_accesses(accesses, self.dag.subtarget) if self.merging and len(accesses) > 1 else {}
+        units = self._units(nodes, merged) + emitter.copy_units[block.index]
+        connect(units)
+        order = schedule(units, last_outside, live_out, self.dag.subtarget) if self.scheduling else in_source_order(units)
+        body = self.machine.label()
+        code.phis = self.control.phis_of(block) if block.phis else []
+        emitter.outstanding -= sum(phi.bank for phi in code.phis)
+        emitter.origin = None
+        self.control.block_start(block, code)
+        if not block.index:
+            self._inputs([node for node in nodes if node.op == "input"])
+        body.insts = [inst for unit in order for inst in unit.insts]
+        code.labels += [body, *tail]
+
+    def _units(self, nodes: list[Node], merged: dict[Node, Merged | None]) -> list[Unit]:
+        emitter = self.emitter
+        units = []
+        ordered: dict[Node, Unit] = {}
+        for node in reversed(nodes):
+            op = node.op
+            group = None
+            if node in merged:
+                group = merged[node]
+                if group is None:
+                    continue
+            elif node.parts is NO_PARTS and node not in self.roots or op in _MADE_ELSEWHERE:
+                continue
+            unit = emitter.unit = Unit()
+            emitter.origin = node
+            if node.shape is not None:
+                if not (op == "ashr" and self._extends_load(node)):
+                    self.matcher.select(node)
+            elif op in _ACCESSES:
+                select_access(emitter, node, group)
+            else:
+                self._special(node)
+            units.append(unit)
+            for member in group.members if group else (node,):
+                for part in member.parts:
+                    emitter.outstanding -= part is not None and part.bank == VECTOR
+                if op == "load" or member in self.roots:
+                    ordered[member] = unit
+                    unit.is_root = member in self.roots
+                    unit.is_load = not unit.is_root
+        for node, unit in ordered.items():
+            unit.after += [ordered[earlier] for earlier in node.chain if ordered.get(earlier, unit) is not unit]
+        return units[::-1]
+
+    def _extends_load(self, node: Node) -> bool:
+        """A narrow load whose only use is to be sign-extended does that itself."""
+        shifted = node.args[0]
+        if shifted.op != "shl" or shifted.uses > 1 or shifted.args[1] is not node.args[1]:
+            return False
+        load = shifted.args[0]
+        access = load.detail
+        if load.op != "load" or load.uses > 1 or load.parts or not isinstance(access, Access) or access.operation:
+            return False
+        if access.size > 2 or node.args[1].bits != 32 - 8 * access.size or load.block is not node.block:
+            return False
+        access_of(load).signed = True
+        load.parts, node.parts = node.parts, NO_PARTS
+        return True
+
+    def _special(self, node: Node) -> None:
+        emitter, op, detail = self.emitter, node.op, node.detail
+        isa = emitter.isa
+        if isinstance(detail, MachineOp):
+            sources = [emitter.parts(arg) for arg in node.args]
+            emitter.emit(isa[detail.name], sources, [emitter.results(node)], detail.fields)
+        elif op == "leave" and node.args[0].type is I1:
+            emitter.emit(isa["v_cndmask_b32"], [[word(0)], [word(1)], emitter.parts(node.args[0])], [node.parts])
+        elif op in ("leave", "scalar"):
+            for at, part in enumerate(node.parts):
+                if part is not None:
+                    emitter.move(part, emitter.part(node.args[0], at))
+        elif isinstance(detail, Global):
+            low, high = emitter.emit(isa["s_getpc_b64"], [], [])[0]
+            if "pc_extension_hazard" in emitter.subtarget.features:
+                high = emitter.emit(isa["s_sext_i32_i16"], [[high]], [])[0][0]
+            for at, (name, half) in enumerate((("s_add_u32", low), ("s_addc_u32", high))):
+                distance = Address(detail.name, at == 1, is_preemptible(detail))
+                emitter.add(isa[name], [emitter.part(node, at)], [half, distance])
+        elif op == "call":
+            self._call(node)
+        elif op == "set_register":
+            emitter.move(register(node.bits), emitter.part(node.args[0], 0))
+        elif op == "trap":
+            emitter.add(TRAP, [], [])
+        elif op == "asm":
+            from dagisel.select.assembly import select_assembly
+
+            select_assembly(emitter, node)
+        else:
+            assert op == "token", op
+
+    def _outputs(self, values: list[Operand], codes: list[int]) -> list[Operand]:
+        """Moves values to the registers that a convention gives them."""
+        emitter = self.emitter
+        sources = [
+            emitter.fresh_copy(value, SCALAR) if value.bank == VECTOR and code < VGPR else value
+            for value, code in zip(values, codes, strict=True)
+        ]
+        for source, code in zip(sources, codes, strict=True):
+            if isinstance(source, Temp) and source.bank == (code >= VGPR) and code != SCRATCH_SGPRS:
+                source.hint = code
+        targets = emitter.add(OUTPUTS, [], sources).moves = [register(code) for code in codes]
+        return targets
+
+    def _receive(self, parts: list[tuple[Operand | None, int]]) -> None:
+        wanted = [(part, code) for part, code in parts if isinstance(part, Temp)]
+        for temp, code in wanted:
+            temp.hint = code
+        self.emitter.add(INPUTS, [temp for temp, _ in wanted], []).moves = [register(code) for _, code in wanted]
+
+    def _inputs(self, nodes: list[Node]) -> None:
+        self._receive([(part, node.bits + at) for node in nodes for at, part in enumerate(node.parts)])
+
+    def _call(self, node: Node) -> None:
+        emitter, transfer = self.emitter, node.detail
+        assert isinstance(transfer, Transfer)
+        values = [part for arg in node.args for part in emitter.parts(arg)]
+        registers = self._outputs(values, [*transfer.registers, SCRATCH_SGPRS, SCRATCH_SGPRS + 1])
+        emitter.add(CALL_SITE, [register(VGPR + at) for at in range(transfer.results)], list(registers))
+        self._receive([(part, VGPR + at) for at, part in enumerate(node.parts)])
+
+    def _return(self, node: Node) -> None:
+        emitter, transfer = self.emitter, node.detail
+        assert isinstance(transfer, Transfer) and node.level == UNIFORM
+        emitter.origin = node
+        registers = self._outputs([emitter.part(arg, 0) for arg in node.args], transfer.registers)
+        emitter.add(RETURN, [], list(registers))
