@@ -37,7 +37,19 @@ from dagisel.select.selector import select_function
 from dagisel.target.choice import choose_chip, choose_triple
 from dagisel.target.subtarget import Subtarget
 
-_MAY_EXPAND: Final = ("atomicrmw", "cmpxchg", "frem", "udiv", "sdiv", "urem", "srem", "alloca", "mem", "masked", "amdgcn.wave.red")
+_MAY_EXPAND: Final = (
+    "atomicrmw",
+    "cmpxchg",
+    "frem",
+    "udiv",
+    "sdiv",
+    "urem",
+    "srem",
+    "alloca",
+    "mem",
+    "masked",
+    "amdgcn.wave.red",
+)
 # Optimizations that are part of another pass. `Options.disable` takes these names too.
 SWITCHES: Final = ("combine", "hoist", "merge-accesses", "schedule")
 
@@ -50,7 +62,9 @@ class Job:
     machine: MachineFunction
     allocator: Allocator
 
-    def __init__(self, module: Module, linkage: Linkage, function: Function, subtarget: Subtarget, rules: RuleSet) -> None:
+    def __init__(
+        self, module: Module, linkage: Linkage, function: Function, subtarget: Subtarget, rules: RuleSet
+    ) -> None:
         self.module = module
         self.linkage = linkage
         self.function = function
@@ -87,7 +101,9 @@ def _promote(job: Job) -> None:
 
 def _analyze(job: Job) -> None:
     function = job.function
-    has_scalar_operands = "call" in function.ops or "addrspace(7)" in job.module.text or any("buffer" in op for op in function.ops)
+    has_scalar_operands = (
+        "call" in function.ops or "addrspace(7)" in job.module.text or any("buffer" in op for op in function.ops)
+    )
     for again in (False, True):
         job.pointers = Pointers(function)
         job.pointers.find_unchanging_loads()
@@ -172,7 +188,9 @@ class Compilation:
             raise self.source.error("a type or a constant is nested too deeply", self._function, None) from None
         except Exception as error:
             place = f"{self._stage}, in @{self._function}" if self._function else self._stage
-            message = f"internal error during {place}: {error!r}. Please report it to dagisel's authors, with this input"
+            message = (
+                f"internal error during {place}: {error!r}. Please report it to dagisel's authors, with this input"
+            )
             raise CompileError(message, self.source.name) from error
         finally:
             if was_collecting:

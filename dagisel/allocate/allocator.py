@@ -41,21 +41,31 @@ class Allocator:
 
     def assign(self) -> None:
         machine, function = self.machine, self.machine.function
-        reserved = 3 << SCRATCH_SGPRS | (3 << STACK_POINTER if machine.frame.moves_stack or not function.is_entry else 0)
+        reserved = 3 << SCRATCH_SGPRS | (
+            3 << STACK_POINTER if machine.frame.moves_stack or not function.is_entry else 0
+        )
         lanes = self._bank(SCALAR, self.subtarget.sgpr_limit, MAX_SGPRS, reserved)
         if not function.is_entry:
-            machine.saved_sgprs = [code for code in range(32, MAX_SGPRS) if machine.used >> code & CALLEE_SAVED_SGPRS >> code & 1]
+            machine.saved_sgprs = [
+                code for code in range(32, MAX_SGPRS) if machine.used >> code & CALLEE_SAVED_SGPRS >> code & 1
+            ]
             machine.saved_sgprs += [machine.frame.base] if machine.frame.moves_stack else []
         machine.first_save_lane = lanes
         holders = -(-(lanes + len(machine.saved_sgprs)) // self.subtarget.wave_size)
         # They keep their lanes through calls, and are clear of the arguments and results.
-        candidates = CALLEE_SAVED_VGPRS if machine.frame.has_calls else ~_ARGUMENT_VGPRS if not function.is_kernel else -2
+        candidates = (
+            CALLEE_SAVED_VGPRS if machine.frame.has_calls else ~_ARGUMENT_VGPRS if not function.is_kernel else -2
+        )
         limit = self.subtarget.vgpr_limit
         eligible = [code for code in range(MAX_VGPRS) if candidates >> code & 1]
-        spare = ([code for code in eligible if code < limit][::-1] + [code for code in eligible if code >= limit])[:holders]
+        spare = ([code for code in eligible if code < limit][::-1] + [code for code in eligible if code >= limit])[
+            :holders
+        ]
         if holders > limit // 2 and not self.subtarget.options.max_vgprs or len(spare) < holders:
             raise Unsupported(f"{lanes} uniform values are live at once, which is more than the registers can hold")
-        slots = self._bank(VECTOR, limit, MAX_VGPRS if self.subtarget.options.max_vgprs else limit, sum(1 << code for code in spare))
+        slots = self._bank(
+            VECTOR, limit, MAX_VGPRS if self.subtarget.options.max_vgprs else limit, sum(1 << code for code in spare)
+        )
         taken = machine.used >> VGPR | (0 if function.is_kernel or not function.is_entry else (1 << 136) - 1)
         machine.lane_vgprs = ([code for code in eligible if not taken >> code & 1] + spare)[:holders]
         self.spill_base = machine.frame.reserve(4 * slots, 4) if slots else 0
@@ -72,7 +82,7 @@ class Allocator:
             colouring = Colouring(liveness, allowed)
             if len(liveness.temps) < 1000 or _peak(liveness) <= allowed.bit_count():
                 coalescer.run()
-                if colouring.run():
+                if colouring.run(coalescer.copies):
                     self._finish_bank(liveness, coalescer, colouring)
                     self.places[bank], count = share_slots(liveness)
                     return count
@@ -88,7 +98,9 @@ class Allocator:
                     break
             if attempt >= 6 or slack > limit // 2:
                 limit = min(most, limit + 8)
-        raise Unsupported(f"an instruction needs more {'SV'[bank]}GPRs at once than the {limit} that this function may use")
+        raise Unsupported(
+            f"an instruction needs more {'SV'[bank]}GPRs at once than the {limit} that this function may use"
+        )
 
     def _finish_bank(self, liveness: Liveness, coalescer: Coalescer, colouring: Colouring) -> None:
         move = self.isa["sv"[liveness.bank] + "_mov_b32"]
@@ -98,7 +110,7 @@ class Allocator:
                     self.copies.setdefault(inst, []).append(MachineInst(move, [stand_in], [part]))
             inst.uses[position] = Group(stand_ins) if len(stand_ins) > 1 else stand_ins[0]
         used = 0
-        for temp in liveness.temps + [temp for _, _, stand_ins in coalescer.gathered for temp in stand_ins]:
+        for temp in liveness.temps + coalescer.copies:
             used |= 1 << temp.code
         self.machine.used |= used
         for slot, inst in liveness.constrained:
@@ -131,9 +143,13 @@ class Allocator:
     def _expand(self, inst: MachineInst) -> list[Inst]:
         isa, op = self.isa, inst.op
         if op is INPUTS:
-            return sequence_moves(isa, [(temp.code, source) for temp, source in zip(inst.defs, inst.moves, strict=True)])
+            return sequence_moves(
+                isa, [(temp.code, source) for temp, source in zip(inst.defs, inst.moves, strict=True)]
+            )
         if op is OUTPUTS or op is EDGE:
-            code = sequence_moves(isa, [(target.code, source) for target, source in zip(inst.moves, inst.uses, strict=False)])
+            code = sequence_moves(
+                isa, [(target.code, source) for target, source in zip(inst.moves, inst.uses, strict=False)]
+            )
             if len(inst.uses) > len(inst.moves):
                 written = sum({1 << result.code for move in code for result in move.defs})
                 if written >> VGPR & self.busy_after[inst]:

@@ -80,6 +80,7 @@ class Coalescer:
         self.bank = liveness.bank
         # For an instruction's operand: the temp that stands in for each part, which may need a copy from it.
         self.gathered: list[tuple[MachineInst, int, list[Temp]]] = []
+        self.copies: list[Temp] = []  # the stand-ins that are new
 
     def run(self) -> None:
         bank, constrained = self.bank, self.liveness.constrained
@@ -115,7 +116,9 @@ class Coalescer:
         anchor.web, anchor.lane = row, 0 if tied_to is None else tied_to.lane
         row.temps.append(anchor)
         # A result that is tied must not land on the instruction's other operands.
-        others = {temp for at, use in enumerate(inst.uses) if at != position for temp in parts_of(use)} if tied_to else set()
+        others = (
+            {temp for at, use in enumerate(inst.uses) if at != position for temp in parts_of(use)} if tied_to else set()
+        )
         stand_ins = []
         for at, part in enumerate(parts):
             row, web = web_of(anchor), web_of(part)
@@ -127,6 +130,7 @@ class Coalescer:
                 part = self.liveness.machine.temp(self.bank)
                 part.start, part.end = moment
                 row.adopt(part, anchor.lane + at)
+                self.copies.append(part)
             stand_ins.append(part)
         self.gathered.append((inst, position, stand_ins))
 
@@ -138,5 +142,3 @@ def _may_hold(web: Web, first: int, parts: list[Temp], moment: list[int]) -> boo
         if not in_place and 0 <= first + at < len(web.lanes) and _overlap(moment, web.lanes[first + at]):
             return False
     return True
-
-

@@ -47,11 +47,11 @@ class Colouring:
         free &= self.allowed
         return (free & -free).bit_length() - 1
 
-    def run(self) -> bool:
+    def run(self, stand_ins: list[Temp]) -> bool:
         """Says whether everything found a register. Fixed and hinted temps go first, then the widest webs."""
         base = self.base
         jobs: dict[object, tuple[int, int, int]] = {}
-        for temp in self.liveness.temps:
+        for temp in self.liveness.temps + stand_ins:
             web = temp.web
             rank = 0 if temp.fixed else 1 if temp.hint >= 0 and temp.hint != VCC and temp.start <= 1 else 2
             if not isinstance(web, Web):

@@ -96,7 +96,9 @@ class Liveness:
         enclosing: list[list[tuple[int, int]]] = []  # each block's loops as slot ranges, outermost first
         for block in blocks:
             loops = [loop for loop in enclosing[-1] if loop[1] > bounds[block.index]] if enclosing else []
-            enclosing.append(loops + [(bounds[block.index], bounds[block.loop_last + 1])] if block.loop_last >= 0 else loops)
+            enclosing.append(
+                loops + [(bounds[block.index], bounds[block.loop_last + 1])] if block.loop_last >= 0 else loops
+            )
         for temp in self.temps:
             if temp.end > bounds[temp.block + 1]:
                 for start, end in enclosing[bisect_right(bounds, temp.end - 1) - 1]:

@@ -27,7 +27,9 @@ def sequence_moves(isa: InstructionSet, moves: list[tuple[int, Operand]]) -> lis
             if one.bank == VECTOR:
                 code.append(MachineInst(isa["v_swap_b32"], [one, other], [other, one]))
             else:
-                code += [MachineInst(isa["s_xor_b32"], [a], [a, b]) for a, b in ((one, other), (other, one), (one, other))]
+                code += [
+                    MachineInst(isa["s_xor_b32"], [a], [a, b]) for a, b in ((one, other), (other, one), (one, other))
+                ]
             target, source = source, pending.pop(source)
     return code + [_move(isa, target, source) for target, source in moves if source.bank == CONSTANT]
 

@@ -72,7 +72,9 @@ class Spiller:
                     held.pop(temp, None)
                 made = self._own(inst.defs) if inst is not None else []
                 held.update(dict.fromkeys(made + [temp for temp in starts.get(slot, ()) if temp not in self.homed]))
-                self._evict(held, across_calls if inst is not None and inst.op is CALL_SITE else limit, slot, made, first, last)
+                self._evict(
+                    held, across_calls if inst is not None and inst.op is CALL_SITE else limit, slot, made, first, last
+                )
             for temp in [temp for temp in held if temp in self.homed]:
                 del held[temp]
         return bool(self.cuts)
@@ -85,8 +87,19 @@ class Spiller:
             touches = self.touches[temp]
             place = bisect_right(touches, slot)
             following = touches[place] if place < len(touches) else temp.end
-            if temp not in needed and not temp.fixed and (following > slot + 1 or temp.start < slot - 1 or len(touches) > 1 or temp in self.liveness.phis):
-                distances.append((temp in self.homed and following > last, (following - slot) * (4 if temp in self.constants else 1), temp.number, temp))
+            if (
+                temp not in needed
+                and not temp.fixed
+                and (following > slot + 1 or temp.start < slot - 1 or len(touches) > 1 or temp in self.liveness.phis)
+            ):
+                distances.append(
+                    (
+                        temp in self.homed and following > last,
+                        (following - slot) * (4 if temp in self.constants else 1),
+                        temp.number,
+                        temp,
+                    )
+                )
         distances.sort(reverse=True)
         for _, _, _, temp in distances[: len(held) - limit]:
             del held[temp]

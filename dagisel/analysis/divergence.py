@@ -20,7 +20,7 @@ from dagisel.ir.types import F64, FLAT, FLOAT, PRIVATE
 from dagisel.target.subtarget import Subtarget
 
 _ALWAYS_DIVERGENT: Final = frozenset(("atomicrmw", "cmpxchg", "call"))
-_FLOAT_ARITHMETIC: Final = frozenset("fadd fsub fmul sitofp uitofp fpext fptrunc fdiv frem".split())
+_FLOAT_ARITHMETIC: Final = frozenset(["fadd", "fsub", "fmul", "sitofp", "uitofp", "fpext", "fptrunc", "fdiv", "frem"])
 _SPECIAL: Final = _ALWAYS_DIVERGENT | _FLOAT_ARITHMETIC | {"load", "intrinsic", "asm"}
 
 
@@ -160,4 +160,8 @@ class _Analysis:
 
 
 def asm_writes_vgprs(asm: Value) -> bool:
-    return any(word.lstrip("=&{").startswith("v") and "vcc" not in word for word in asm.text.partition("\0")[2].split(",") if word[:1] == "=")
+    return any(
+        word.lstrip("=&{").startswith("v") and "vcc" not in word
+        for word in asm.text.partition("\0")[2].split(",")
+        if word[:1] == "="
+    )

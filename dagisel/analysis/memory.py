@@ -125,7 +125,9 @@ class Pointers:
             if space in (CONSTANT, CONSTANT_32):
                 self.unchanging.add(load)
             elif space == GLOBAL and not load.flags & VOLATILE:
-                writes = first_write.values() if target is None else [first_write.get(key, _NEVER) for key in (target, None)]
+                writes = (
+                    first_write.values() if target is None else [first_write.get(key, _NEVER) for key in (target, None)]
+                )
                 write = min(writes, default=_NEVER)
                 unwritten = min(write, first_acquire) > place and (write == _NEVER or first_meeting > place)
                 if self._is_invariant(load, target) or unwritten and self.function.is_entry:

@@ -9,7 +9,14 @@ from dagisel.machine.flow import falls_through
 from dagisel.machine.model import SCRATCH_SGPRS, MachineFunction, MachineInst
 from dagisel.machine.registers import noted
 
-_OPPOSITES: Final = {"scc0": "scc1", "scc1": "scc0", "execz": "execnz", "execnz": "execz", "vccz": "vccnz", "vccnz": "vccz"}
+_OPPOSITES: Final = {
+    "scc0": "scc1",
+    "scc1": "scc0",
+    "execz": "execnz",
+    "execnz": "execz",
+    "vccz": "vccnz",
+    "vccnz": "vccz",
+}
 _CHEAPEST_SKIP: Final = 33  # cycles; about what taking the branch costs
 _REACH: Final = 131000
 _LONGEST_INSTRUCTION: Final = 12
@@ -46,7 +53,9 @@ def simplify_branches(machine: MachineFunction) -> None:
             insts.pop()
         elif branch.op.effects & CONDITIONAL:
             jump = labels[following].insts
-            is_alone = len(jump) == 1 and jump[0].op.name == "s_branch" and targets.isdisjoint(labels[at + 1 : following + 1])
+            is_alone = (
+                len(jump) == 1 and jump[0].op.name == "s_branch" and targets.isdisjoint(labels[at + 1 : following + 1])
+            )
             if is_alone and labels[_next_with_code(labels, following, branch.target)] is branch.target:
                 _invert(machine, branch)
                 branch.target = jump.pop().target
@@ -92,7 +101,11 @@ def _is_cheap(region: list[Label], end: Label | None) -> bool:
         for inst in label.insts:
             op = inst.op
             cycles += 38 if op.effects & DOUBLE else 5 if op.unit == VALU else 2
-            if op.unit not in (SALU, VALU) or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH) or cycles > _CHEAPEST_SKIP:
+            if (
+                op.unit not in (SALU, VALU)
+                or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH)
+                or cycles > _CHEAPEST_SKIP
+            ):
                 return False
     return False
 
@@ -112,7 +125,12 @@ def relax_branches(machine: MachineFunction) -> None:
     for at, label in enumerate(machine.labels):
         labels.append(label)
         branch = label.insts[-1] if label.insts else None
-        if branch is None or branch.target is None or abs(starts[branch.target] - starts[machine.labels[min(at + 1, len(starts) - 1)]]) < _REACH - 64 and at + 1 < len(starts):
+        if (
+            branch is None
+            or branch.target is None
+            or abs(starts[branch.target] - starts[machine.labels[min(at + 1, len(starts) - 1)]]) < _REACH - 64
+            and at + 1 < len(starts)
+        ):
             continue
         jump = _long_jump(machine, branch.target)
         if branch.op.effects & CONDITIONAL:
@@ -132,7 +150,10 @@ def _long_jump(machine: MachineFunction, target: Label) -> list[Inst]:
     steps: list[tuple[str, list[Operand], list[Operand]]] = [("s_getpc_b64", [pair], [])]
     if "pc_extension_hazard" in machine.subtarget.features:
         steps.append(("s_sext_i32_i16", [high], [high]))
-    steps += [("s_add_u32", [low], [low, Address(target, False)]), ("s_addc_u32", [high], [high, Address(target, True)])]
+    steps += [
+        ("s_add_u32", [low], [low, Address(target, False)]),
+        ("s_addc_u32", [high], [high, Address(target, True)]),
+    ]
     code: list[Inst] = []
     for name, defs, uses in steps:
         code += [noted(MachineInst(isa[name], defs, uses)), MachineInst(isa["s_waitcnt_depctr"], [], [], {"simm16": 0})]

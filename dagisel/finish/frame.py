@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from dagisel.ir.types import align_up
+from dagisel.ir.types import VOID, align_up
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import EXEC, M0, VGPR, Inst, Label, Operand, register
 from dagisel.machine.model import (
@@ -22,7 +22,6 @@ from dagisel.machine.model import (
 )
 from dagisel.machine.registers import noted
 from dagisel.machine.scratch import lane_access, scratch_access
-from dagisel.ir.types import VOID
 
 _GET_DOORBELL: Final = 128
 _INTERRUPT: Final = 1
@@ -70,7 +69,10 @@ class _Frames:
         return MachineInst(op, defs, uses, {"simm16": simm16} if simm16 >= 0 else {})
 
     def _vgprs(self, is_store: bool, places: dict[int, int]) -> list[Inst]:
-        accesses = [scratch_access(self.machine, is_store, register(VGPR + code), at, STACK_POINTER) for code, at in places.items()]
+        accesses = [
+            scratch_access(self.machine, is_store, register(VGPR + code), at, STACK_POINTER)
+            for code, at in places.items()
+        ]
         return [inst for access in accesses for inst in access]
 
     def _every_lane(self, is_store: bool) -> list[Inst]:
@@ -86,7 +88,10 @@ class _Frames:
 
     def _sgprs(self, is_store: bool) -> list[Inst]:
         machine = self.machine
-        return [lane_access(machine, is_store, code, machine.first_save_lane + at) for at, code in enumerate(machine.saved_sgprs)]
+        return [
+            lane_access(machine, is_store, code, machine.first_save_lane + at)
+            for at, code in enumerate(machine.saved_sgprs)
+        ]
 
     def prologue(self) -> list[Inst]:
         frame = self.frame

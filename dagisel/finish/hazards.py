@@ -67,7 +67,9 @@ class _Hazards:
             if unit == VALU:
                 if after_cmpx and effects & PERMLANE:
                     source = register(inst.uses[0].code)
-                    fixed, state = self.transfer([noted(MachineInst(self.isa["v_mov_b32"], [source], [source]))], _State(trans))
+                    fixed, state = self.transfer(
+                        [noted(MachineInst(self.isa["v_mov_b32"], [source], [source]))], _State(trans)
+                    )
                     out += fixed
                 if effects & WMMA and matrix & bits_of(inst.uses[: 3 if "swmmac" in inst.op.name else 2]):
                     out.append(MachineInst(self.isa["v_nop"], [], []))
@@ -114,7 +116,9 @@ class _Hazards:
                 if unit == VALU and (effects & VCC_IN or inst.op.sources and inst.op.sources[-1].is_mask):
                     masks |= bits_of([use for use in inst.uses[-1:] if use.bank == SCALAR]) & SGPR_BITS
                 if writes & masks and unit in (SALU, VALU) and not effects & CALL:
-                    out.append(self._wait(["sa_sdst" if unit == SALU else "va_vcc" if writes & VCC_BITS else "va_sdst"]))
+                    out.append(
+                        self._wait(["sa_sdst" if unit == SALU else "va_vcc" if writes & VCC_BITS else "va_sdst"])
+                    )
                     masks &= ~writes
             if effects & CALL:
                 marked, masks, by_salu, by_valu = SGPR_BITS, self.unknown_masks, 0, 0

@@ -29,7 +29,9 @@ class Finished:
         self.layout = layout
         self.frame = machine.frame
         self.spills = machine.spills
-        self.code = program.Function(symbol_of(function.symbol), machine.labels, self.subtarget.wave_size, function.is_entry)
+        self.code = program.Function(
+            symbol_of(function.symbol), machine.labels, self.subtarget.wave_size, function.is_entry
+        )
         self.registers = 0
         for label in machine.labels:
             for inst in label.insts:
@@ -61,7 +63,9 @@ def describe_kernel(function: Function, finished: dict[Function, Finished], link
     lds = linkage.lds_bytes.get(function, 0)
     simds = 2 if subtarget.cu_mode else 4
     waves = -(-subtarget.max_workgroup_size // subtarget.wave_size)
-    by_lds = max(1, MAX_LDS_BYTES * simds // 2 // (-(-lds // 512) * 512) * waves // simds) if lds else MAX_WAVES_PER_SIMD
+    by_lds = (
+        max(1, MAX_LDS_BYTES * simds // 2 // (-(-lds // 512) * 512) * waves // simds) if lds else MAX_WAVES_PER_SIMD
+    )
     return program.Kernel(
         arguments=layout.metadata(),
         kernarg_bytes=layout.size,
@@ -89,7 +93,9 @@ def describe_kernel(function: Function, finished: dict[Function, Finished], link
     )
 
 
-def _measure_stack(root: Function, finished: dict[Function, Finished], linkage: Linkage, depths: dict[Function, int]) -> bool:
+def _measure_stack(
+    root: Function, finished: dict[Function, Finished], linkage: Linkage, depths: dict[Function, int]
+) -> bool:
     """Fills in each function's deepest stack. Says whether recursion or a dynamic alloca leaves it unbounded."""
     unbounded = False
     path = {root: list(linkage.callees[root])}
@@ -104,7 +110,9 @@ def _measure_stack(root: Function, finished: dict[Function, Finished], linkage: 
         del path[function]
         frame = finished[function].frame
         unbounded |= frame.is_dynamic
-        depths[function] = frame.size + max([frame.outgoing] + [depths.get(callee, 0) for callee in linkage.callees[function]])
+        depths[function] = frame.size + max(
+            [frame.outgoing] + [depths.get(callee, 0) for callee in linkage.callees[function]]
+        )
     return unbounded
 
 
@@ -121,14 +129,18 @@ def add_data(module: Module, result: program.Program) -> None:
             named.add(symbol.initializer)
             result.aliases.append((symbol_of(symbol), symbol.initializer.name))
         elif symbol.initializer is not None and symbol.linkage != "available_externally":
-            variable = program.Variable(symbol_of(symbol), symbol.content.size, max(symbol.align, 4), symbol.constant, b"")
+            variable = program.Variable(
+                symbol_of(symbol), symbol.content.size, max(symbol.align, 4), symbol.constant, b""
+            )
             if symbol.initializer.op not in ("zero", "undef"):
                 data = bytearray(variable.size)
                 _write_constant(symbol.initializer, data, 0, variable)
                 variable.data = bytes(data) if any(data) or variable.pointers else b""
             named.update(module.globals[name] for _, name, _ in variable.pointers)
             result.variables.append(variable)
-    defined = {item.symbol.name for item in (*result.functions, *result.variables)} | {name.name for name, _ in result.aliases}  # type: ignore[attr-defined]
+    defined = {item.symbol.name for item in (*result.functions, *result.variables)} | {
+        name.name for name, _ in result.aliases
+    }  # type: ignore[attr-defined]
     result.undefined = [
         symbol_of(symbol)
         for symbol in module.globals.values()
@@ -151,11 +163,15 @@ def _write_constant(value: Value, data: bytearray, offset: int, variable: progra
             _write_constant(member, data, offset + place, variable)
     elif op not in ("zero", "undef"):
         addend = 0
-        while value.op in ("getelementptr", "addrspacecast", "bitcast", "ptrtoint", "inttoptr") and len(value.args) == 1:
+        while (
+            value.op in ("getelementptr", "addrspacecast", "bitcast", "ptrtoint", "inttoptr") and len(value.args) == 1
+        ):
             addend += value.number
             value = value.args[0]
         if value.op == "const" and type.bits == value.type.bits:
-            data[offset : offset + type.store_size] = (value.number + addend & type.mask).to_bytes(type.store_size, "little")
+            data[offset : offset + type.store_size] = (value.number + addend & type.mask).to_bytes(
+                type.store_size, "little"
+            )
         elif isinstance(value, Global) and type.bits == 64 == value.type.bits:
             variable.pointers.append((offset, value.name, addend))
         else:

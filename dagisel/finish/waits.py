@@ -38,7 +38,9 @@ def _merge(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _join(a: _State, b: _State) -> _State:
-    return _State(_merge(a.loads, b.loads), _merge(a.lds, b.lds), a.scalar | b.scalar, a.stores or b.stores, a.flat or b.flat)
+    return _State(
+        _merge(a.loads, b.loads), _merge(a.lds, b.lds), a.scalar | b.scalar, a.stores or b.stores, a.flat or b.flat
+    )
 
 
 def _later_than(pending: list[int], registers: int) -> int:
@@ -85,7 +87,12 @@ class _Waits:
                     continue
             elif unit == VMEM and effects & (STORE | ATOMIC):
                 touched |= _READS_WRITABLE if op.format != "SCRATCH" else 0
-                if self.system_store_hazard and effects & STORE and inst.fields.get("scope") == _SYSTEM_SCOPE and not _is_atomic(inst):
+                if (
+                    self.system_store_hazard
+                    and effects & STORE
+                    and inst.fields.get("scope") == _SYSTEM_SCOPE
+                    and not _is_atomic(inst)
+                ):
                     drain |= LOADS | STORES | SCALAR_LOADS
             if drain or touched & pending:
                 # On gfx11 these loads return in order, so one may overwrite another's result.
@@ -100,7 +107,11 @@ class _Waits:
                 wait_stores = stores and drain & STORES != 0
                 out += self._waits(load_count, lds_count, wait_scalar, wait_stores, not out and drain != 0)
                 del loads[: max(0, len(loads) - load_count)], lds[: max(0, len(lds) - lds_count)]
-                scalar, stores, flat = 0 if wait_scalar else scalar, stores and not wait_stores, flat and bool(loads or lds)
+                scalar, stores, flat = (
+                    0 if wait_scalar else scalar,
+                    stores and not wait_stores,
+                    flat and bool(loads or lds),
+                )
                 pending, drain = scalar, 0
                 for written in loads + lds:
                     pending |= written
@@ -132,7 +143,11 @@ class _Waits:
             waits += [("s_waitcnt", pack_waitcnt(loads, lds))] if min(loads, lds) != _NO_WAIT else []
             waits += [("s_waitcnt_vscnt", 0)] if stores else []
         else:
-            memory = [(name, count) for name, count in (("loadcnt", loads), ("storecnt", 0 if stores else _NO_WAIT)) if count != _NO_WAIT]
+            memory = [
+                (name, count)
+                for name, count in (("loadcnt", loads), ("storecnt", 0 if stores else _NO_WAIT))
+                if count != _NO_WAIT
+            ]
             if lds != _NO_WAIT:
                 memory[:1] = [(f"{memory[0][0]}_dscnt", pack_combined(memory[0][1], lds)) if memory else ("dscnt", lds)]
             waits = [(f"s_wait_{name}", count) for name, count in memory] + ([("s_wait_kmcnt", 0)] if scalar else [])
@@ -141,7 +156,11 @@ class _Waits:
         if not self.split and at_start and self.is_called and scalar and loads == 0:
             waits[0] = ("s_waitcnt", 0)
         return [
-            noted(MachineInst(self.isa[name], [], [register(NULL)] if name == "s_waitcnt_vscnt" else [], {"simm16": count}))
+            noted(
+                MachineInst(
+                    self.isa[name], [], [register(NULL)] if name == "s_waitcnt_vscnt" else [], {"simm16": count}
+                )
+            )
             for name, count in waits
         ]
 

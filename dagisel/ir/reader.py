@@ -9,13 +9,25 @@ from typing import Final
 
 from dagisel.ir import types
 from dagisel.ir.floats import float_value, parse_float
-from dagisel.ir.model import MUSTTAIL, ULP1, ULP2, VOLATILE, Block, Function, Global, Module, Ordering, Unsupported, Value
+from dagisel.ir.model import (
+    MUSTTAIL,
+    ULP1,
+    ULP2,
+    VOLATILE,
+    Block,
+    Function,
+    Global,
+    Module,
+    Ordering,
+    Unsupported,
+    Value,
+)
 from dagisel.ir.tokens import CASTS, Cursor, unquote
 from dagisel.ir.types import F32, I1, METADATA, VOID
 
-_BINARY: Final = frozenset("add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem".split())
+_BINARY: Final = frozenset(["add", "sub", "mul", "udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr", "and", "or", "xor", "fadd", "fsub", "fmul", "fdiv", "frem"])
 _LINKAGES: Final = frozenset(
-    "private internal available_externally linkonce weak common appending extern_weak linkonce_odr weak_odr".split()
+    ["private", "internal", "available_externally", "linkonce", "weak", "common", "appending", "extern_weak", "linkonce_odr", "weak_odr"]
 )
 _ORDERINGS: Final = ("unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst")
 _ATTRIBUTE: Final = re.compile(r'"([^"]*)"(?:="([^"]*)")?|(\w+)(?:\(([^)]*)\))?')

@@ -17,6 +17,7 @@ DATA_LAYOUT: Final = (
     "p9:192:256:256:32-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256-v512:512-v1024:1024-v2048:2048-"
     "n32:64-S32-A5-G1-ni:7:8:9"
 )
+MAX_INPUT_BYTES: Final = 64 << 20
 _BITCODE_MAGIC: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _PRINT_BITCODE: Final = "import sys, llvmlite.binding as b; print(b.parse_bitcode(sys.stdin.buffer.read()))"
 _NAME: Final = r'(?:"[^"]*"|[-\w.$]+)'

@@ -15,7 +15,7 @@ _INTEGER_TYPE: Final = re.compile(r"i\d+")
 _UNSUPPORTED_TYPES: Final = ("x86_fp80", "ppc_fp128", "x86_amx", "target", "label")
 _CLOSERS: Final = {"<": ">", "[": "]", "{": "}"}
 CASTS: Final = frozenset(
-    "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptrtoaddr inttoptr bitcast addrspacecast".split()
+    ["trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp", "ptrtoint", "ptrtoaddr", "inttoptr", "bitcast", "addrspacecast"]
 )
 
 
@@ -244,6 +244,5 @@ class Cursor:
 
 
 _CONSTANT_WORDS: Final = CASTS | frozenset(
-    "true false null none zeroinitializer undef poison splat getelementptr add sub mul xor shl blockaddress "
-    "dso_local_equivalent no_cfi ptrauth extractelement insertelement shufflevector".split()
+    ["true", "false", "null", "none", "zeroinitializer", "undef", "poison", "splat", "getelementptr", "add", "sub", "mul", "xor", "shl", "blockaddress", "dso_local_equivalent", "no_cfi", "ptrauth", "extractelement", "insertelement", "shufflevector"]
 )

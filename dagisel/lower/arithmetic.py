@@ -171,7 +171,9 @@ def matrix_multiply(context: Context, call: Value, args: list[Node]) -> Node:
         widths.append(max(1, opcode.results[0].dwords // halved))
         if widths != [operands[at].type.dwords for at in (0, 1, -1)] or "op_sel" in fields and not repeats:
             raise context.lacks(f"llvm.{call.text} in wave{context.subtarget.wave_size}")
-    node = context.machine(name, types.words(call.type.dwords), operands, vector_level(operands) | context.dag.varying, fields)
+    node = context.machine(
+        name, types.words(call.type.dwords), operands, vector_level(operands) | context.dag.varying, fields
+    )
     return parts.from_registers(context.dag, call.type, node)
 
 

@@ -26,7 +26,9 @@ def make_descriptor(context: Context, call: Value, args: list[Node]) -> Node:
     base, stride, size, flags = args
     if base.type.bits != 64:
         raise context.unsupported("a buffer's base must be a 64-bit address")
-    high = dag.binary("or", dag.binary("and", dag.word(base, 1), 0xFFFF), dag.binary("shl", resized(dag, stride, I32), 16))
+    high = dag.binary(
+        "or", dag.binary("and", dag.word(base, 1), 0xFFFF), dag.binary("shl", resized(dag, stride, I32), 16)
+    )
     dwords = [dag.word(base, 0), high, resized(dag, size, I32), flags]
     return parts.from_bits(dag, call.type.plain, [dag.i32(0), *dwords] if call.type.space == FAT_BUFFER else dwords)
 
@@ -118,7 +120,9 @@ def _pointer_access(context: Context, call: Value, pointer: Node) -> tuple[Place
 def atomic_intrinsic(context: Context, call: Value, args: list[Node]) -> Node:
     place, access = _pointer_access(context, call, args[0])
     word = call.text.split(".")[3]
-    access.operation = "ordered_add_b64" if word == "ordered" else atomic_operation(_AS_ATOMICRMW.get(word, word), call.type)
+    access.operation = (
+        "ordered_add_b64" if word == "ordered" else atomic_operation(_AS_ATOMICRMW.get(word, word), call.type)
+    )
     _check_atomic(context, access.family, access)
     return context.memory.atomic(call.type, place, access, [args[1]])
 

@@ -18,8 +18,7 @@ from dagisel.prepare.atomics import atomic_operation
 from dagisel.rules.operations import FLOAT_COMPARISONS, INTEGER_COMPARISONS
 
 _ARITHMETIC: Final = frozenset(
-    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv fneg select trunc zext sext fptrunc "
-    "fpext fptoui fptosi uitofp sitofp ffalse ftrue".split()
+    ["add", "sub", "mul", "udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr", "and", "or", "xor", "fadd", "fsub", "fmul", "fdiv", "fneg", "select", "trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp", "ffalse", "ftrue"]
 ).union(INTEGER_COMPARISONS, FLOAT_COMPARISONS)
 _WIDEST_INTEGER: Final = 4096
 _MOST_MEMBERS: Final = 1 << 14
@@ -76,13 +75,22 @@ class Builder:
         if op in ("zero", "undef"):
             return parts.zero(dag, type)
         if isinstance(value, Global):
-            return pointers.symbol_address(self.context, value) if self.lowering else dag.unique(f"@{value.name}", type, (), UNIFORM)
+            return (
+                pointers.symbol_address(self.context, value)
+                if self.lowering
+                else dag.unique(f"@{value.name}", type, (), UNIFORM)
+            )
         if op == "bytes":
             return parts.composite(dag, type, [dag.constant(types.I8, ord(byte)) for byte in value.text])
         return self.instruction(value, [self.operand(arg) for arg in value.args])
 
     def _check_size(self, type: types.Type) -> None:
-        if type.kind == types.INTEGER and type.bits > _WIDEST_INTEGER or type.dwords > _MOST_MEMBERS or type.count > _MOST_MEMBERS:
+        if (
+            type.kind == types.INTEGER
+            and type.bits > _WIDEST_INTEGER
+            or type.dwords > _MOST_MEMBERS
+            or type.count > _MOST_MEMBERS
+        ):
             raise Unsupported(f"a value of type {type.name[:40]} is too large", self.dag.source)
 
     def instruction(self, inst: Value, args: list[Node]) -> Node:
@@ -135,13 +143,18 @@ class Builder:
             return pointers.cast_address(context, inst.args[0].type, inst.type, args[0], may_be_null)
         if op == "freeze":
             # What was known of a poison value's bits need not hold for the value that it becomes.
-            leaves = [leaf if leaf.op == "const" or leaf.type is I1 else dag.plain("freeze", I32, (leaf,)) for leaf in parts.to_leaves(dag, args[0])]
+            leaves = [
+                leaf if leaf.op == "const" or leaf.type is I1 else dag.plain("freeze", I32, (leaf,))
+                for leaf in parts.to_leaves(dag, args[0])
+            ]
             return parts.from_leaves(dag, type, leaves)
         if op == "slice":
             return parts.from_bits(dag, type, parts.to_dwords(dag, args[0]), 8 * inst.number)
         if op == "concat":
             offsets = [8 * sum(arg.type.store_size for arg in args[:at]) for at in range(len(args))]
-            return parts.from_bits(dag, type, parts.concatenate(dag, list(zip(offsets, args, strict=True)), (type.store_size + 3) // 4))
+            return parts.from_bits(
+                dag, type, parts.concatenate(dag, list(zip(offsets, args, strict=True)), (type.store_size + 3) // 4)
+            )
         if op == "alloca":
             return pointers.stack_object(context, inst, args)
         if op == "call":
@@ -168,7 +181,9 @@ class Builder:
         name = inst.text.partition("\0")[0] if inst.op == "intrinsic" else inst.op
         chains = self.context.memory.chains
         if inst.op in ("load", "store", "atomicrmw", "cmpxchg"):
-            _, access = pointers.describe_access(self.context, inst, args[0], (inst if inst.op == "load" else inst.args[1]).type)
+            _, access = pointers.describe_access(
+                self.context, inst, args[0], (inst if inst.op == "load" else inst.args[1]).type
+            )
             access.uniform = args[0].level <= IN_VGPR
             if inst.op == "load" and access.is_simple:
                 node = dag.unique(name, type, tuple(args), inst.level)
@@ -195,7 +210,9 @@ class Builder:
     def _fence(self, fence: Value) -> Node:
         module = self.context.module
         tags = module.attached(fence.metadata, "mmra")
-        tags += "".join(module.metadata(word.strip(",{}")) for word in tags[1:].replace("{", " ").split() if word[1:2].isdigit())
+        tags += "".join(
+            module.metadata(word.strip(",{}")) for word in tags[1:].replace("{", " ").split() if word[1:2].isdigit()
+        )
         spaces = [space for space, name in ((types.LOCAL, '"local"'), (types.GLOBAL, '"global"')) if name in tags]
         access = Access(spaces[0] if len(spaces) == 1 and "amdgpu-synchronize-as" in tags else FLAT, None, 0, 1)
         access.ordering = fence.ordering
@@ -221,7 +238,9 @@ class Builder:
             leaf_types = parts.leaf_types(phi.type.plain) if self.lowering else [phi.type.plain]
             leaves = self._phi_leaves[phi] = []
             for type in leaf_types:
-                leaf = dag.unique("phi", I32 if type is I1 and block.is_masked and self.lowering else type, (), phi.level, block)
+                leaf = dag.unique(
+                    "phi", I32 if type is I1 and block.is_masked and self.lowering else type, (), phi.level, block
+                )
                 leaf.maybe &= type.mask
                 leaf.detail = []
                 leaves.append(leaf)
@@ -246,7 +265,13 @@ class Builder:
             for phi in target.phis:
                 leaves = self._leaves(phi)
                 value = self._incoming[phi][block]
-                if value.op == "undef" and phi.level and phi.type.scalar is not I1 and phi.type.kind <= VECTOR and target.is_masked:
+                if (
+                    value.op == "undef"
+                    and phi.level
+                    and phi.type.scalar is not I1
+                    and phi.type.kind <= VECTOR
+                    and target.is_masked
+                ):
                     continue
                 node = self.operand(value)
                 for leaf, source in zip(leaves, parts.to_leaves(dag, node) if self.lowering else [node], strict=True):

@@ -51,13 +51,17 @@ def _to_pieces(dag: Dag, node: Node, attributes: Attributes) -> list[Node]:
     if _is_split(node.type):
         return [piece for member in parts.members(dag, node) for piece in _to_pieces(dag, member, attributes)]
     if node.type.kind == INTEGER and node.type.bits < 32:
-        return [widened(dag, node, "s" if "signext" in attributes.words else "z" if "zeroext" in attributes.words else "a")]
+        return [
+            widened(dag, node, "s" if "signext" in attributes.words else "z" if "zeroext" in attributes.words else "a")
+        ]
     return parts.to_dwords(dag, node)
 
 
 def _from_pieces(dag: Dag, type: Type, pieces: list[Node]) -> Node:
     if _is_split(type):
-        return parts.composite(dag, type, [_from_pieces(dag, type.member(at).plain, pieces) for at in range(type.count)])
+        return parts.composite(
+            dag, type, [_from_pieces(dag, type.member(at).plain, pieces) for at in range(type.count)]
+        )
     return parts.from_bits(dag, type, [pieces.pop(0) for _ in range(type.dwords)])
 
 
@@ -82,8 +86,15 @@ class _Slots:
 
 def _call_slots(inputs: list[str]) -> _Slots:
     """`inreg` arguments go around the registers of the inputs that the callee may use."""
-    taken = {_INPUT_REGISTERS[name] + at for name in inputs if name in _INPUT_REGISTERS for at in range(2 - ("group" in name))}
-    return _Slots([code for code in range(30) if code not in taken | {_LDS_KERNEL_ID if "lds-kernel-id" in inputs else -1}], 31)
+    taken = {
+        _INPUT_REGISTERS[name] + at
+        for name in inputs
+        if name in _INPUT_REGISTERS
+        for at in range(2 - ("group" in name))
+    }
+    return _Slots(
+        [code for code in range(30) if code not in taken | {_LDS_KERNEL_ID if "lds-kernel-id" in inputs else -1}], 31
+    )
 
 
 def _reserved_inputs(attributes: dict[str, str], used: list[str]) -> list[str]:
@@ -202,7 +213,9 @@ def lower_return(context: Context, result: Node | None) -> None:
         if min(registers, default=0) < 0:
             raise context.unsupported("a shader has more results than registers for them")
     elif "result-ptr" in context.inputs and result is not None:
-        context.memory.store(result, Place(context.inputs["result-ptr"]), _stack_access(result.type.store_size, result.type.align))
+        context.memory.store(
+            result, Place(context.inputs["result-ptr"]), _stack_access(result.type.store_size, result.type.align)
+        )
         pieces, registers = [], []
     if not function.is_entry:
         pieces += parts.to_dwords(dag, context.inputs["return-address"])

@@ -76,7 +76,9 @@ class Context:
         if node.op in ("vector", "pair", "trunc", "view", "word"):
             return dag.plain(node.op, node.type, tuple([self.as_last_seen(arg) for arg in node.args]), node.maybe)
         if node not in self._left:
-            left = self._left[node] = dag.unique("leave", I32 if node.type is I1 else node.type, (node,), DIVERGENT, node.block)
+            left = self._left[node] = dag.unique(
+                "leave", I32 if node.type is I1 else node.type, (node,), DIVERGENT, node.block
+            )
             left.maybe = node.maybe
         return dag.binary("ne", self._left[node], 0) if node.type is I1 else self._left[node]
 
@@ -89,5 +91,3 @@ def vector_level(args: tuple[Node, ...]) -> int:
     for arg in args:
         level |= arg.level
     return level
-
-

@@ -47,7 +47,13 @@ def _by_rule(context: Context, row: Intrinsic, type: types.Type, args: list[Node
     if row.effect == "pure" and held in LEGAL_TYPES and operands[0].type in LEGAL_TYPES:
         node = dag.node(row.name, held, operands, flags)
     else:
-        level = UNIFORM if row.level in ("uniform", "-") else dag.varying if row.level == "divergent" else vector_level(operands)
+        level = (
+            UNIFORM
+            if row.level in ("uniform", "-")
+            else dag.varying
+            if row.level == "divergent"
+            else vector_level(operands)
+        )
         make = dag.unique if row.effect in ("pure", "lanes") else context.memory.chains.write
         node = make(row.name, held, operands, level)
         node.shape = shape

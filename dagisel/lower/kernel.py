@@ -56,7 +56,9 @@ class KernelLayout:
             self.align = max(self.align, 8)
 
         wanted = {"kernarg-segment-ptr", *inputs} if self.size else inputs
-        self.user_sgprs = [name for name in ("dispatch-ptr", "queue-ptr", "kernarg-segment-ptr", "dispatch-id") if name in wanted]
+        self.user_sgprs = [
+            name for name in ("dispatch-ptr", "queue-ptr", "kernarg-segment-ptr", "dispatch-id") if name in wanted
+        ]
         self.workgroup_ids = (True, "workgroup-id-y" in inputs, "workgroup-id-z" in inputs)
         used_axes = [at for at in (1, 2) if f"workitem-id-{'xyz'[at]}" in inputs and subtarget.id_limits[at] > 1]
         self.workitem_ids = max(used_axes, default=0)
@@ -69,7 +71,9 @@ class KernelLayout:
 
     def metadata(self) -> list[dict[str, int | str | bool]]:
         """The note's entry for each argument, the hidden ones too."""
-        entries = [self._describe(argument, offset) for argument, offset in zip(self.function.args, self.offsets, strict=True)]
+        entries = [
+            self._describe(argument, offset) for argument, offset in zip(self.function.args, self.offsets, strict=True)
+        ]
         unused = set(self.function.attributes)
         unused.update([] if "!llvm.printf.fmts" in self.module.text else ["printf"])
         unused.update([] if self.function in self.linkage.has_dynamic_lds else ["dynamic-lds"])

@@ -15,10 +15,13 @@ from dagisel.lower.context import Context, vector_level
 
 # By LLVM's number for each predicate.
 _PREDICATES: Final = dict(
-    enumerate("ffalse foeq fogt foge folt fole fone ford funo fueq fugt fuge fult fule fune ftrue".split())
-) | dict(enumerate("eq ne ugt uge ult ule sgt sge slt sle".split(), 32))
+    enumerate(["ffalse", "foeq", "fogt", "foge", "folt", "fole", "fone", "ford", "funo", "fueq", "fugt", "fuge", "fult", "fule", "fune", "ftrue"])
+) | dict(enumerate(["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"], 32))
 # Quad permutes, row shifts and rotates, mirrors, row_share and row_xmask.
-_DPP_CONTROLS: Final = frozenset((*range(0x100), *range(0x101, 0x130), 0x140, 0x141, *range(0x150, 0x170))) - {0x110, 0x120}
+_DPP_CONTROLS: Final = frozenset((*range(0x100), *range(0x101, 0x130), 0x140, 0x141, *range(0x150, 0x170))) - {
+    0x110,
+    0x120,
+}
 
 
 def count_lanes_below(context: Context, call: Value, args: list[Node]) -> Node:
@@ -66,12 +69,17 @@ def read_lane(context: Context, call: Value, args: list[Node]) -> Node:
     return parts.from_bits(dag, args[0].type, dwords)
 
 
-def _by_dword(context: Context, name: str, old: Node | None, value: Node, rest: list[Node], fields: dict[str, int]) -> Node:
+def _by_dword(
+    context: Context, name: str, old: Node | None, value: Node, rest: list[Node], fields: dict[str, int]
+) -> Node:
     """Lanes that the instruction does not write keep `old`."""
     dag = context.dag
     dwords = parts.to_dwords(dag, value)
     kept = [[dword] for dword in parts.to_dwords(dag, old)] if old else [[] for _ in dwords]
-    moved = [context.machine(name, I32, (new, *rest, *before), dag.varying, fields) for new, before in zip(dwords, kept, strict=True)]
+    moved = [
+        context.machine(name, I32, (new, *rest, *before), dag.varying, fields)
+        for new, before in zip(dwords, kept, strict=True)
+    ]
     return parts.from_bits(dag, value.type, moved)
 
 

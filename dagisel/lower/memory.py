@@ -58,7 +58,9 @@ class Memory:
             offset_align = place.offset & -place.offset or 1 << 30
             access.align = max(access.align, min(alignment_of(place.base), offset_align, 16))
         access.uniform |= place.base.level != DIVERGENT
-        scalar = is_load and is_scalar_load(self.dag.subtarget, access.uniform, access.unchanging, access.size, access.align)
+        scalar = is_load and is_scalar_load(
+            self.dag.subtarget, access.uniform, access.unchanging, access.size, access.align
+        )
         access.family = "s" if scalar else _FAMILIES[access.space]
 
     def _pieces(self, access: Access) -> list[tuple[int, Access]]:
@@ -99,7 +101,11 @@ class Memory:
         if place.index is not None:
             offset = place.index if offset is dag.none else dag.pair(place.index, offset)
         soffset = place.soffset
-        return offset, place.descriptor, dag.none if soffset is None or soffset.op == "const" and not soffset.bits else soffset
+        return (
+            offset,
+            place.descriptor,
+            dag.none if soffset is None or soffset.op == "const" and not soffset.bits else soffset,
+        )
 
     def load(self, type: Type, place: Place, access: Access) -> Node:
         dag = self.dag
@@ -123,7 +129,9 @@ class Memory:
         pieces = [(at, self._load_piece(piece, self._operands(piece, place, at))) for at, piece in self._pieces(access)]
         if all(at % 4 == 0 for at, _ in pieces):
             return [dag.word(node, index) for _, node in pieces for index in range(node.type.dwords)]
-        fields = [(8 * at, parts.from_registers(dag, types.integer(8 * access_of(node).size), node)) for at, node in pieces]
+        fields = [
+            (8 * at, parts.from_registers(dag, types.integer(8 * access_of(node).size), node)) for at, node in pieces
+        ]
         return parts.concatenate(dag, fields, (access.size + 3) // 4)
 
     def _load_piece(self, access: Access, operands: tuple[Node, ...]) -> Node:
@@ -139,7 +147,15 @@ class Memory:
             node = self.chains.write("load", type, operands, level)
         else:
             chain = () if access.unchanging else self.chains.before_read(access.space, access.target)
-            key = (access.family, operands, access.offset, access.size, access.operation, access.cache_bits, *access.fields.values())
+            key = (
+                access.family,
+                operands,
+                access.offset,
+                access.size,
+                access.operation,
+                access.cache_bits,
+                *access.fields.values(),
+            )
             known = self._loaded.get((key, chain)) if dag.combining else None
             if known is not None and (known.block is dag.block or access.unchanging and dag.is_available(known)):
                 return known
@@ -183,7 +199,9 @@ class Memory:
         registers = [parts.to_registers(dag, node) for node in data]
         if len(data) == 2 and access.family != "ds":
             registers = [parts.in_a_row(dag, parts.to_dwords(dag, data[0]) + parts.to_dwords(dag, data[1]))]
-        node = self.chains.write("atomic", types.words(type.dwords), (*self._operands(access, place, 0), *registers), dag.varying)
+        node = self.chains.write(
+            "atomic", types.words(type.dwords), (*self._operands(access, place, 0), *registers), dag.varying
+        )
         node.detail = access
         return parts.from_registers(dag, type, node)
 

@@ -5,7 +5,20 @@ from typing import Final
 from dagisel.dag.node import Access, Node
 from dagisel.ir import types
 from dagisel.ir.model import INBOUNDS, UNIFORM, VOLATILE, Global, Value
-from dagisel.ir.types import CONSTANT, CONSTANT_32, FAT_BUFFER, FLAT, I32, I64, LOCAL, PRIVATE, RESOURCE, VECTOR, VOID, Type
+from dagisel.ir.types import (
+    CONSTANT,
+    CONSTANT_32,
+    FAT_BUFFER,
+    FLAT,
+    I32,
+    I64,
+    LOCAL,
+    PRIVATE,
+    RESOURCE,
+    VECTOR,
+    VOID,
+    Type,
+)
 from dagisel.isa.inst import PRIVATE_BASE, SHARED_BASE
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
@@ -23,7 +36,9 @@ def element_address(context: Context, gep: Value, args: list[Node]) -> Node:
     if gep.type.kind != VECTOR:
         return _scalar_address(context, gep, args)
     rows = [parts.members(dag, arg) if arg.type.kind == VECTOR else [arg] * gep.type.count for arg in args]
-    return parts.composite(dag, gep.type.plain, [_scalar_address(context, gep, list(row)) for row in zip(*rows, strict=True)])
+    return parts.composite(
+        dag, gep.type.plain, [_scalar_address(context, gep, list(row)) for row in zip(*rows, strict=True)]
+    )
 
 
 def _scalar_address(context: Context, gep: Value, args: list[Node]) -> Node:
@@ -63,7 +78,9 @@ def cast_address(context: Context, source: Type, target: Type, node: Node, maybe
     old, new = source.space, target.space
     if old in (LOCAL, PRIVATE) and new == FLAT:
         flat = dag.pair(node, aperture(context, old))
-        return dag.select(dag.binary("ne", node, _NO_SEGMENT_ADDRESS), flat, dag.constant(I64, 0)) if maybe_null else flat
+        return (
+            dag.select(dag.binary("ne", node, _NO_SEGMENT_ADDRESS), flat, dag.constant(I64, 0)) if maybe_null else flat
+        )
     if old == FLAT and new in (LOCAL, PRIVATE):
         low = dag.word(node, 0)
         return dag.select(dag.binary("ne", node, 0), low, dag.i32(_NO_SEGMENT_ADDRESS)) if maybe_null else low
@@ -106,7 +123,9 @@ def stack_object(context: Context, alloca: Value, args: list[Node]) -> Node:
     dag, frame = context.dag, context.frame
     size, align = alloca.numbers[0], alloca.number
     if args or dag.block.loop:
-        return _dynamic_object(context, dag.binary("mul", resized(dag, args[0], I32), size) if args else dag.i32(size), align)
+        return _dynamic_object(
+            context, dag.binary("mul", resized(dag, args[0], I32), size) if args else dag.i32(size), align
+        )
     if align <= _STACK_ALIGN or frame.base < 0:
         return context.frame_address(frame.reserve(size, align))
     return dag.binary("and", context.frame_address(frame.reserve(size + align, _STACK_ALIGN) + align - 1), -align)
@@ -125,7 +144,9 @@ def _dynamic_object(context: Context, size: Node, align: int) -> Node:
     dag = context.dag
     align = max(align, _STACK_ALIGN)
     start = dag.binary("and", dag.binary("add", read_stack_pointer(context), align - 1), -align)
-    write_stack_pointer(context, dag.binary("and", dag.binary("add", dag.binary("add", start, size), _STACK_ALIGN - 1), -_STACK_ALIGN))
+    write_stack_pointer(
+        context, dag.binary("and", dag.binary("add", dag.binary("add", start, size), _STACK_ALIGN - 1), -_STACK_ALIGN)
+    )
     return start
 
 

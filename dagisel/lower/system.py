@@ -77,7 +77,9 @@ def barrier(context: Context, call: Value, args: list[Node]) -> Node:
     if name == "s_get_barrier_state":
         if number.op != "const":
             context.memory.chains.write("set_register", VOID, (number,), UNIFORM).bits = M0
-        return context.machine(name, I32, (number if number.op == "const" else context.register(M0),), UNIFORM, ordered=True)
+        return context.machine(
+            name, I32, (number if number.op == "const" else context.register(M0),), UNIFORM, ordered=True
+        )
     if subtarget.single_wave and subtarget.optimize and number.bits == number.type.mask:
         context.keep_order()
         return dag.constant(I1, 1)
@@ -110,7 +112,9 @@ def wait_for_counters(context: Context, call: Value, args: list[Node]) -> Node:
 
 def set_hardware_register(context: Context, call: Value, args: list[Node]) -> Node:
     field = args[0].bits & 0xFFFF
-    if field & 63 == _MODE_REGISTER and any(op[0] == "f" or "to" in op for op in context.function.ops - {"store", "fence"}):
+    if field & 63 == _MODE_REGISTER and any(
+        op[0] == "f" or "to" in op for op in context.function.ops - {"store", "fence"}
+    ):
         raise context.unsupported("setting the MODE register in a function with floating-point work is not supported")
     return context.machine("s_setreg_b32", VOID, (args[1],), UNIFORM, {"simm16": field}, ordered=True)
 

@@ -93,7 +93,9 @@ def temps_in(operands: list[Operand]) -> list[Temp]:
 class MachineInst(Inst):
     __slots__ = ("moves", "reads", "tied", "writes")
 
-    def __init__(self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS) -> None:
+    def __init__(
+        self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS
+    ) -> None:
         self.op = op
         self.defs = defs
         self.uses = uses

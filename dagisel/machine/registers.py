@@ -29,7 +29,9 @@ def noted(inst: Inst) -> MachineInst:
     effects = inst.op.effects
     if effects & _IMPLICIT:
         reads |= (SCC_BIT if effects & SCC_IN else 0) | (1 << M0 if effects & M0_IN else 0)
-        reads |= (EXEC_BITS if effects & EXEC_IN else 0) | (VCC_BITS if effects & VCC_IN and not reads & VCC_BITS else 0)
+        reads |= (EXEC_BITS if effects & EXEC_IN else 0) | (
+            VCC_BITS if effects & VCC_IN and not reads & VCC_BITS else 0
+        )
         writes |= (SCC_BIT if effects & SCC_OUT else 0) | (EXEC_BITS if effects & EXEC_OUT else 0)
     inst.reads, inst.writes = reads, writes
     return inst

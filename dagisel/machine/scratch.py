@@ -5,7 +5,9 @@ from dagisel.isa.inst import NO_ADDRESS, VGPR, Inst, Operand, register
 from dagisel.machine.model import SCRATCH_SGPRS, MachineFunction, MachineInst
 
 
-def scratch_access(machine: MachineFunction, is_store: bool, vgpr: Operand, offset: int, base: int | None = None) -> list[Inst]:
+def scratch_access(
+    machine: MachineFunction, is_store: bool, vgpr: Operand, offset: int, base: int | None = None
+) -> list[Inst]:
     """Leaves SCC as it is, since a reload may come between a comparison and its user."""
     isa = machine.subtarget.isa
     base = machine.frame.base if base is None else base

@@ -66,7 +66,12 @@ def expand_atomic(atomic: Value, pointers: Pointers, subtarget: Subtarget) -> Ex
         text = _without_atomicity(atomic, "%result") + "\nbr label %after"
     elif type.bits not in (8, 16, 32, 64) or atomic.number < type.store_size:
         raise Unsupported(f"an atomic operation on {type} with alignment {atomic.number} is not supported", atomic)
-    elif space == FLAT and type.bits == 64 and "!noalias.addrspace" not in atomic.metadata and _DONE not in atomic.metadata:
+    elif (
+        space == FLAT
+        and type.bits == 64
+        and "!noalias.addrspace" not in atomic.metadata
+        and _DONE not in atomic.metadata
+    ):
         atomic.metadata += _DONE
         text = _unless_private(atomic)
     elif type.bits < 32:
@@ -142,7 +147,9 @@ def _within_dword(atomic: Value) -> str:
     """A narrow value is updated by swapping the dword around it."""
     bits = f"i{atomic.args[1].type.bits}"
     if atomic.op == "cmpxchg":
-        update = "%same = icmp eq T %old, %b\n%new = select i1 %same, T %c, T %old\n" + _pair("%result", "%old", "%same")
+        update = "%same = icmp eq T %old, %b\n%new = select i1 %same, T %c, T %old\n" + _pair(
+            "%result", "%old", "%same"
+        )
     else:
         update = f"{_update(atomic)}\n%result = freeze T %old"
     return f"""

@@ -89,7 +89,11 @@ def _lower_switch(function: Function, block: Block) -> None:
                 otherwise = new_block(function, f"{block.name}.case{len(function.blocks)}")
                 pending.append((otherwise, cases[1:]))
             tested = selector if low == high else compute(where, "sub", selector, low)
-            branch(where, [target, otherwise], compute(where, *(("eq", tested, low) if low == high else ("ule", tested, high - low))))
+            branch(
+                where,
+                [target, otherwise],
+                compute(where, *(("eq", tested, low) if low == high else ("ule", tested, high - low))),
+            )
     for target, preds in sources.items():
         for phi in target.phis:
             incoming = dict(zip(phi.targets, phi.args, strict=True))

@@ -64,7 +64,9 @@ class Linkage:
     def inputs_of_callee(self, caller: Function, callee: Value) -> list[str]:
         if (function := defined_function(callee)) is not None:
             return [name for name in INPUTS if name in self.inputs[function]]
-        promises = caller.attributes | (callee.function.attributes if isinstance(callee, Global) and callee.function else {})
+        promises = caller.attributes | (
+            callee.function.attributes if isinstance(callee, Global) and callee.function else {}
+        )
         return [name for name in INPUTS if f"amdgpu-no-{name}" not in promises]
 
     def reachable(self, root: Function) -> list[Function]:
@@ -85,7 +87,9 @@ class Linkage:
             for function in self.module.functions:
                 for block in function.blocks:
                     for inst in block.phis + block.insts:
-                        pending += [arg for arg in (inst.args[:-1] if inst.op == "call" else inst.args) if arg.block is None]
+                        pending += [
+                            arg for arg in (inst.args[:-1] if inst.op == "call" else inst.args) if arg.block is None
+                        ]
             for value in pending:
                 pending += value.args
             functions = dict.fromkeys(map(defined_function, pending))
@@ -95,7 +99,9 @@ class Linkage:
     def lay_out_lds(self) -> None:
         """A variable that a called function names has one address in every kernel. The rest follow, by kernel."""
         functions = self.module.functions
-        used = {function: [symbol for symbol in function.globals if symbol.type.space == LOCAL] for function in functions}
+        used = {
+            function: [symbol for symbol in function.globals if symbol.type.space == LOCAL] for function in functions
+        }
         if not any(used.values()):
             return
         entries = {function: self.reachable(function)[1:] for function in functions if function.is_entry}
@@ -106,16 +112,24 @@ class Linkage:
             reached = [symbol for function in (entry, *callees) for symbol in used[function]]
             ends = [self._shared_offsets.get(symbol, 0) + symbol.content.size for symbol in reached if symbol in shared]
             own = self._own_offsets[entry] = {}
-            self.lds_bytes[entry] = _place([symbol for symbol in used[entry] if symbol not in shared], max(ends, default=0), own)
+            self.lds_bytes[entry] = _place(
+                [symbol for symbol in used[entry] if symbol not in shared], max(ends, default=0), own
+            )
         largest = max(self.lds_bytes.values(), default=0)
         for entry, callees in entries.items():
             dynamic = [symbol for function in (entry, *callees) for symbol in used[function] if not symbol.content.size]
             if dynamic:
                 is_shared = any(symbol in shared for symbol in dynamic)
-                align = max(symbol.align for symbol in (self.module.globals.values() if is_shared else dynamic) if not symbol.content.size)
+                align = max(
+                    symbol.align
+                    for symbol in (self.module.globals.values() if is_shared else dynamic)
+                    if not symbol.content.size
+                )
                 self.lds_bytes[entry] = align_up(largest if is_shared else self.lds_bytes[entry], align)
                 self.has_dynamic_lds.add(entry)
-                (self._shared_offsets if is_shared else self._own_offsets[entry]).update(dict.fromkeys(dynamic, self.lds_bytes[entry]))
+                (self._shared_offsets if is_shared else self._own_offsets[entry]).update(
+                    dict.fromkeys(dynamic, self.lds_bytes[entry])
+                )
         for function in functions:
             if used[function] and not function.is_entry and function not in called:
                 _replace_body_with_trap(function)

@@ -25,7 +25,9 @@ def expand_operation(inst: Value) -> Expansion | None:
         if inst.text.startswith("mem"):
             return _Transfer(inst).expansion()
         return _masked_access(inst) if inst.text.startswith("masked") else _wave_reduction(inst)
-    is_wide_division = op in ("udiv", "sdiv", "urem", "srem") and inst.type.scalar.bits > 64 and inst.args[1].op != "const"
+    is_wide_division = (
+        op in ("udiv", "sdiv", "urem", "srem") and inst.type.scalar.bits > 64 and inst.args[1].op != "const"
+    )
     if op != "frem" and not is_wide_division:
         return None
     if inst.type.kind == VECTOR:
@@ -157,7 +159,9 @@ class _Transfer:
         type = f"<{size} x i8>"
         if self.is_fill:
             self.lines.append(f"%{name}.byte = insertelement <1 x i8> poison, i8 %b, i32 0")
-            self.lines.append(f"%{name} = shufflevector <1 x i8> %{name}.byte, <1 x i8> poison, <{size} x i32> zeroinitializer")
+            self.lines.append(
+                f"%{name} = shufflevector <1 x i8> %{name}.byte, <1 x i8> poison, <{size} x i32> zeroinitializer"
+            )
         else:
             self.lines.append(f"%{name}.from = getelementptr i8, {source} %b, {self.length} {offset}")
             self.lines.append(f"%{name} = load {self.volatile}{type}, {source} %{name}.from, align {aligns[1]}")
@@ -228,12 +232,20 @@ def _masked_access(call: Value) -> Expansion:
         if is_load:
             merged = "%result" if k == type.count - 1 else f"%v{k}"
             lines += [f"%e{k} = load {element}, {pointers.scalar} %p{k}, align {align}"]
-            lines += [f"%w{k} = insertelement {type} {value}, {element} %e{k}, i32 {k}", f"br label %next{k}", f"next{k}:"]
+            lines += [
+                f"%w{k} = insertelement {type} {value}, {element} %e{k}, i32 {k}",
+                f"br label %next{k}",
+                f"next{k}:",
+            ]
             lines += [f"{merged} = phi {type} [ {value}, {pred} ], [ %w{k}, %access{k} ]"]
             pred, value = f"%next{k}", merged
         else:
             lines += [f"%e{k} = extractelement {type} %a, i32 {k}"]
-            lines += [f"store {element} %e{k}, {pointers.scalar} %p{k}, align {align}", f"br label %next{k}", f"next{k}:"]
+            lines += [
+                f"store {element} %e{k}, {pointers.scalar} %p{k}, align {align}",
+                f"br label %next{k}",
+                f"next{k}:",
+            ]
     return Expansion("\n".join([*lines, "br label %after"]))
 
 

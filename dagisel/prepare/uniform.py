@@ -40,7 +40,9 @@ def serve_each_value(inst: Value) -> Expansion | None:
     """A waterfall loop for an instruction with a divergent scalar operand."""
     block = inst.block
     assert block is not None
-    divergent = [at for at in _scalar_operands(inst) if at < len(inst.args) and level_in(inst.args[at], block) == DIVERGENT]
+    divergent = [
+        at for at in _scalar_operands(inst) if at < len(inst.args) and level_in(inst.args[at], block) == DIVERGENT
+    ]
     return waterfall(inst, divergent) if divergent else None
 
 

@@ -1,6 +1,6 @@
 """The syntax of rules, which docs/rules.md describes.
 
-    name: PATTERN [if GUARD ...] => [NAME = TERM; ...] TERM
+name: PATTERN [if GUARD ...] => [NAME = TERM; ...] TERM
 """
 
 from __future__ import annotations
@@ -132,7 +132,9 @@ def expand_families(source: RuleText) -> list[str]:
     sizes = [{len(words) for words in side} or {1} for side in lists]
     if len(sizes[0]) > 1 or len(sizes[1]) > 1:
         raise RuleError("the lists of one family differ in length", source.file, source.line)
-    columns = [(at % 3, piece.split(",") if at % 3 else [piece]) for at, piece in enumerate(pieces) if piece is not None]
+    columns = [
+        (at % 3, piece.split(",") if at % 3 else [piece]) for at, piece in enumerate(pieces) if piece is not None
+    ]
     return [
         "".join(words[(0, curly, square)[side]].strip() if side else words[0] for side, words in columns)
         for curly in range(min(sizes[0]))

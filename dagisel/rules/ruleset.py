@@ -82,7 +82,12 @@ def intrinsic_rule(name: str) -> RuleText | None:
         if line in lines:
             break
     operands, _, result = becomes.partition(" => ")
-    return RuleText(name, f"({name}{operands[1:] if operands[1] == ':' else ' ' + operands[1:]} => {result}", table, lines.index(line) + 1)
+    return RuleText(
+        name,
+        f"({name}{operands[1:] if operands[1] == ':' else ' ' + operands[1:]} => {result}",
+        table,
+        lines.index(line) + 1,
+    )
 
 
 class RuleSet:

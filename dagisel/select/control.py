@@ -143,13 +143,17 @@ class Control:
             if phi.type is I1 and phi.level == UNIFORM != source.level:
                 self.matcher.set_scc(source)
                 ones = [word(0xFFFFFFFF)] * len(sources)
-                sources = emitter.emit(emitter.isa[f"s_cselect_{self.matcher.mask}"], [ones, [word(0)] * len(ones)], [])[0]
+                sources = emitter.emit(
+                    emitter.isa[f"s_cselect_{self.matcher.mask}"], [ones, [word(0)] * len(ones)], []
+                )[0]
             for register_, part in zip(emitter.parts(phi), sources, strict=True):
                 is_crossing = register_.bank == SCALAR and part.bank == VECTOR
                 moves.append((register_, emitter.fresh_copy(part, SCALAR) if is_crossing else part))
         return moves
 
-    def _edge(self, moves: list[tuple[Operand, Operand]], others: Operand | None = None, inverted: bool = False) -> None:
+    def _edge(
+        self, moves: list[tuple[Operand, Operand]], others: Operand | None = None, inverted: bool = False
+    ) -> None:
         """With `others`, the moves come before EXEC is narrowed, and must not harm the lanes in that mask."""
         if moves:
             sources = [source for _, source in moves] + ([others] if others else [])

@@ -14,7 +14,14 @@ _WORKGROUP: Final = 1
 _AGENT: Final = 2
 SYSTEM: Final = 3
 _WAVE: Final = -1
-_SCOPES: Final = {"": SYSTEM, "agent": _AGENT, "cluster": _AGENT, "workgroup": _WORKGROUP, "wavefront": _WAVE, "singlethread": _WAVE}
+_SCOPES: Final = {
+    "": SYSTEM,
+    "agent": _AGENT,
+    "cluster": _AGENT,
+    "workgroup": _WORKGROUP,
+    "wavefront": _WAVE,
+    "singlethread": _WAVE,
+}
 _NONTEMPORAL: Final = 1
 _LAST_USE: Final = 3
 
@@ -52,7 +59,11 @@ def cache_fields(access: Access, kind: str, returns: bool, subtarget: Subtarget)
         glc, dlc = glc | (kind == "load"), 1
     elif nontemporal:
         glc, slc, dlc = int(kind == "store"), 1, 1
-    return {"glc": glc | (kind == "load" and scope >= _WORKGROUP), "slc": 0 if access.family[0:2] == "s_" else slc, "dlc": dlc}
+    return {
+        "glc": glc | (kind == "load" and scope >= _WORKGROUP),
+        "slc": 0 if access.family[0:2] == "s_" else slc,
+        "dlc": dlc,
+    }
 
 
 def _ordered_counters(access: Access) -> int:
@@ -97,7 +108,10 @@ def after_access(emitter: Emitter, access: Access, kind: str, returns: bool) -> 
     if kind != "fence":
         own = LDS_ACCESSES if access.family == "ds" else own | LDS_ACCESSES if access.family == "flat" else own
     waited = ordered if kind == "fence" else own & ordered
-    _wait(emitter, waited & LDS_ACCESSES if scope == _OWN_CACHE and not ordering.sequential and not ordering.release else waited)
+    _wait(
+        emitter,
+        waited & LDS_ACCESSES if scope == _OWN_CACHE and not ordering.sequential and not ordering.release else waited,
+    )
     if scope == _OWN_CACHE or not ordered & LOADS:
         return
     if invalidate := emitter.isa.get("global_inv"):

@@ -32,7 +32,12 @@ def merge_accesses(nodes: list[Node], subtarget: Subtarget) -> dict[Node, Merged
             sets.setdefault((kind, node.args, node.chain), []).append(node)
             continue
         run = next((run_of[earlier] for earlier in node.chain if earlier in run_of), None)
-        if run is None or len(node.chain) > 1 and not set(node.chain) <= {*run, *run[0].chain} or not _extends(run, node):
+        if (
+            run is None
+            or len(node.chain) > 1
+            and not set(node.chain) <= {*run, *run[0].chain}
+            or not _extends(run, node)
+        ):
             run = sets[node] = []
         run.append(node)
         run_of[node] = run
@@ -53,8 +58,15 @@ def _extends(run: list[Node], store: Node) -> bool:
     access, first = access_of(store), access_of(run[0])
     if len(run) >= 16 or run[-1] not in store.chain or store.args[:-1] != run[0].args[:-1]:
         return False
-    apart = all(_offset(other) >= access.offset + access.size or _offset(other) + access_of(other).size <= access.offset for other in run)
-    return apart and (access.family, access.nontemporal, access.target) == (first.family, first.nontemporal, first.target)
+    apart = all(
+        _offset(other) >= access.offset + access.size or _offset(other) + access_of(other).size <= access.offset
+        for other in run
+    )
+    return apart and (access.family, access.nontemporal, access.target) == (
+        first.family,
+        first.nontemporal,
+        first.target,
+    )
 
 
 def _groups(members: list[Node], subtarget: Subtarget) -> list[Merged]:

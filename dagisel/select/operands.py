@@ -87,7 +87,9 @@ class Emitter:
         """The registers that users have asked for."""
         return node.parts or [None] * self.width(node)
 
-    def add(self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS) -> MachineInst:
+    def add(
+        self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS
+    ) -> MachineInst:
         inst = MachineInst(op, defs, uses, fields)
         inst.origin = self.origin
         self.unit.insts.append(inst)
@@ -162,7 +164,12 @@ class Emitter:
                     uses.append(fixed)
                     continue
             key = first if len(parts) == 1 else position
-            in_sgprs = not slot.takes_vgpr or slot.takes_sgpr and VECTOR not in banks and (key in scalars or len(scalars) < room)
+            in_sgprs = (
+                not slot.takes_vgpr
+                or slot.takes_sgpr
+                and VECTOR not in banks
+                and (key in scalars or len(scalars) < room)
+            )
             if in_sgprs and not slot.is_mask and key not in scalars:
                 scalars.append(key)
             bank = SCALAR if in_sgprs else VECTOR
@@ -186,7 +193,11 @@ class Emitter:
         if len(sources) > len(uses):
             extra = sources[-1]
             if op.effects & M0_IN:
-                self.add(self.moves[SCALAR], [register(M0)], [self.in_bank(extra, SCALAR) if extra[0].bank == VECTOR else extra[0]])
+                self.add(
+                    self.moves[SCALAR],
+                    [register(M0)],
+                    [self.in_bank(extra, SCALAR) if extra[0].bank == VECTOR else extra[0]],
+                )
             elif op.effects & VCC_IN:
                 mask = [self.fresh_copy(part, SCALAR) for part in extra]
                 for at, temp in enumerate(mask):
@@ -211,9 +222,17 @@ class Emitter:
             self.move(target, source)
         return made
 
-    def _result(self, slot: Slot, wanted: list[Operand | None], op: Opcode, misplaced: list[tuple[Operand, Operand]]) -> Parts:
+    def _result(
+        self, slot: Slot, wanted: list[Operand | None], op: Opcode, misplaced: list[tuple[Operand, Operand]]
+    ) -> Parts:
         bank = VECTOR if slot.kind == "v" else SCALAR
-        count = self.mask_dwords if slot.is_mask else len(wanted) if op.effects & WMMA or op.unit > VALU and wanted else slot.dwords
+        count = (
+            self.mask_dwords
+            if slot.is_mask
+            else len(wanted)
+            if op.effects & WMMA or op.unit > VALU and wanted
+            else slot.dwords
+        )
         made: Parts = []
         for at in range(count):
             part = wanted[at] if at < len(wanted) else None

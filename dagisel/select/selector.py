@@ -87,7 +87,9 @@ class _Selector:
         merged = merge_accesses(accesses, self.dag.subtarget) if self.merging and len(accesses) > 1 else {}
         units = self._units(nodes, merged) + emitter.copy_units[block.index]
         connect(units)
-        order = schedule(units, last_outside, live_out, self.dag.subtarget) if self.scheduling else in_source_order(units)
+        order = (
+            schedule(units, last_outside, live_out, self.dag.subtarget) if self.scheduling else in_source_order(units)
+        )
         body = self.machine.label()
         code.phis = self.control.phis_of(block) if block.phis else []
         emitter.outstanding -= sum(phi.bank for phi in code.phis)

@@ -9,7 +9,9 @@ def choose_chip(module: Module, options: Options) -> Chip:
     named = sorted({name for function in module.functions if (name := function.attributes.get("target-cpu"))})
     name = options.mcpu.partition(":")[0] or (named[0] if len(named) == 1 else "")
     if not name:
-        raise Unsupported(f"the IR names {'several chips' if named else 'no chip'}: choose one with -mcpu, such as -mcpu=gfx1100")
+        raise Unsupported(
+            f"the IR names {'several chips' if named else 'no chip'}: choose one with -mcpu, such as -mcpu=gfx1100"
+        )
     if name not in CHIPS:
         from difflib import get_close_matches
 

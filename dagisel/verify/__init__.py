@@ -1,0 +1,1 @@
+"""Checks that each form of the program is well made."""
