@@ -14,6 +14,8 @@ from dagisel.errors import CompileError, DagiselError
 from dagisel.finish import branches
 from dagisel.finish.frame import lower_frame
 from dagisel.finish.hazards import fix_hazards
+from dagisel.finish.pairing import pair_instructions
+from dagisel.finish.peephole import simplify_instructions
 from dagisel.finish.program import Finished, add_data, describe_kernel
 from dagisel.finish.waits import insert_waits
 from dagisel.ir.edit import Expansion, expand
@@ -148,6 +150,8 @@ PASSES: Final = (
     Pass("moves", lambda job: job.allocator.lower()),
     Pass("frame", lambda job: lower_frame(job.machine)),
     Pass("branches", lambda job: branches.simplify_branches(job.machine)),
+    Pass("peephole", lambda job: simplify_instructions(job.machine), optional=True),
+    Pass("pair", lambda job: pair_instructions(job.machine), optional=True),
     Pass("waits", lambda job: insert_waits(job.machine)),
     Pass("skips", lambda job: branches.remove_skips(job.machine), optional=True),  # a wait keeps its skip
     Pass("hazards", lambda job: fix_hazards(job.machine)),  # counts instructions, so nothing moves after it

@@ -25,9 +25,9 @@ from dagisel.ir.model import (
 from dagisel.ir.tokens import CASTS, Cursor, unquote
 from dagisel.ir.types import F32, I1, METADATA, VOID
 
-_BINARY: Final = frozenset(["add", "sub", "mul", "udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr", "and", "or", "xor", "fadd", "fsub", "fmul", "fdiv", "frem"])
+_BINARY: Final = frozenset("add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem".split())
 _LINKAGES: Final = frozenset(
-    ["private", "internal", "available_externally", "linkonce", "weak", "common", "appending", "extern_weak", "linkonce_odr", "weak_odr"]
+    "private internal available_externally linkonce weak common appending extern_weak linkonce_odr weak_odr".split()
 )
 _ORDERINGS: Final = ("unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst")
 _ATTRIBUTE: Final = re.compile(r'"([^"]*)"(?:="([^"]*)")?|(\w+)(?:\(([^)]*)\))?')

@@ -15,7 +15,8 @@ _INTEGER_TYPE: Final = re.compile(r"i\d+")
 _UNSUPPORTED_TYPES: Final = ("x86_fp80", "ppc_fp128", "x86_amx", "target", "label")
 _CLOSERS: Final = {"<": ">", "[": "]", "{": "}"}
 CASTS: Final = frozenset(
-    ["trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp", "ptrtoint", "ptrtoaddr", "inttoptr", "bitcast", "addrspacecast"]
+    "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptrtoaddr inttoptr bitcast "
+    "addrspacecast".split()
 )
 
 
@@ -244,5 +245,6 @@ class Cursor:
 
 
 _CONSTANT_WORDS: Final = CASTS | frozenset(
-    ["true", "false", "null", "none", "zeroinitializer", "undef", "poison", "splat", "getelementptr", "add", "sub", "mul", "xor", "shl", "blockaddress", "dso_local_equivalent", "no_cfi", "ptrauth", "extractelement", "insertelement", "shufflevector"]
+    "true false null none zeroinitializer undef poison splat getelementptr add sub mul xor shl "
+    "blockaddress dso_local_equivalent no_cfi ptrauth extractelement insertelement shufflevector".split()
 )

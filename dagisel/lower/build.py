@@ -18,7 +18,8 @@ from dagisel.prepare.atomics import atomic_operation
 from dagisel.rules.operations import FLOAT_COMPARISONS, INTEGER_COMPARISONS
 
 _ARITHMETIC: Final = frozenset(
-    ["add", "sub", "mul", "udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr", "and", "or", "xor", "fadd", "fsub", "fmul", "fdiv", "fneg", "select", "trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp", "ffalse", "ftrue"]
+    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv fneg select trunc zext "
+    "sext fptrunc fpext fptoui fptosi uitofp sitofp ffalse ftrue".split()
 ).union(INTEGER_COMPARISONS, FLOAT_COMPARISONS)
 _WIDEST_INTEGER: Final = 4096
 _MOST_MEMBERS: Final = 1 << 14
@@ -255,11 +256,18 @@ class Builder:
         values = [self.dag.binary("ne", leaf, 0) if leaf.maybe == 1 and leaf.type is I32 else leaf for leaf in leaves]
         return parts.from_leaves(self.dag, phi.type.plain, values)
 
+    def _inverse(self, condition: Node, depth: int = 0) -> Node:
+        """The inverse of a disjunction is a conjunction, whose terms can narrow EXEC one by one."""
+        dag = self.dag
+        if condition.op == "or" and condition.level and condition.block is dag.block and depth < 3 and dag.combining:
+            return dag.binary("and", *[self._inverse(term, depth + 1) for term in condition.args])
+        return dag.binary("xor", condition, 1)
+
     def _branch(self, branch: Value, args: list[Node]) -> Node:
         dag, block = self.dag, self.dag.block
         if args:
             goes_near = branch.targets[0] is near_and_far(block)[0]
-            dag.conditions[block] = args[0] if goes_near else dag.binary("xor", args[0], 1)
+            dag.conditions[block] = args[0] if goes_near else self._inverse(args[0])
         for target in branch.targets:
             moves = dag.edges[block, target] = []
             for phi in target.phis:

@@ -15,7 +15,7 @@ from dagisel.lower.context import Context, vector_level
 
 # By LLVM's number for each predicate.
 _PREDICATES: Final = dict(
-    enumerate(["ffalse", "foeq", "fogt", "foge", "folt", "fole", "fone", "ford", "funo", "fueq", "fugt", "fuge", "fult", "fule", "fune", "ftrue"])
+    enumerate("ffalse foeq fogt foge folt fole fone ford funo fueq fugt fuge fult fule fune ftrue".split())
 ) | dict(enumerate(["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"], 32))
 # Quad permutes, row shifts and rotates, mirrors, row_share and row_xmask.
 _DPP_CONTROLS: Final = frozenset((*range(0x100), *range(0x101, 0x130), 0x140, 0x141, *range(0x150, 0x170))) - {

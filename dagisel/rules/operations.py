@@ -3,10 +3,11 @@
 from typing import Final
 
 COMMUTATIVE: Final = frozenset(
-    ["add", "mul", "and", "or", "xor", "smin", "smax", "umin", "umax", "mulhu", "mulhs", "umul_wide", "smul_wide", "eq", "ne", "uadd.sat", "sadd.sat", "fadd", "fmul", "fma", "minnum", "maxnum", "minimum", "maximum", "packed.fadd", "packed.fmul"]
+    "add mul and or xor smin smax umin umax mulhu mulhs umul_wide smul_wide eq ne uadd.sat sadd.sat fadd "
+    "fmul fma minnum maxnum minimum maximum packed.fadd packed.fmul".split()
 )
 INTEGER_COMPARISONS: Final = ("eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge")
-FLOAT_COMPARISONS: Final = tuple(["foeq", "fone", "folt", "fole", "fogt", "foge", "ford", "fueq", "fune", "fult", "fule", "fugt", "fuge", "funo"])
+FLOAT_COMPARISONS: Final = tuple("foeq fone folt fole fogt foge ford fueq fune fult fule fugt fuge funo".split())
 BOOLEAN_RESULT: Final = frozenset((*INTEGER_COMPARISONS, *FLOAT_COMPARISONS, "is.fpclass", "amdgcn.class"))
 
 

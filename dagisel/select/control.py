@@ -13,8 +13,11 @@ from dagisel.ir.types import I1
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import EXEC, SCALAR, VECTOR, Label, Operand, register
 from dagisel.machine.model import EDGE, MachineBlock, Temp
+from dagisel.rules.operations import SWAPPED
 from dagisel.select.matcher import Matcher
 from dagisel.select.operands import Emitter, Unit
+
+_MOST_TERMS = 9
 
 
 class Control:
@@ -192,15 +195,14 @@ class Control:
         moves: dict[Block, list[tuple[Operand, Operand]]],
     ) -> None:  # fmt: skip
         near, far = near_and_far(block)
-        inverted = condition.op == "xor" and condition.args[1].op == "const" and condition.args[1].bits == 1
-        lanes = self.emitter.in_bank(self.emitter.parts(condition.args[0] if inverted else condition), SCALAR)
-        keep, drop = ("s_and_not1", "s_and") if inverted else ("s_and", "s_and_not1")
-        self._edge(moves[far], lanes, inverted)
-        waiting = self._park(far, waiting, drop, [self.exec, lanes])
-        if saved is None:
-            self._op(keep, [self.exec], [self.exec, lanes])
+        if moves[far] or far.index in self.masks or not self.emitter.subtarget.optimize:
+            inverted, lanes = self._lanes(condition)
+            self._edge(moves[far], lanes, inverted)
+            self._park(far, waiting, "s_and" if inverted else "s_and_not1", [self.exec, lanes])
+            self._narrow(inverted, lanes, saved)
         else:
-            self._op("s_and_not0_saveexec" if inverted else "s_and_saveexec", [saved], [lanes])
+            self._narrow_by_tests(block, condition, saved)
+        waiting |= 1 << far.index
         first = first_waiting(waiting)
         if near.index <= block.index:
             self._edge(moves[near])
@@ -213,6 +215,40 @@ class Control:
             self._skip_if_empty(waiting)
             self._start_label()
         self._go(block, near, waiting, moves[near])
+
+    def _lanes(self, condition: Node) -> tuple[bool, Operand]:
+        """Whether the mask is the condition's inverse, and the mask."""
+        inverted = condition.op == "xor" and condition.args[1].op == "const" and condition.args[1].bits == 1
+        return inverted, self.emitter.in_bank(self.emitter.parts(condition.args[0] if inverted else condition), SCALAR)
+
+    def _narrow(self, inverted: bool, lanes: Operand, saved: Operand | None) -> None:
+        if saved is None:
+            self._op("s_and_not1" if inverted else "s_and", [self.exec], [self.exec, lanes])
+        else:
+            self._op("s_and_not0_saveexec" if inverted else "s_and_saveexec", [saved], [lanes])
+
+    def _narrow_by_tests(self, block: Block, condition: Node, saved: Operand | None) -> None:
+        """When the other lanes need no mask, each comparison of a conjunction writes EXEC itself."""
+        masks, tests = [], []
+        terms = [condition]
+        for term in terms:
+            is_ours = term.uses == 1 and term.block is block and term.level != UNIFORM
+            if is_ours and term.op == "and" and len(terms) < _MOST_TERMS:
+                terms += term.args
+            elif is_ours and term.op in SWAPPED and term.args[0].type is not I1:
+                tests.append(term)
+            else:
+                masks.append(self._lanes(term))
+        for inverted, lanes in masks:
+            self._narrow(inverted, lanes, saved)
+            saved = None
+        if saved is not None:
+            self._op("s_mov", [saved], [self.exec])
+        for test in tests:
+            self.emitter.origin = test
+            self.matcher.select(test)
+            compare = self.emitter.unit.insts[-1]
+            compare.op, compare.defs = self.emitter.isa[compare.op.name.replace("v_cmp_", "v_cmpx_")], []
 
     def phis_of(self, block: Block) -> list[Temp]:
         phis = [node for node in self.dag.nodes[block.index] if node.op == "phi" and node.uses]

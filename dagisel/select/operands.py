@@ -11,6 +11,7 @@ from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp
 
 Parts = list[Operand]  # a value, a dword at a time
 _SAME_REGISTERS: Final = frozenset(("view", "freeze", "bounded"))
+_SHARES_A_REGISTER: Final = ("v_fma_f32", "v_mov_b32", "s_mov_b32")  # with its last source, it is shorter or needless
 _MOST_HOISTED_COPIES: Final = 12
 
 
@@ -218,6 +219,10 @@ class Emitter:
             made.append(self._result(slot, results[position] if results else [], op, misplaced))
             defs.append(made[-1][0] if len(made[-1]) == 1 else self.in_bank(made[-1], made[-1][0].bank))
         self.add(op, defs, uses, fields).tied = tied
+        if op.name in _SHARES_A_REGISTER:
+            result, source = defs[0], uses[-1]
+            if isinstance(result, Temp) and isinstance(source, Temp) and source.bank == result.bank:
+                result.like = source
         for target, source in misplaced:
             self.move(target, source)
         return made

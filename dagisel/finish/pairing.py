@@ -1,0 +1,113 @@
+"""Joins two independent vector instructions into one dual-issue (VOPD) instruction, in wave32."""
+
+from typing import Final
+
+from dagisel.isa.inst import CONSTANT, LITERAL, SCALAR, VCC, VECTOR, Inst, Operand
+from dagisel.isa.table import CALL, COMMUTES, SALU, VALU, Opcode
+from dagisel.machine.model import MachineFunction, MachineInst
+from dagisel.machine.registers import EXEC_BITS
+
+_WINDOW: Final = 12  # how far back an instruction looks for a partner
+_FIRST_Y_ONLY: Final = 16
+_PAIRABLE: Final = frozenset(
+    f"v_{name}"
+    for name in "fmac_f32 fmaak_f32 fmamk_f32 mul_f32 add_f32 sub_f32 subrev_f32 mov_b32 cndmask_b32 max_f32 min_f32 "
+    "add_nc_u32 lshlrev_b32 and_b32".split()
+)
+_OPPOSITE_ORDER: Final = {"v_sub_f32": "v_dual_subrev_f32", "v_subrev_f32": "v_dual_sub_f32"}
+
+_Form = tuple[Opcode, list[Operand]]
+
+
+def pair_instructions(machine: MachineFunction) -> None:
+    subtarget = machine.subtarget
+    if subtarget.wave_size != 32:
+        return
+    isa = subtarget.isa
+    banks = 1 if "vopd_parity_hazard" in subtarget.features else 3
+    for label in machine.labels:
+        out: list[MachineInst] = []
+        unpaired: dict[MachineInst, list[_Form]] = {}
+        for inst in label.insts:
+            assert isinstance(inst, MachineInst)
+            name, uses = inst.op.name, inst.uses
+            if name in _PAIRABLE and not inst.fields and _has_short_form(inst):
+                dual = isa["v_dual" + name[1:]]
+                forms = [(dual, uses)]
+                if uses[0].bank == VECTOR and (dual.effects & COMMUTES or name in _OPPOSITE_ORDER):
+                    forms.append((isa[_OPPOSITE_ORDER.get(name, dual.name)], [uses[1], uses[0], *uses[2:]]))
+                if unpaired and _join_earlier(out, unpaired, inst, forms, banks):
+                    continue
+                unpaired[inst] = forms
+            out.append(inst)
+        label.insts = list(out)
+
+
+def _has_short_form(inst: Inst) -> bool:
+    uses, name = inst.uses, inst.op.name
+    if name == "v_cndmask_b32" and uses[2].code != VCC:
+        return False
+    return len(uses) == 1 or uses[2 if name == "v_fmamk_f32" else 1].bank == VECTOR
+
+
+def _join_earlier(
+    out: list[MachineInst], unpaired: dict[MachineInst, list[_Form]], inst: MachineInst, forms: list[_Form], banks: int
+) -> bool:
+    """Moves `inst` up to a partner or, failing that, a partner down to it."""
+    read = written = 0  # by the instructions between the two
+    passed_memory = False
+    for at in range(len(out) - 1, max(len(out) - _WINDOW, 0) - 1, -1):
+        other = out[at]
+        others = unpaired.get(other)
+        if others and (other.defs[0].code ^ inst.defs[0].code) & 1 and not other.writes & inst.reads:
+            rises = not (written & (inst.reads | inst.writes) or read & inst.writes)
+            sinks = not (written & (other.reads | other.writes) or read & other.writes) and not passed_memory
+            if (rises or sinks) and (dual := _dual(other, others, inst, forms, banks)):
+                del unpaired[other]
+                if rises:
+                    out[at] = dual
+                else:
+                    del out[at]
+                    out.append(dual)
+                return True
+        if other.writes & EXEC_BITS or other.op.effects & CALL or other.op.format in ("PSEUDO", "SOPP", "SOPK"):
+            return False
+        passed_memory |= other.op.unit != VALU and other.op.unit != SALU
+        read |= other.reads
+        written |= other.writes
+    return False
+
+
+def _ports(form: _Form) -> list[Operand | None]:
+    """The operands that the three VGPR read ports serve."""
+    op, uses = form
+    if op.name == "v_dual_fmamk_f32":
+        return [uses[0], uses[2], uses[2]]
+    return [uses[0], uses[1] if len(uses) > 1 else None, uses[2] if op.name == "v_dual_fmac_f32" else None]
+
+
+def _dual(
+    first: MachineInst, first_forms: list[_Form], second: MachineInst, second_forms: list[_Form], banks: int
+) -> MachineInst | None:
+    if first_forms[0][0].number >= _FIRST_Y_ONLY:
+        if second_forms[0][0].number >= _FIRST_Y_ONLY:
+            return None
+        first, first_forms, second, second_forms = second, second_forms, first, first_forms
+    operands = first.uses + second.uses
+    literals = {use.value for use in operands if use.bank == CONSTANT and use.code == LITERAL}
+    selects = (first.op.name == "v_cndmask_b32") + (second.op.name == "v_cndmask_b32")
+    sgprs = {inst.uses[0].code for inst in (first, second) if inst.uses[0].bank == SCALAR}
+    if len(literals) > 1 or len(literals) + len(sgprs) + selects > 2:
+        return None
+    for x in first_forms:
+        for y in second_forms:
+            for one, other, mask in zip(_ports(x), _ports(y), (banks, banks, 1), strict=True):
+                if one and other and one.bank == other.bank == VECTOR and not (one.code ^ other.code) & mask:
+                    break
+            else:
+                dual = MachineInst(x[0], first.defs, x[1])
+                dual.partner = MachineInst(y[0], second.defs, y[1])
+                dual.origin, dual.partner.origin = first.origin, second.origin
+                dual.reads, dual.writes = first.reads | second.reads, first.writes | second.writes
+                return dual
+    return None

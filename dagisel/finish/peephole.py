@@ -1,0 +1,121 @@
+"""Drops instructions that allocation made needless, and picks shorter forms now that registers are known."""
+
+from typing import Final
+
+from dagisel.isa.constants import constant
+from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, SCALAR, VCC, VECTOR, Address, Inst, Operand, register
+from dagisel.isa.table import BRANCH, CALL, VALU, InstructionSet
+from dagisel.machine.model import MachineFunction, MachineInst
+from dagisel.machine.registers import SCC_BIT, noted
+
+_MIRRORED: Final = {
+    "lt": "gt",
+    "gt": "lt",
+    "le": "ge",
+    "ge": "le",
+    "nlt": "ngt",
+    "ngt": "nlt",
+    "nle": "nge",
+    "nge": "nle",
+}
+_REVERSED: Final = {"v_sub_f32": "v_subrev_f32", "v_sub_f16": "v_subrev_f16", "v_sub_nc_u32": "v_subrev_nc_u32"}
+
+
+def simplify_instructions(machine: MachineFunction) -> None:
+    isa = machine.subtarget.isa
+    for label in machine.labels:
+        out: list[Inst] = []
+        test: MachineInst | None = None  # the comparison whose result SCC still holds
+        for inst in label.insts:
+            assert isinstance(inst, MachineInst)
+            op = inst.op
+            name = op.name
+            if name.endswith("_mov_b32") and inst.reads == inst.writes and not inst.fields:
+                continue
+            if op.unit == VALU:
+                _shorten_vector(inst, isa)
+            elif op.format == "SOPC":
+                if test is not None and test.op is op and all(map(_same, test.uses, inst.uses)):
+                    continue
+            elif name == "s_mov_b32":
+                if out and _widen_move(out[-1], inst, isa):
+                    continue
+            elif op.effects & BRANCH and len(out) > 1 and _tests_vcc(out[-2], out[-1]) and "scc" in name:
+                out.pop()
+                inst.op = isa["s_cbranch_vccz" if name.endswith("0") else "s_cbranch_vccnz"]
+                noted(inst)
+            if test is not None and (inst.writes & (test.reads | SCC_BIT) or op.effects & CALL):
+                test = None
+            if op.format == "SOPC":
+                test = inst
+            out.append(inst)
+        for inst in out:
+            if inst.op.name in ("s_mov_b32", "s_add_i32", "s_mul_i32") and inst.uses[-1].code == LITERAL:
+                _shorten_literal(inst, isa)
+        label.insts = out
+    following: Inst | None = None
+    for label in reversed(machine.labels):  # EXEC that is set and not used before it is set again
+        if label.insts and following is not None and _sets_exec(label.insts[-1]):
+            if _sets_exec(following) or following.op.name == "s_endpgm":
+                label.insts.pop()
+        following = label.insts[0] if label.insts else following
+
+
+def _sets_exec(inst: Inst) -> bool:
+    return inst.op.name.startswith("s_mov_b") and inst.defs[0].code == EXEC
+
+
+def _same(one: Operand, other: Operand) -> bool:
+    return one.code == other.code and one.value == other.value
+
+
+def _tests_vcc(compare: Inst, test: Inst) -> bool:
+    """A comparison clears the bits of inactive lanes itself."""
+    is_compare = compare.op.name.startswith("v_cmp_") and compare.defs[0].code == VCC
+    return is_compare and test.op.name.startswith("s_and_b") and [use.code for use in test.uses] == [VCC, EXEC]
+
+
+def _widen_move(first: Inst, second: Inst, isa: InstructionSet) -> bool:
+    if first.op is not second.op or first.defs[0].code & 1 or second.defs[0].code != first.defs[0].code + 1:
+        return False
+    low, high = first.uses[0], second.uses[0]
+    source = None
+    if low.bank == high.bank == CONSTANT:
+        source = constant(low.value | high.value << 32, "b64")
+    elif low.bank == high.bank == SCALAR and low.code & 1 == 0 and high.code == low.code + 1 and low.code <= VCC:
+        source = register(low.code, 2)
+    if source is None or first.defs[0].code > VCC:
+        return False
+    first.op, first.defs, first.uses = isa["s_mov_b64"], [register(first.defs[0].code, 2)], [source]
+    noted(first)
+    return True
+
+
+def _shorten_literal(inst: Inst, isa: InstructionSet) -> None:
+    literal = inst.uses[-1]
+    in_place = len(inst.uses) == 1 or inst.uses[0].code == inst.defs[0].code
+    if in_place and (literal.value + 0x8000) & 0xFFFFFFFF < 0x10000 and not isinstance(literal, Address):
+        inst.op = isa[inst.op.name[:5] + "k_i32"]
+        inst.uses, inst.fields = inst.uses[:-1], {"simm16": literal.value & 0xFFFF}
+
+
+def _shorten_vector(inst: MachineInst, isa: InstructionSet) -> None:
+    """The 32-bit encodings take a VGPR as their second source, and add to their own result."""
+    uses, name = inst.uses, inst.op.name
+    if inst.fields or len(uses) < 2:
+        return
+    if name == "v_fma_f32":
+        x, y, z = uses if uses[1].bank == VECTOR else (uses[1], uses[0], uses[2])
+        if y.bank == VECTOR and z.code == inst.defs[0].code:
+            inst.op, inst.uses = isa["v_fmac_f32"], [x, y, z]
+        elif y.bank == VECTOR and z.code == LITERAL:
+            inst.op, inst.uses = isa["v_fmaak_f32"], [x, y, z]
+        elif x.code == LITERAL and z.bank == VECTOR:
+            inst.op, inst.uses = isa["v_fmamk_f32"], [y, x, z]
+    elif uses[1].bank != VECTOR and uses[0].bank == VECTOR:
+        if inst.op.format == "VOPC" and "class" not in name:
+            words = name.split("_")
+            words[2] = _MIRRORED.get(words[2], words[2])
+            inst.op, inst.uses = isa["_".join(words)], [uses[1], uses[0]]
+        elif name in _REVERSED:
+            inst.op, inst.uses = isa[_REVERSED[name]], [uses[1], uses[0]]
