@@ -2,7 +2,7 @@
 
 import argparse
 
-from dagisel.cli.options import add_compile_options, compile_file
+from dagisel.cli.options import add_compile_options, compile_file, positive
 from dagisel.errors import DagiselError
 from dagisel.loader.code_object import CodeObject, read_code_object
 
@@ -12,14 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--code", metavar="FILE.hsaco", help="run this code object in place of compiling the IR")
     parser.add_argument("--profile", action="store_true", help="estimate the cycles, and show where they go")
     parser.add_argument("--withhold", action="store_true", help="withhold each load's result until its wait")
-    parser.add_argument("--max-steps", type=_positive, metavar="N", help="stop after N instructions (5000000)")
+    parser.add_argument("--max-steps", type=positive, metavar="N", help="stop after N instructions (5000000)")
     add_compile_options(parser)
-
-
-def _positive(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and int(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
-    return int(text)
 
 
 def main(args: argparse.Namespace) -> int:

@@ -93,7 +93,10 @@ class Source:
         found = list(re.finditer(definition, code, re.MULTILINE))
         for match, following in zip(found, [*found[1:], None], strict=False):
             name = match[1] or match[2]
-            if symbol not in (unquote(name) if name[0] == '"' else name, name.isdigit() and f"__unnamed_{int(name) + 1}"):
+            if symbol not in (
+                unquote(name) if name[0] == '"' else name,
+                name.isdigit() and f"__unnamed_{int(name) + 1}",
+            ):
                 continue
             offset = match.end()
             places = [(code.count("\n", 0, offset) + 1, "")]

@@ -1,0 +1,141 @@
+"""dagisel compile: one file to one output, or many files into a folder."""
+
+import argparse
+import os
+import signal
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import Final
+
+from dagisel.api import Result
+from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
+from dagisel.cli.output import write_output
+from dagisel.errors import DagiselError
+from dagisel.isa.table import CONTROL, LDS, SALU, SMEM, VALU, VMEM
+from dagisel.options import Options
+
+# For each -filetype: the attribute of Result that holds it, and its suffix under --output-dir.
+_FILE_TYPES: Final = {"asm": ("asm", ".s"), "obj": ("object", ".o"), "hsaco": ("hsaco", ".hsaco"), "null": ("", "")}
+_UNITS: Final = {SALU: "SALU", VALU: "VALU", SMEM: "SMEM", LDS: "LDS", VMEM: "VMEM", CONTROL: "control"}
+_EXAMPLES: Final = """\
+examples:
+  dagisel compile kernel.ll -mcpu=gfx1100
+  dagisel compile kernel.bc -mcpu=gfx1200 -filetype=hsaco -o kernel.hsaco
+  dagisel compile kernel.ll -mcpu=gfx1100 -filetype=null --stats -time-passes
+  dagisel compile kernels/*.ll -mcpu=gfx1100 -filetype=obj --output-dir build -j 8"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EXAMPLES
+    add = parser.add_argument
+    add("files", nargs="*", default=["-"], metavar="FILE", help="LLVM IR, as text or bitcode (default: standard input)")
+    add("-o", dest="output", metavar="FILE", help="where to write (default: standard output)")
+    add("-filetype", choices=_FILE_TYPES, default="asm", help="assembly, an object, a linked code object, or nothing")
+    add("--output-dir", metavar="DIR", help="write each file's output under DIR, keeping relative folders")
+    add("-j", dest="jobs", type=positive, default=1, metavar="N", help="compile N files at a time")
+    add("-time-passes", action="store_true", help="report the time of each pass on standard error")
+    add("--stats", action="store_true", help="report instructions, registers and spills on standard error")
+    add_compile_options(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    task = partial(_compile_one, options_from(args), args.filetype, args.time_passes, args.stats)
+    if args.output_dir is None:
+        output = args.output or "-"
+        if len(args.files) > 1 and args.filetype != "null":
+            args.usage_error("several files need --output-dir")
+        if output == "-" and args.filetype in ("obj", "hsaco") and sys.stdout.isatty():
+            args.usage_error(f"-filetype={args.filetype} is binary: name a file with -o")
+        outputs = [output] * len(args.files)
+    elif args.output or "-" in args.files:
+        args.usage_error("--output-dir takes named files, and no -o")
+    else:
+        outputs = _mirror(args.files, args.output_dir, _FILE_TYPES[args.filetype][1])
+    if len(args.files) == 1:
+        succeeded, report = task(args.files[0], outputs[0])
+        sys.stderr.write(report)
+        return 0 if succeeded else 1
+
+    from tqdm import tqdm
+
+    failures = 0
+    outcomes = _run_all(task, args.files, outputs, args.jobs)
+    for succeeded, report in tqdm(outcomes, total=len(outputs), unit="file", leave=False, disable=None):
+        failures += not succeeded
+        if report:
+            tqdm.write(report, sys.stderr, end="")
+    if failures:
+        print(f"{failures} of {len(outputs)} files failed", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _mirror(files: list[str], folder: str, suffix: str) -> list[str]:
+    """Each file's output: its path from the inputs' common folder, under `folder`. Makes the folders."""
+    paths = [Path(os.path.abspath(file)) for file in files]
+    root = os.path.commonpath([path.parent for path in paths])
+    outputs = [Path(folder, path.parent.relative_to(root), path.stem + suffix) for path in paths]
+    owners: dict[Path, int] = {}
+    for index, output in enumerate(outputs if suffix else ()):
+        first = owners.setdefault(output, index)
+        if paths[first] != paths[index]:
+            raise DagiselError(f"{files[first]} and {files[index]} would both be written here", str(output))
+    for parent in {output.parent for output in owners}:
+        parent.mkdir(parents=True, exist_ok=True)
+    return [str(output) for output in outputs]
+
+
+def _run_all(
+    task: partial[tuple[bool, str]], files: list[str], outputs: list[str], jobs: int
+) -> Iterator[tuple[bool, str]]:
+    if jobs == 1:
+        yield from map(task, files, outputs)
+        return
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    # Only this process answers Ctrl-C; the workers finish the file that they are on.
+    pool = ProcessPoolExecutor(min(jobs, len(files)), None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    try:
+        yield from pool.map(task, files, outputs)
+    except BrokenProcessPool:
+        raise DagiselError("a worker process was killed; if memory ran out, try a lower -j") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _compile_one(options: Options, filetype: str, timed: bool, stats: bool, path: str, output: str) -> tuple[bool, str]:
+    """Whether the file compiled, and what to tell the user about it."""
+    try:
+        compilation = open_compilation(path, options)
+        compilation.run()
+        result = Result(compilation)
+        if attribute := _FILE_TYPES[filetype][0]:
+            start = perf_counter()
+            content = getattr(result, attribute)
+            result.timings["emit"] = perf_counter() - start
+            write_output(output, content)
+    except DagiselError as error:
+        error.file = error.file or path
+        return False, f"{error}\n"
+    lines = [*(_statistics(result) if stats else ()), *(_timings(result) if timed else ())]
+    return True, "".join(f"{line}\n" for line in [f"{compilation.source.name}:", *lines]) if lines else ""
+
+
+def _timings(result: Result) -> Iterator[str]:
+    total = sum(result.timings.values())
+    for name, seconds in [*result.timings.items(), ("total", total)]:
+        yield f"  {name:<16}{seconds * 1000:9.2f} ms{seconds / total:7.1%}"
+
+
+def _statistics(result: Result) -> Iterator[str]:
+    for function in result.program.functions:
+        units = Counter(inst.op.unit for block in function.blocks for inst in block.insts)
+        by_unit = ", ".join(f"{count} {_UNITS[unit]}" for unit, count in units.most_common())
+        yield f"  @{function.symbol.name}: {units.total()} instructions ({by_unit})"
+        if kernel := function.kernel:
+            yield f"    {kernel.vgprs} VGPRs, {kernel.sgprs} SGPRs, occupancy {kernel.occupancy} waves per SIMD"
+            yield f"    {kernel.lds_bytes} bytes of LDS, {kernel.scratch_bytes} bytes of scratch"
+            yield f"    {kernel.vgpr_spills} VGPR spills, {kernel.sgpr_spills} SGPR spills"

@@ -1,0 +1,92 @@
+"""Picks the subcommand, runs it, and turns the way it ends into an exit status."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Final
+
+from dagisel.errors import DagiselError
+from dagisel.version import VERSION
+
+# Each is the module dagisel.cli.NAME, with add_arguments(parser) and main(args). Only the one in use is imported.
+COMMANDS: Final = {
+    "compile": "compile LLVM IR to assembly, an object or a code object",
+    "run": "run a kernel in the simulator and compare its outputs",
+    "check": "look for missing waits and hazards in any compiler's code",
+    "disassemble": "print the code in an object or a code object",
+}
+_EXAMPLES: Final = """\
+examples:
+  dagisel compile kernel.ll -mcpu=gfx1100
+  dagisel compile kernel.ll -mcpu=gfx1200 -filetype=hsaco -o kernel.hsaco
+  dagisel run examples/vector_add -mcpu=gfx1100
+  dagisel check kernel.hsaco
+
+"dagisel COMMAND --help" lists a command's options. Each takes one dash or two.
+The exit status is 0 for success, 1 for bad input or a failed check, and 2 for wrong usage."""
+_INTERRUPTED: Final = 128 + signal.SIGINT
+_PIPE_CLOSED: Final = 141  # what a shell reports for SIGPIPE
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="dagisel",
+        description="A miniature SelectionDAG back end: LLVM IR in, code for AMD's gfx11 and gfx12 chips out.",
+        epilog=_EXAMPLES,
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", "-version", action="version", version=f"dagisel {VERSION}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=summary, formatter_class=layout, allow_abbrev=False
+        )
+        if name in words[:1]:
+            module = import_module(f"dagisel.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(command_main=module.main, usage_error=command.error)
+            return command.parse_intermixed_args(_with_known_dashes(words[1:], command))
+    return parser.parse_args(words)  # prints the help, the version or what is wrong, and exits
+
+
+def _with_known_dashes(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
+    """Respells each option as the parser knows it, since llc takes one dash or two for all of them."""
+    known = {spelling.lstrip("-"): spelling for spelling in parser._option_string_actions}
+    end = words.index("--") if "--" in words else len(words)
+    respelled = []
+    for word in words[:end]:
+        name, equals, value = word.lstrip("-").partition("=")
+        if word.startswith("-") and name in known:
+            word = known[name] + equals + value
+        respelled.append(word[1:] if word.startswith("--O") else word)
+    return [*respelled, *words[end:]]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        args = _parse(sys.argv[1:] if argv is None else argv)
+        status: int = args.command_main(args)
+        sys.stdout.flush()
+        return status
+    except DagiselError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _discard_output()
+        return _PIPE_CLOSED
+    except OSError as error:
+        _discard_output()
+        print(DagiselError(error.strerror or str(error), error.filename or ""), file=sys.stderr)
+        return 1
+
+
+def _discard_output() -> None:
+    """Otherwise Python tries to flush standard output again as it exits, and complains."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
