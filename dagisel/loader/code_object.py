@@ -70,8 +70,8 @@ class CodeObject(Elf):
         for owner, type, contents in self.notes():
             if owner == b"AMDGPU" and type == NT_AMDGPU_METADATA:
                 try:
-                    metadata = msgpack.unpackb(contents)
-                except (ValueError, msgpack.UnpackException):
+                    metadata = msgpack.unpackb(contents, strict_map_key=False)  # PAL's registers have integer keys
+                except (TypeError, ValueError, msgpack.UnpackException):
                     metadata = None
                 if not isinstance(metadata, dict):
                     raise self.malformed("the metadata note is not a MessagePack map")
