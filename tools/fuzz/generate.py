@@ -1,0 +1,347 @@
+"""Makes a random program from a seed: statements, memory accesses, calls and control flow.
+
+Every backward branch counts its trips, and every other branch goes forward, so each program ends. A forward branch may
+go anywhere: out of several loops, or into the middle of one, which makes an irreducible cycle.
+"""
+
+from random import Random
+
+from fuzz.expressions import I1, I32, I64, Expressions, Type, Value, literal
+from fuzz.program import AREA_BYTES, DEVICE, HOST, INPUT_BYTES, MAX_BLOCK, Block, Function, Program
+
+_COMMON = ["i1", "i8", "i16", "i32", "i64", "half", "float", "float", "double"]
+_RARE = ["i3", "i7", "i12", "i24", "i33", "i48", "i65", "i96", "i128", "bfloat"]
+_SLOT_BYTES = 64  # of output, for each variable
+_ATOMICS = ("add", "xor", "or", "and", "umax", "umin", "max", "min", "sub")
+_GLOBAL, _LOCAL, _CONSTANT, _PRIVATE = (f"ptr addrspace({space})" for space in (1, 3, 4, 5))
+
+
+def generate(seed):
+    random = Random(seed)
+    types = [I32] + [_random_type(random) for _ in range(random.randint(1, 5))]
+    block = random.choice((1, 7, 32, 40, 64, 64, 70, MAX_BLOCK))
+    functions, callees = [], []
+    for number in range(random.choice((0, 0, 0, 1, 2))):
+        writer = _Writer(random, types, list(callees))
+        result, parameters = random.choice(types), random.choices(types, k=random.choice((1, 2, 3, 5, 20)))
+        functions.append(writer.callee(f"@callee{number}", result, parameters))
+        callees.append((f"@callee{number}", result, parameters))
+    variables = random.choice((4, 6, 8, 12, 30))
+    stride = AREA_BYTES + _SLOT_BYTES * variables
+    functions.append(_Writer(random, types, callees).kernel(variables, block, stride))
+    table = ", ".join(f"i64 {random.getrandbits(64)}" for _ in range(AREA_BYTES // 8))
+    globals = [
+        f"@table = internal addrspace(4) constant [{AREA_BYTES // 8} x i64] [{table}], align 16",
+        f"@lds = internal addrspace(3) global [{AREA_BYTES * MAX_BLOCK} x i8] poison, align 16",
+        f"@exchange = internal addrspace(3) global [{MAX_BLOCK} x i32] poison, align 4",
+    ]
+    scalars = [random.getrandbits(random.choice((3, 32))), random.getrandbits(random.choice((20, 64)))]
+    return Program(
+        seed, random.choice((1, 2)), block, stride, scalars, random.choice(("", "noalias")), globals, functions
+    )
+
+
+def _random_type(random):
+    if random.random() < 0.12:
+        return Type(random.choice(_RARE))
+    return Type(random.choice(_COMMON), random.choice((2, 2, 3, 4, 4, 5, 8)) if random.random() < 0.25 else 0)
+
+
+class _Writer(Expressions):
+    """Writes one function."""
+
+    def __init__(self, random, types, callees):
+        super().__init__(random, types)
+        self.callees = callees
+        self.prologue = []
+        self.variables = []  # (variable, is uniform)
+        self.blocks = [Block("start")]
+        self.jumps = []  # (block, the lines that compute the condition, the condition)
+        self.areas = []  # pointers to memory that the work-item owns
+        self.uniform_share = random.choice((0.1, 0.4, 0.4, 0.9))
+
+    def kernel(self, count, block, stride):
+        self.prologue = [
+            f"%first = mul i32 %group, {block}",
+            "%id = add i32 %first, %item",
+            f"%offset = mul i32 %id, {stride}",
+            f"%own = getelementptr i8, {_GLOBAL} %out, i32 %offset",
+            f"%own.input = getelementptr [16 x i8], {_GLOBAL} %in, i32 %item",
+            f"%lds = getelementptr [{AREA_BYTES} x i8], {_LOCAL} @lds, i32 %item",
+            _copy(f"{_LOCAL} align 16 %lds", f"{_GLOBAL} align 16 %own.input", AREA_BYTES),
+        ]
+        self.areas = [Value(_GLOBAL, "%own")] + [Value(_LOCAL, "%lds")] * (self.random.random() < 0.3)
+        self.sources = [
+            (Value(I32, name), name in ("%a", "%group"), False) for name in ("%a", "%group", "%id", "%item")
+        ]
+        self.sources.append((Value(I64, "%b"), True, False))
+        self._declare(count)
+        self._region(self.random.choice((6, 15, 25, 40)), 0)
+        self._exchange(block)
+        self._finish()
+        for number, (variable, _) in enumerate(self.variables):
+            value = self.replace_nan(self._read(variable))
+            if value.type.width % 8:
+                value = self.cast("zext", value, value.type.of(f"i{value.type.width + 7 & -8}"))
+            address = self._offset(self.areas[0], literal(I32, AREA_BYTES + _SLOT_BYTES * number))
+            self._statement(f"store {value}, {address}, align 16")
+        return Function("", self.prologue, self.blocks, ["ret void"])
+
+    def callee(self, name, result, parameters):
+        values = [Value(type, f"%p{number}") for number, type in enumerate(parameters)]
+        self.sources = [(value, True, False) for value in values]
+        self.areas = [Value("ptr", "%own")]
+        self._declare(3, result)
+        self._region(self.random.choice((2, 8)), 1)
+        self._finish()
+        returned = self._read(self.variables[0][0])
+        header = f"define internal {result} {name}({_GLOBAL} %in, ptr %own, {', '.join(map(str, values))}) noinline"
+        return Function(header, self.prologue, self.blocks, [*self._take(), f"ret {returned}"])
+
+    def _variable(self, type):
+        variable = Value(type, self.fresh("%v"))
+        self.prologue.append(f"{variable.name} = alloca {type}, addrspace(5)")
+        self.prologue.append(f"store {type} zeroinitializer, {_PRIVATE} {variable.name}")
+        return variable
+
+    def _declare(self, count, first_type=None):
+        if self.random.random() < 0.35:
+            self.prologue.append(f"%array = alloca [{AREA_BYTES // 4} x i32], align 16, addrspace(5)")
+            self.prologue.append(_copy(f"{_PRIVATE} align 16 %array", f"{_GLOBAL} align 16 %in", AREA_BYTES))
+            self.areas.append(Value(_PRIVATE, "%array"))
+        for number in range(count):
+            variable = self._variable(first_type if first_type and not number else self.random.choice(self.types))
+            self._choose_uniformity()
+            self._assign(variable, self._load(variable.type, self._input()))
+            self.variables.append((variable, self.uniform))
+            self.sources.append((variable, self.uniform, True))
+
+    def _choose_uniformity(self):
+        self.uniform = self.random.random() < self.uniform_share
+
+    def _take(self):
+        lines, self.lines = self.lines, []
+        return lines
+
+    def _statement(self, *last):
+        self.blocks[-1].statements.append([*self._take(), *last])
+
+    def _read(self, variable):
+        return self.emit(variable.type, f"load {variable.type}, {_PRIVATE} {variable.name}")
+
+    def _assign(self, variable, value):
+        self._statement(f"store {self.convert(value, variable.type)}, {_PRIVATE} {variable.name}")
+
+    # Memory
+
+    def _input(self):
+        if self.random.random() < 0.1:
+            return Value(_CONSTANT, "@table"), AREA_BYTES
+        return Value(_GLOBAL, "%in"), INPUT_BYTES
+
+    def _area(self):
+        base = self.random.choice(self.areas)
+        if self.random.random() < 0.2:
+            flat = [self.cast("addrspacecast", area, "ptr") for area in (base, self.random.choice(self.areas))]
+            base = self.select(self.expression(I1, 1), *flat)
+        return base, AREA_BYTES
+
+    def _offset(self, base, index, element="i8"):
+        return self.emit(base.type, f"getelementptr {self.random.choice(('', 'inbounds '))}{element}, {base}, {index}")
+
+    def _address(self, area, size):
+        """A pointer to `size` bytes, of at most half the area, and its alignment."""
+        (base, room), random = area, self.random
+        align = random.choice((1, 2, 4, 4, 4, 8, 16, 16))
+        if random.random() < 0.7:
+            index = self.binary("and", self.expression(I32, random.randrange(2)), room // 2 // align - 1)
+            index = self.cast("zext", index, random.choice((I32, I64)))
+            base, room = self._offset(base, index, f"[{align} x i8]"), room // 2
+        return self._offset(base, literal(I32, random.randint(0, room - size) & -align)), align
+
+    def _load(self, type, area):
+        stored = type.of(f"i{type.width + 7 & -8}") if type.width % 8 else type
+        address, align = self._address(area, stored.bits // 8)
+        volatile = "volatile " * (self.random.random() < 0.05)
+        loaded = self.emit(stored, f"load {volatile}{stored}, {address}, align {align}")
+        return self.convert(self.replace_nan(loaded), type)
+
+    def _store(self):
+        type = self.random.choice([type for type in self.types if type.width % 8 == 0])
+        value = self.replace_nan(self.operand(type, 1))
+        address, align = self._address(self._area(), type.bits // 8)
+        self._statement(f"store {value}, {address}, align {align}")
+
+    def _bulk(self):
+        size = self.random.choice((1, 3, 8, 12, 17, 32, 64))
+        length = literal(I32, size) if self.random.random() < 0.6 else self.binary("urem", self.leaf(I32), size + 1)
+        target, align = self._address(self._area(), size)
+        name = self.random.choice(("memset", "memcpy", "memmove"))
+        if name == "memset":
+            source = self.operand(Type("i8"), 0)
+        else:
+            source, _ = self._address(self._input() if name == "memcpy" else self._area(), size)
+        self._statement(f"call void @llvm.{name}({target.type} align {align} {target.name}, {source}, {length}, i1 0)")
+
+    def _atomic(self, variable):
+        type, number = self.random.choice((I32, I32, I64)), self.random.randrange(len(_ATOMICS))
+        value = self.expression(type, 1)
+        if self.areas[0].type == _GLOBAL and self.random.random() < 0.6:
+            # Each total has one operation, which commutes, so the order of the lanes does not matter.
+            address = self._offset(Value(_GLOBAL, "%totals"), literal(I32, 16 * number + 8 * (type == I64)))
+            self._statement(f"{self.fresh('%t')} = atomicrmw {_ATOMICS[number]} {address}, {value} monotonic")
+        else:
+            address = self._offset(self.random.choice(self.areas), literal(I32, 8 * number))
+            op = self.random.choice((*_ATOMICS, "xchg", "nand", "uinc_wrap", "udec_wrap"))
+            self._assign(variable, self.emit(type, f"atomicrmw {op} {address}, {value} monotonic"))
+
+    # Across lanes. The host runs one lane at a time, so it gets a plain equivalent.
+
+    def _split(self, type, device, host):
+        name = self.fresh("%t")
+        self.lines += [DEVICE + line.replace("$", name) for line in device]
+        self.lines += [HOST + line.replace("$", name) for line in host]
+        return Value(type, name)
+
+    def _own_ballot_bit(self):
+        condition = self.expression(I1, 1)
+        device = [
+            f"$.mask = call i64 @llvm.amdgcn.ballot.i64({condition})",
+            "$.size = call i32 @llvm.amdgcn.wavefrontsize()",
+            "$.lane = urem i32 %item, $.size",
+            "$.wide = zext i32 $.lane to i64",
+            "$.bit = lshr i64 $.mask, $.wide",
+            "$ = trunc i64 $.bit to i1",
+        ]
+        return self._split(I1, device, [f"$ = or {condition}, 0"])
+
+    def _first_lane(self):
+        """Of a value that is the same in all lanes, though no analysis can tell."""
+        same = self.binary("add", self.binary("sub", Value(I32, "%id"), Value(I32, "%item")), Value(I32, "%a"))
+        return self._split(I32, [f"$ = call i32 @llvm.amdgcn.readfirstlane({same})"], [f"$ = or {same}, 0"])
+
+    def _exchange(self, block):
+        """At the start, each work-item takes a word that another has put in LDS."""
+        if self.random.random() < 0.8:
+            return
+        self.uniform = False
+        other = self.binary("urem", self.binary("add", Value(I32, "%item"), self.random.randrange(99)), block)
+        device = [
+            f"$.from = getelementptr i32, {_GLOBAL} %in, i32 %item",
+            f"$.word = load i32, {_GLOBAL} $.from",
+            f"$.mine = getelementptr i32, {_LOCAL} @exchange, i32 %item",
+            f"store i32 $.word, {_LOCAL} $.mine",
+            'fence syncscope("workgroup") release',
+            "call void @llvm.amdgcn.s.barrier()",
+            'fence syncscope("workgroup") acquire',
+            f"$.theirs = getelementptr i32, {_LOCAL} @exchange, {other}",
+            f"$ = load i32, {_LOCAL} $.theirs",
+        ]
+        word = self._split(I32, device, [f"$.from = getelementptr i32, ptr %in, {other}", "$ = load i32, ptr $.from"])
+        variable = self.variables[0][0]
+        store = f"store {self.convert(word, variable.type)}, {_PRIVATE} {variable.name}"
+        self.blocks[0].statements.append([*self._take(), store])
+
+    def _call(self, variable):
+        name, result, parameters = self.random.choice(self.callees)
+        own = self.cast("addrspacecast", self.random.choice(self.areas), "ptr")
+        arguments = ", ".join(str(self.operand(type, 0)) for type in parameters)
+        self._assign(variable, self.emit(result, f"call {result} {name}({_GLOBAL} %in, {own}, {arguments})"))
+
+    def _simple(self):
+        roll = self.random.random()
+        variable, self.uniform = self.random.choice(self.variables)
+        if roll < 0.1:
+            self._store()
+        elif roll < 0.2:
+            self._assign(variable, self._load(variable.type, self._input() if self.uniform else self._area()))
+        elif roll < 0.215:
+            self._bulk()
+        elif roll < 0.24:
+            self._atomic(variable)
+        elif roll < 0.26 and self.areas[0].type == _GLOBAL:
+            self._assign(variable, self._first_lane() if self.uniform else self._own_ballot_bit())
+        elif roll < 0.36 and self.callees:
+            self._call(variable)
+        else:
+            value = self.expression(variable.type, self.random.randint(0, 3))
+            if self.random.random() < 0.5:  # so that earlier results still reach the output
+                value = self.binary("fadd" if value.type.is_float else "xor", value, self._read(variable))
+            self._assign(variable, value)
+
+    # Control flow
+
+    def _open(self, label=None):
+        self.blocks.append(Block(label or self.fresh("b")))
+        return self.blocks[-1].label
+
+    def _condition(self):
+        self._choose_uniformity()
+        if self.random.random() < 0.4:
+            return self.compare("eq", self.binary("and", self.leaf(I32), 1 << self.random.randrange(5)), 0)
+        return self.expression(I1, self.random.randint(0, 2))
+
+    def _region(self, size, depth):
+        while size > 0:
+            roll, part = self.random.random(), self.random.randint(1, size)
+            if roll < 0.65 or depth > 3:
+                self._simple()
+                size -= 1
+            elif roll < 0.73:
+                condition = self._condition()
+                self.jumps.append((len(self.blocks) - 1, self._take(), condition))
+                self._open()
+                size -= 1
+            else:
+                (self._if if roll < 0.85 else self._loop if roll < 0.96 else self._switch)(part, depth + 1)
+                size -= part
+
+    def _arms(self, labels, size, depth, join, fall_through):
+        for label in labels:
+            self._open(label)
+            self._region(size // len(labels), depth)
+            if self.random.random() >= fall_through:
+                self.blocks[-1].branch = [f"br label %{join}"]
+        self._open(join)
+
+    def _if(self, size, depth):
+        condition, join = self._condition(), self.fresh("b")
+        arms = [self.fresh("b") for _ in range(self.random.randint(1, 2))]
+        first, second = self.random.sample([*arms, join][:2], 2)
+        self.blocks[-1].branch = [*self._take(), f"br {condition}, label %{first}, label %{second}"]
+        self._arms(arms, size, depth, join, 0.0)
+
+    def _switch(self, size, depth):
+        self._choose_uniformity()
+        value, join = self.binary("and", self.leaf(Type(self.random.choice(("i8", "i32", "i64")))), 7), self.fresh("b")
+        arms = [self.fresh("b") for _ in range(self.random.randint(2, 4))]
+        numbers = self.random.sample(range(8), len(arms) + 2)
+        targets = arms + self.random.choices([*arms, join], k=2)
+        cases = " ".join(f"{value.type} {n}, label %{label}" for n, label in zip(numbers, targets, strict=True))
+        self.blocks[-1].branch = [*self._take(), f"switch {value}, label %{self.random.choice(targets)} [ {cases} ]"]
+        self._arms(arms, size, depth, join, 0.3)
+
+    def _loop(self, size, depth):
+        counter = self._variable(I32)
+        self._assign(counter, literal(I32, 0))
+        header = self._open()
+        self.sources.append((counter, True, True))
+        for latches in range(self.random.choice((1, 1, 1, 2)), 0, -1):
+            self._region(size // latches, depth)
+            size -= size // latches
+            self._choose_uniformity()
+            trips = self.binary("add", self._read(counter), 1)
+            again = self.compare("ule", trips, self.binary("and", self.operand(I32, 0), 3))
+            block, store = self.blocks[-1], f"store {trips}, {_PRIVATE} {counter.name}"
+            block.branch = [*self._take(), store, f"br {again}, label %{header}, label %{self._open()}"]
+
+    def _finish(self):
+        self._open()
+        for index, lines, condition in self.jumps:
+            target = self.random.choice(self.blocks[index + 1 : index + self.random.choice((4, 8, 99))])
+            following = self.blocks[index + 1]
+            self.blocks[index].branch = [*lines, f"br {condition}, label %{target.label}, label %{following.label}"]
+
+
+def _copy(target, source, size):
+    return f"call void @llvm.memcpy({target}, {source}, i32 {size}, i1 0)"

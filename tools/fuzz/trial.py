@@ -1,0 +1,95 @@
+"""Compiles one program, checks and runs its code, and shrinks it if anything is wrong."""
+
+import re
+import traceback
+from copy import deepcopy
+from pathlib import Path
+from typing import NamedTuple
+
+import dagisel
+from dagisel.check.checker import check_code
+from dagisel.sim.fault import SimulationError
+from dagisel.sim.run import run_case
+from fuzz.host import make_case
+
+_CHIPS = ("gfx1100", "gfx1200", "gfx1151", "gfx1201")
+_SPILLING = {"max_vgprs": 16, "max_sgprs": 24}
+_WAVE64 = {"mattr": "+wavefrontsize64"}
+_VARIANTS = ({}, {"opt_level": 0}, _WAVE64, {}, _SPILLING, {}, _WAVE64 | _SPILLING)
+
+
+class Failure(NamedTuple):
+    kind: str  # stays the same while the program shrinks
+    detail: str
+
+
+def options_for(seed):
+    """Any 28 seeds in a row give each chip with each variant."""
+    return {"mcpu": _CHIPS[seed % len(_CHIPS)], **_VARIANTS[seed % len(_VARIANTS)]}
+
+
+def count_instructions(ir):
+    return len(re.findall(r"^  [%a-z]", ir, re.MULTILINE))
+
+
+def compile_with_dagisel(ir, options):
+    return dagisel.compile(ir, **options).hsaco
+
+
+def attempt(program, options, compiler=compile_with_dagisel):
+    """The failure, or None if the code is clean and gives the host's results."""
+    ir = program.device_ir()
+    try:
+        code = compiler(ir, options)
+    except Exception as error:
+        if isinstance(error, dagisel.CompileError) and error.__cause__ is None:
+            return Failure("refused: " + re.sub(r"in @\w+: |\d+", "", error.message)[:60], str(error))
+        cause = error.__cause__ or error
+        frame = traceback.extract_tb(cause.__traceback__)[-1]
+        return Failure(
+            f"crash in {Path(frame.filename).name}, {frame.name}", "".join(traceback.format_exception(cause))
+        )
+    for finding in check_code(code):
+        if finding.is_error:
+            return Failure(f"check: {finding.name}", str(finding))
+    try:
+        report = run_case(make_case(program), code, withhold=True)
+    except SimulationError as error:
+        return Failure("wrong code", str(error))
+    return None if report.ok else Failure("wrong code", "\n".join(report.mismatches))
+
+
+def shrink(program, fails):
+    """A smaller program for which `fails` still holds."""
+    program = deepcopy(program)
+    while _drop_parts(program, fails):
+        pass
+    for function in program.functions:
+        for block in function.blocks[1:-1]:
+            named = any(f"%{block.label}" in re.findall(r"%\w+", b.branch[-1]) for b in function.blocks if b.branch)
+            if not (block.statements or block.branch or named):
+                before, function.blocks = function.blocks, [b for b in function.blocks if b is not block]
+                if not fails(program):
+                    function.blocks = before
+    return program
+
+
+def _drop_parts(program, fails):
+    """Empties runs of statements and branches, halving the runs' length. Says whether any stayed empty."""
+    blocks = [block for function in reversed(program.functions) for block in reversed(function.blocks)]
+    parts = [part for block in blocks for part in [block.branch, *reversed(block.statements)] if part]
+    total = length = len(parts)
+    while length > 1:
+        length = (length + 1) // 2
+        for start in range(0, len(parts), length):
+            run = parts[start : start + length]
+            saved = [part.copy() for part in run]
+            for part in run:
+                part.clear()
+            if not fails(program):
+                for part, lines in zip(run, saved, strict=True):
+                    part += lines
+        parts = [part for part in parts if part]
+    for block in blocks:
+        block.statements = [statement for statement in block.statements if statement]
+    return len(parts) < total
