@@ -30,6 +30,8 @@ class Spiller:
         self.homed: set[Temp] = set()  # in memory between labels
         self.cuts: dict[int, list[Temp]] = {}  # those that leave their registers before each instruction
         self.slots: dict[Temp, int] = {}
+        edges = [inst for _, inst in liveness.constrained if inst.op is EDGE]
+        self.in_phis = {operand for edge in edges for operand in edge.uses + edge.moves}  # dear to spill
         defined: set[Temp] = set()
         slot = 0
         for block in self.machine.blocks:
@@ -95,7 +97,7 @@ class Spiller:
                 distances.append(
                     (
                         temp in self.homed and following > last,
-                        (following - slot) * (4 if temp in self.constants else 1),
+                        (following - slot) * (32 if temp in self.constants else 1 if temp in self.in_phis else 8),
                         temp.number,
                         temp,
                     )

@@ -104,6 +104,7 @@ _ON_NODES: Final[dict[str, Callable[[Node, int], int]]] = {
     "constant": lambda node, n: int(node.op == "const"),
     "divergent": lambda node, n: int(node.level == DIVERGENT),
     "in_sgpr": lambda node, n: int(node.level == UNIFORM),
+    "lane_product": lambda node, n: int(node.op.endswith("mul_wide") and node.level != UNIFORM),
     "normal": lambda node, n: int(_is_normal(node)),
     "reciprocal": lambda node, n: _reciprocal(node),
 }

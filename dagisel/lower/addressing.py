@@ -41,7 +41,13 @@ def split_constant(dag: Dag, node: Node, no_wrap: int = 0, depth: int = 0) -> tu
     if term is not None:
         rest, more = split_constant(dag, node.args[0], no_wrap, depth)
         return rest, term + more
-    if op in ("shl", "mul") and node.args[1].op == "const" and (not no_wrap or _is_exact_product(node, no_wrap)):
+    if op == "add" and node.args[1].op != "const" and (not no_wrap or node.flags & no_wrap or _cannot_wrap(node, no_wrap)):
+        for inner, other in (node.args, node.args[::-1]):
+            rest, term = split_constant(dag, inner, no_wrap, depth)
+            # Then the new sum lies between `other` and the old one, so it cannot wrap either.
+            if term and (not no_wrap or term > 0 and (no_wrap == NUW or is_nonnegative(rest))):
+                return dag.node("add", node.type, (rest, other), no_wrap), term
+    elif op in ("shl", "mul") and node.args[1].op == "const" and (not no_wrap or _is_exact_product(node, no_wrap)):
         rest, term = split_constant(dag, node.args[0], no_wrap, depth)
         if term and (not no_wrap or term > 0 and is_nonnegative(rest)):
             factor = node.args[1].bits
@@ -55,6 +61,12 @@ def split_constant(dag: Dag, node: Node, no_wrap: int = 0, depth: int = 0) -> tu
         if low.op == "or" and (term := _constant_term(low, NUW)):
             return dag.pair(low.args[0], high), term
     return node, 0
+
+
+def _cannot_wrap(sum: Node, no_wrap: int) -> bool:
+    left, right = sum.args
+    is_signed_and_positive = sum.flags & NSW != 0 and is_nonnegative(left) and is_nonnegative(right)
+    return is_signed_and_positive or (left.maybe + right.maybe) >> sum.type.bits - (no_wrap == NSW) == 0
 
 
 def _is_exact_product(node: Node, no_wrap: int) -> bool:

@@ -5,7 +5,7 @@ from typing import Final
 from dagisel.dag.node import Access, Node
 from dagisel.ir import types
 from dagisel.ir.intrinsics import intrinsic_of
-from dagisel.ir.model import DIVERGENT, Ordering, Value
+from dagisel.ir.model import DIVERGENT, UNIFORM, Ordering, Value
 from dagisel.ir.types import FAT_BUFFER, I32, POINTER, RESOURCE, STRUCT, VECTOR, Type
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
@@ -30,6 +30,9 @@ def make_descriptor(context: Context, call: Value, args: list[Node]) -> Node:
         "or", dag.binary("and", dag.word(base, 1), 0xFFFF), dag.binary("shl", resized(dag, stride, I32), 16)
     )
     dwords = [dag.word(base, 0), high, resized(dag, size, I32), flags]
+    if all(dword.level == UNIFORM for dword in dwords):
+        # Copies of its own stay side by side, where shared ones would be gathered again for each access.
+        dwords = [dword if dword is high else dag.plain("scalar", I32, (dword, dag.i32(at), *dwords)) for at, dword in enumerate(dwords)]
     return parts.from_bits(dag, call.type.plain, [dag.i32(0), *dwords] if call.type.space == FAT_BUFFER else dwords)
 
 

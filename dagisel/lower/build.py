@@ -3,11 +3,12 @@
 from typing import Final
 
 from dagisel.analysis.divergence import near_and_far
+from dagisel.analysis.ranges import counter_bits
 from dagisel.dag.bits import up_to
 from dagisel.dag.node import Access, Node
 from dagisel.ir import types
 from dagisel.ir.model import CONTRACT, IN_VGPR, UNIFORM, Block, Global, Unsupported, Value
-from dagisel.ir.types import FLAT, I1, I32, VECTOR, VOID
+from dagisel.ir.types import FLAT, I1, I32, I64, VECTOR, VOID
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
 from dagisel.lower import calls, pointers, vectors
@@ -253,8 +254,17 @@ class Builder:
         leaves = self._leaves(phi)
         if not self.lowering:
             return leaves[0]
-        values = [self.dag.binary("ne", leaf, 0) if leaf.maybe == 1 and leaf.type is I32 else leaf for leaf in leaves]
-        return parts.from_leaves(self.dag, phi.type.plain, values)
+        dag, type = self.dag, phi.type.plain
+        if (type is I32 or type is I64) and dag.combining and dag.block.loop is not None:
+            first = phi.args[phi.targets[0].index >= dag.block.index]
+            first_bits = first.node.maybe if isinstance(first.node, Node) else first.number if first.op == "const" else -1
+            bits = counter_bits(phi, dag.function, first_bits & type.mask)
+            for at, leaf in enumerate(leaves):
+                leaf.maybe &= bits >> 32 * at
+            return parts.from_leaves(dag, type, [leaf if leaf.maybe else dag.i32(0) for leaf in leaves])
+        is_boolean = [kind is I1 for kind in parts.leaf_types(type)]
+        values = [dag.binary("ne", leaf, 0) if is_boolean[at] and leaf.type is I32 else leaf for at, leaf in enumerate(leaves)]
+        return parts.from_leaves(dag, type, values)
 
     def _inverse(self, condition: Node, depth: int = 0) -> Node:
         """The inverse of a disjunction is a conjunction, whose terms can narrow EXEC one by one."""
@@ -262,6 +272,18 @@ class Builder:
         if condition.op == "or" and condition.level and condition.block is dag.block and depth < 3 and dag.combining:
             return dag.binary("and", *[self._inverse(term, depth + 1) for term in condition.args])
         return dag.binary("xor", condition, 1)
+
+    def _test_of_next_value(self, test: Node, following: dict[Node, Node]) -> Node:
+        """A latch that tests a counter's next value lets the counter step in place."""
+        dag = self.dag
+        stepped = following.get(test.args[0]) if test.op in INTEGER_COMPARISONS else None
+        if stepped is None or stepped.op != "add" or stepped.args[0] is not test.args[0] or dag.block.loop is None:
+            return test
+        counter, limit, step = test.args[0], test.args[1], stepped.args[1]
+        cannot_wrap = (max(counter.maybe, limit.maybe) + step.maybe) >> 31 == 0
+        if step.op == "const" and limit.block.index < dag.block.loop.first and (cannot_wrap or test.op in ("eq", "ne")):
+            return dag.binary(test.op, stepped, dag.binary("add", limit, step))
+        return test
 
     def _branch(self, branch: Value, args: list[Node]) -> Node:
         dag, block = self.dag, self.dag.block
@@ -286,4 +308,6 @@ class Builder:
                     moves.append((leaf, resized(dag, source, leaf.type)))
                     assert isinstance(leaf.detail, list)
                     leaf.detail.append(moves[-1][1])
+            if args and target.index <= block.index and dag.combining and self.lowering:
+                dag.conditions[block] = self._test_of_next_value(dag.conditions[block], dict(moves))
         return dag.none

@@ -7,11 +7,14 @@ after what it needs, and a unit that frees a register runs as soon as it can.
 from typing import Final
 
 from dagisel.isa.inst import VECTOR
+from dagisel.isa.table import DOUBLE, SALU, SLOW, TRANS, VALU, VMEM
 from dagisel.machine.model import Group, Temp
 from dagisel.select.operands import Unit
 from dagisel.target.subtarget import Subtarget
 
 _SPARE_VGPRS: Final = 6  # for what allocation loses to gaps between tuples
+_WINDOW: Final = 32
+_NEVER: Final = 1 << 40
 _FURTHEST_HOIST: Final = 400
 _MOST_SCALAR_AHEAD: Final = 48
 
@@ -75,11 +78,45 @@ def schedule(units: list[Unit], last_outside: int, live_out: int, subtarget: Sub
         thrifty_profile = _pressure(thrifty, last_outside, live_out)
         if max(thrifty_profile) < max(profile):
             order, profile = thrifty, thrifty_profile
-    if not any(unit.is_load for unit in units):
-        return order
     waves = subtarget.chip.waves_for_vgprs(min(max(profile) + _SPARE_VGPRS, 256), subtarget.wave_size)
     budget = min(subtarget.chip.vgprs_for_waves(waves, subtarget.wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
-    return _hoist_loads(order, profile, budget)
+    if any(unit.is_load for unit in units):
+        order = _hoist_loads(order, profile, budget)
+    return _fill_stalls(order) if max(profile) + _WINDOW // 2 < budget else order
+
+
+def _latency(unit: Unit) -> int:
+    op = unit.insts[-1].op if unit.insts else None
+    if op is None or op.unit == SALU:
+        return 2
+    if op.unit == VALU:
+        return 38 if op.effects & DOUBLE else 10 if op.effects & (TRANS | SLOW) else 5
+    return 320 if op.unit == VMEM and unit.outputs else 20 if unit.outputs else 1
+
+
+def _fill_stalls(order: list[Unit]) -> list[Unit]:
+    """While the next unit waits for an operand, one of the few after it that need not wait goes first."""
+    ready: dict[Unit, int] = {}
+    pending = order[::-1]
+    result = []
+    now = 0
+    while pending:
+        best, best_time = -1, _NEVER
+        for at in range(len(pending) - 1, max(len(pending) - _WINDOW, 0) - 1, -1):
+            time = now
+            for earlier in pending[at].after:
+                available = ready.get(earlier, _NEVER)
+                if available > time:
+                    time = available
+            if time < best_time:
+                best, best_time = at, time
+                if time == now:
+                    break
+        unit = pending.pop(best)
+        now = best_time + len(unit.insts)
+        ready[unit] = now - 1 + _latency(unit)
+        result.append(unit)
+    return result
 
 
 def _pressure(order: list[Unit], last_outside: int, live_out: int) -> list[int]:

@@ -10,12 +10,13 @@ from dagisel.dag.node import NO_PARTS, Access, Node, access_of
 from dagisel.ir.model import UNIFORM, Block, Global
 from dagisel.ir.types import I1
 from dagisel.isa.constants import word
-from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Address, Operand, register
+from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Address, Label, Operand, register
 from dagisel.lower.calls import Transfer
 from dagisel.lower.context import MachineOp
 from dagisel.lower.pointers import is_preemptible
 from dagisel.machine.model import (
     CALL_SITE,
+    EDGE,
     INPUTS,
     OUTPUTS,
     RETURN,
@@ -24,6 +25,7 @@ from dagisel.machine.model import (
     Frame,
     MachineBlock,
     MachineFunction,
+    MachineInst,
     Temp,
 )
 from dagisel.select.control import Control
@@ -63,6 +65,23 @@ def select_function(dag: Dag, frame: Frame) -> MachineFunction:
     return machine
 
 
+def _step_phis_last(units: list[Unit], tail: list[Label]) -> None:
+    """A phi's next value can take its register only once the other readers of the phi are done."""
+    needed = {earlier for unit in units for earlier in unit.after}
+    steps: dict[Operand, Unit] = {}
+    for label in tail:
+        for inst in label.insts:
+            if isinstance(inst, MachineInst) and inst.op is EDGE:
+                for phi, source in zip(inst.moves, inst.uses, strict=False):
+                    if isinstance(source, Temp) and isinstance(source.unit, Unit) and source.unit not in needed:
+                        steps[phi] = source.unit
+    last = set(steps.values())
+    for unit in units:
+        for temp in unit.inputs if unit not in last else ():
+            if temp in steps:
+                steps[temp].after.append(unit)
+
+
 class _Selector:
     def __init__(self, dag: Dag, machine: MachineFunction) -> None:
         self.dag = dag
@@ -87,6 +106,8 @@ class _Selector:
         merged = merge_accesses(accesses, self.dag.subtarget) if self.merging and len(accesses) > 1 else {}
         units = self._units(nodes, merged) + emitter.copy_units[block.index]
         connect(units)
+        if block.loop is not None and block.loop.last == block.index and self.scheduling:
+            _step_phis_last(units, tail)
         order = (
             schedule(units, last_outside, live_out, self.dag.subtarget) if self.scheduling else in_source_order(units)
         )
