@@ -1,7 +1,8 @@
 """Runs every function of a module twice in the simulator, as llc's code and as ours, on the same random input.
 
 A function that is no kernel gets a kernel that calls it. A run means nothing, and is left out, where llc's own code
-faults, changes no memory, or gives another result at -O0: the IR then leaves the result open.
+faults or changes no memory. So is a difference where the IR leaves the result open: the input makes poison, or llc's
+code gives another result at -O0.
 """
 
 import re
@@ -12,6 +13,7 @@ from functools import cache
 import numpy as np
 from fuzz.host import interesting_words
 from llc_code import TRIPLE, link, llc_object
+from poison import trap_on_poison
 
 import dagisel
 from dagisel.errors import DagiselError
@@ -34,7 +36,7 @@ _BUFFER_WORDS = 4096
 _MAX_STEPS = 30_000
 _FLOATS = {"half": np.float16, "float": np.float32, "double": np.float64}
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
-_DEFINITION = re.compile(rf"^define (.*?) @({_NAME})\((.*?)\)(?: [^\n]*)? \{{\n(.*?)^\}}", re.M | re.S)
+_DEFINITION = re.compile(rf"^define (.*?) @({_NAME})\(([^\n]*)\{{\n(.*?)^\}}", re.M | re.S)
 _LINKAGE = r"\b(internal|private|hidden|protected|dso_local|weak(_odr)?|linkonce(_odr)?)\b"
 _OPEN_RESULT = re.compile(
     r"^(?!.*(?:insertelement|insertvalue|shufflevector)).*\b(?:undef|poison)\b|unreachable|ptrtoint|store ptr|"
@@ -47,10 +49,12 @@ _MAY_ROUND = re.compile(
 
 
 def _split(parameters):
-    """At the commas that are outside all brackets."""
+    """At the commas that are outside all brackets, up to the bracket that ends the list."""
     parts, depth = [""], 0
     for character in parameters:
         depth += (character in "<[{(") - (character in ">]})")
+        if depth < 0:
+            break
         if character == "," and not depth:
             parts.append("")
         else:
@@ -116,13 +120,20 @@ def _caller(function, name, head, parameters):
     return f"{variables}define amdgpu_kernel void @{name}(ptr addrspace(1) %in, ptr addrspace(1) %out) {{\n{body}\n}}\n"
 
 
+def _quieten(words):
+    """Without signalling NaNs of any width, which an operation may or may not treat as quiet ones."""
+    for exponent in (0x7C00, 0x7C000000, 0x7F800000, 0x7FF00000):
+        words[words & exponent == exponent] |= exponent >> 1 & ~exponent
+    return words
+
+
 def _words(random, flavour, body, count):
     if flavour == "small":
         return random.integers(0, 8, count, np.uint32) * (
             np.arange(count, dtype=np.uint32) + 1 & 1 if "i64" in body else 1
         )
     if flavour == "mixed":
-        return interesting_words(random, count)
+        return _quieten(interesting_words(random, count))
     kind = _FLOATS[max(_FLOATS, key=body.count)]
     return random.normal(0, 4, 4 * count // np.dtype(kind).itemsize).astype(kind).view(np.uint32)
 
@@ -197,6 +208,8 @@ def _compare_function(function, name, body, ours, llc):
         agreement = _agreement(mine, theirs, body)
         if agreement != DIFFERENT:
             verdict = agreement, ""
+        elif isinstance(_run(case, llc("-O2", True) or llc("-O2")), str):
+            continue
         elif _agreement(_run(case, llc("-O0") or llc("-O2")), theirs, body) != DIFFERENT:
             alone = replace(case, block=(1, 1, 1))
             single = _run(alone, llc("-O2"))
@@ -232,13 +245,13 @@ def compare_module(ir, chip):
     text, subjects = runnable(ir)
 
     @cache
-    def llc(level):
+    def llc(level, trapping=False):
         try:
-            return CodeObject(link(llc_object(text, chip, level)))
+            return CodeObject(link(llc_object(trap_on_poison(text) if trapping else text, chip, level)))
         except AssertionError:
             return None
 
-    if not subjects or llc("-O2") is None:
+    if not subjects or llc("-O2") is None or any(symbol.name and not symbol.defined for symbol in llc("-O2").symbols):
         return []
     ours = CodeObject(dagisel.compile(text, mcpu=chip).hsaco)
     return [(function.name, *_compare_function(function, name, body, ours, llc)) for function, name, body in subjects]

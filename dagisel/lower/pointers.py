@@ -103,10 +103,10 @@ def symbol_address(context: Context, symbol: Global) -> Node:
     if symbol.type.bits != 64 and space != CONSTANT_32:
         raise context.unsupported(f"the variable @{symbol.name} is in address space {space}, which is not supported")
     name = f"@{symbol.name}"
-    if name not in context.inputs or not dag.is_available(context.inputs[name]):
-        node = context.inputs[name] = dag.plain("symbol", I64, (dag.i32(len(context.inputs)),))
-        node.detail = symbol
-    address = context.inputs[name]
+    # Its operand is a number that tells it from the other symbols.
+    number = context.inputs.setdefault(name, dag.i32(len(context.inputs)))
+    address = dag.plain("symbol", I64, (number,))
+    address.detail = symbol
     if is_preemptible(symbol):
         access = Access(CONSTANT, None, 8, 8)
         access.unchanging = True

@@ -36,9 +36,8 @@ def generate(seed):
         f"@exchange = internal addrspace(3) global [{MAX_BLOCK} x i32] poison, align 4",
     ]
     scalars = [random.getrandbits(random.choice((3, 32))), random.getrandbits(random.choice((20, 64)))]
-    return Program(
-        seed, random.choice((1, 2)), block, stride, scalars, random.choice(("", "noalias")), globals, functions
-    )
+    groups, attribute = random.choice((1, 2)), random.choice(("", "noalias"))
+    return Program(seed, groups, block, stride, scalars, attribute, globals, functions, random.random() < 0.35)
 
 
 def _random_type(random):
@@ -155,6 +154,12 @@ class _Writer(Expressions):
         align = random.choice((1, 2, 4, 4, 4, 8, 16, 16))
         if random.random() < 0.7:
             index = self.binary("and", self.expression(I32, random.randrange(2)), room // 2 // align - 1)
+            if random.random() < 0.3:  # the base lies outside the area, and the index brings it back
+                bias = random.choice((-70000, -4096, -3, -1, 1, 2, 100, 5000, 1 << 22))
+                index = self.binary(random.choice(("add", "add nsw")), index, bias)
+                base = self.emit(base.type, f"getelementptr i8, {base}, i32 {-bias * align}")
+                index = self.cast("sext", index, random.choice((I32, I64)))
+                return self.emit(base.type, f"getelementptr [{align} x i8], {base}, {index}"), align
             index = self.cast("zext", index, random.choice((I32, I64)))
             base, room = self._offset(base, index, f"[{align} x i8]"), room // 2
         return self._offset(base, literal(I32, random.randint(0, room - size) & -align)), align
@@ -322,16 +327,22 @@ class _Writer(Expressions):
         self._arms(arms, size, depth, join, 0.3)
 
     def _loop(self, size, depth):
-        counter = self._variable(I32)
-        self._assign(counter, literal(I32, 0))
+        random = self.random
+        type, first, step = random.choice((I32, I32, I64)), random.choice((0, 0, 1, 5, 8)), random.choice((1, 1, 3, 4))
+        counter = self._variable(type)
+        self._assign(counter, literal(type, first))
         header = self._open()
         self.sources.append((counter, True, True))
         for latches in range(self.random.choice((1, 1, 1, 2)), 0, -1):
             self._region(size // latches, depth)
             size -= size // latches
             self._choose_uniformity()
-            trips = self.binary("add", self._read(counter), 1)
-            again = self.compare("ule", trips, self.binary("and", self.operand(I32, 0), 3))
+            before = self._read(counter)
+            trips = self.binary(random.choice(("add", "add nsw", "add nuw nsw")), before, step)
+            limit = first + step * random.randint(1, 3)
+            if random.random() < 0.6:
+                limit = self.binary("add", self.binary("and", self.leaf(type), 3), first)
+            again = self.compare(random.choice(("ult", "ule", "slt", "sle")), random.choice((before, trips)), limit)
             block, store = self.blocks[-1], f"store {trips}, {_PRIVATE} {counter.name}"
             block.branch = [*self._take(), store, f"br {again}, label %{header}, label %{self._open()}"]
 

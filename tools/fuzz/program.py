@@ -61,6 +61,7 @@ class Program:
     pointer_attribute: str
     globals: list[str]
     functions: list[Function]  # the kernel last
+    optimized: bool = False  # by LLVM's -O2, which adds the flags and the idioms of real front ends' IR
 
     def _text(self, side):
         other = HOST if side == DEVICE else DEVICE
@@ -88,11 +89,11 @@ class Program:
             f'attributes #0 = {{ "amdgpu-flat-work-group-size"="1,{MAX_BLOCK}" }}\n'
         )
         llvm.initialize_all_targets()
-        machine = llvm.Target.from_triple("amdgcn-amd-amdhsa").create_target_machine("gfx1100")
+        machine = llvm.Target.from_triple("amdgcn-amd-amdhsa").create_target_machine()
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.verify()
             builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
-            passes = llvm.create_new_module_pass_manager()
+            passes = builder.getModulePassManager() if self.optimized else llvm.create_new_module_pass_manager()
             passes.add_sroa_pass()
             passes.add_dead_code_elimination_pass()
             passes.run(module, builder)

@@ -33,7 +33,7 @@ def count_instructions(ir):
 
 
 def compile_with_dagisel(ir, options):
-    return dagisel.compile(ir, **options).hsaco
+    return dagisel.compile(ir, verify=True, **options).hsaco
 
 
 def attempt(program, options, compiler=compile_with_dagisel):
