@@ -19,7 +19,7 @@ from dagisel.finish.peephole import simplify_instructions
 from dagisel.finish.program import Finished, add_data, describe_kernel
 from dagisel.finish.waits import insert_waits
 from dagisel.ir.edit import Expansion, expand
-from dagisel.ir.model import Function, Module, Unsupported, Value
+from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value
 from dagisel.ir.source import Source
 from dagisel.legalize.legalizer import legalize
 from dagisel.lower.build import Builder
@@ -63,6 +63,7 @@ class Job:
     context: Context
     machine: MachineFunction
     allocator: Allocator
+    record: object  # of the code before allocation, kept only for the verifiers
 
     def __init__(
         self, module: Module, linkage: Linkage, function: Function, subtarget: Subtarget, rules: RuleSet
@@ -133,6 +134,24 @@ def _allocate(job: Job) -> None:
     job.allocator.insert_copies()
 
 
+def _assemble(job: Job) -> None:
+    if "asm" in job.function.ops:
+        from dagisel.finish.assembly import expand_assembly
+
+        expand_assembly(job.machine)
+
+
+def _release(job: Job) -> None:
+    """Breaks the cycles in a finished function's IR and DAG, so that they are freed without the garbage collector."""
+    for block in job.function.blocks:
+        for value in block.phis + block.insts:
+            value.node, value.args = None, NO_VALUES
+        block.phis, block.insts = [], []
+    for label in job.machine.labels:
+        for inst in label.insts:
+            inst.origin = None
+
+
 class Pass(NamedTuple):
     name: str
     run: Callable[[Job], None]
@@ -152,6 +171,7 @@ PASSES: Final = (
     Pass("branches", lambda job: branches.simplify_branches(job.machine)),
     Pass("peephole", lambda job: simplify_instructions(job.machine), optional=True),
     Pass("pair", lambda job: pair_instructions(job.machine), optional=True),
+    Pass("inline-assembly", _assemble),  # after the passes that would rewrite it
     Pass("waits", lambda job: insert_waits(job.machine)),
     Pass("skips", lambda job: branches.remove_skips(job.machine), optional=True),  # a wait keeps its skip
     Pass("hazards", lambda job: fix_hazards(job.machine)),  # counts instructions, so nothing moves after it
@@ -229,6 +249,8 @@ class Compilation:
                     break
             else:
                 finished[function] = Finished(job.machine, job.layout)
+                if observe is None:
+                    _release(job)
             self._enter("link")
         version = module.flag("amdhsa_code_object_version", 600) // 100
         self.program = Program(chip, triple, max(version, 5), [entry.code for entry in finished.values()], [], [])

@@ -19,6 +19,7 @@ from dagisel.machine.model import (
     SCRATCH_SGPRS,
     STACK_POINTER,
     Group,
+    MachineBlock,
     MachineFunction,
     MachineInst,
 )
@@ -37,13 +38,14 @@ class Allocator:
         self.copies: dict[Inst, list[Inst]] = {}  # to go before each instruction
         self.places: list[dict[int, int]] = [{}, {}]
         self.spill_base = 0
-        self.busy_after: dict[Inst, int] = {}  # VGPRs, at each edge
+        self.busy_after: dict[Inst, int] = {}  # at each edge, a bit for each operand code
 
     def assign(self) -> None:
         machine, function = self.machine, self.machine.function
         reserved = 3 << SCRATCH_SGPRS | (
             3 << STACK_POINTER if machine.frame.moves_stack or not function.is_entry else 0
         )
+        machine.used |= machine.named
         lanes = self._bank(SCALAR, self.subtarget.sgpr_limit, MAX_SGPRS, reserved)
         if not function.is_entry:
             machine.saved_sgprs = [
@@ -56,6 +58,7 @@ class Allocator:
         candidates = (
             CALLEE_SAVED_VGPRS if machine.frame.has_calls else ~_ARGUMENT_VGPRS if not function.is_kernel else -2
         )
+        candidates &= ~(machine.named >> VGPR)
         limit = self.subtarget.vgpr_limit
         eligible = [code for code in range(MAX_VGPRS) if candidates >> code & 1]
         spare = ([code for code in eligible if code < limit][::-1] + [code for code in eligible if code >= limit])[
@@ -74,15 +77,16 @@ class Allocator:
         """Returns how many spill slots it takes."""
         machine = self.machine
         preserved = CALLEE_SAVED_VGPRS if bank == VECTOR else CALLEE_SAVED_SGPRS & ~(3 << 30)
-        slack = 0
+        slack = limit // (16 if bank == SCALAR else 64)
         for attempt in range(_MOST_ROUNDS):
             allowed = (1 << limit) - 1 & ~reserved
             liveness = Liveness(machine, bank)
             coalescer = Coalescer(liveness)
-            colouring = Colouring(liveness, allowed)
-            if len(liveness.temps) < 1000 or _peak(liveness) <= allowed.bit_count():
-                coalescer.run()
-                if colouring.run(coalescer.copies):
+            coalescer.run()
+            may_fit = len(liveness.temps) < 200 or _peak(liveness) <= allowed.bit_count()
+            for longest_first in (False, True) if may_fit else ():
+                colouring = Colouring(liveness, allowed)
+                if colouring.run(coalescer.copies, longest_first):
                     self._finish_bank(liveness, coalescer, colouring)
                     self.places[bank], count = share_slots(liveness)
                     return count
@@ -91,8 +95,9 @@ class Allocator:
             # Tuples leave gaps, so each round aims lower.
             while slack <= limit:
                 spiller = Spiller(liveness)
-                found = spiller.choose(allowed.bit_count() - slack, max(0, (allowed & preserved).bit_count() - slack))
-                slack += 1 + slack // 2
+                across_calls = max(0, (allowed & preserved).bit_count() - slack)
+                found = spiller.choose(allowed.bit_count() - slack, across_calls, allowed)
+                slack += 2 + slack // 2
                 if found:
                     spiller.rewrite()
                     break
@@ -112,10 +117,11 @@ class Allocator:
         used = 0
         for temp in liveness.temps + coalescer.copies:
             used |= 1 << temp.code
+            temp.unit = temp.web = None  # no cycles are left for the garbage collector
         self.machine.used |= used
         for slot, inst in liveness.constrained:
-            if inst.op is EDGE and liveness.bank == VECTOR:
-                self.busy_after[inst] = colouring.busy[slot]
+            if inst.op is EDGE:
+                self.busy_after[inst] = self.busy_after.get(inst, 0) | colouring.busy[slot] << colouring.base
             for operand in inst.defs + inst.uses:
                 if operand.size > 1 and isinstance(operand, Group):
                     operand.code = operand.parts[0].code
@@ -137,8 +143,21 @@ class Allocator:
                         code += self._expand(inst)
                     else:
                         code.append(inst)
+                if len(label.insts) == 2 and label.insts[0].op is EDGE and label is not block.labels[-1]:
+                    code = self._before_branch(label.insts[0], code, machine.labels[-1].insts, block)
                 label.insts = code
                 machine.labels.append(label)
+
+    def _before_branch(self, edge: Inst, code: list[Inst], test: list[Inst], block: MachineBlock) -> list[Inst]:
+        """A back edge's moves go before the loop's test if the way out does not mind, which saves a branch."""
+        moves = code[:-1]
+        is_back_edge = code[-1].op.name == "s_branch" and min(block.succs) <= block.index
+        if not is_back_edge or not test or test[-1].op.name != "s_cbranch_scc0" or _written(moves) & self.busy_after[edge]:
+            return code
+        if any(move.op.name == "s_xor_b32" for move in moves):
+            return code
+        test[-1:-1] = moves
+        return code[-1:]
 
     def _expand(self, inst: MachineInst) -> list[Inst]:
         isa, op = self.isa, inst.op
@@ -151,8 +170,7 @@ class Allocator:
                 isa, [(target.code, source) for target, source in zip(inst.moves, inst.uses, strict=False)]
             )
             if len(inst.uses) > len(inst.moves):
-                written = sum({1 << result.code for move in code for result in move.defs})
-                if written >> VGPR & self.busy_after[inst]:
+                if _written(code) & self.busy_after[inst]:
                     return self._for_other_lanes(inst, code)
             return code
         if op is not SPILL and op is not RELOAD:
@@ -170,6 +188,10 @@ class Allocator:
         narrow = self.isa[("s_and_saveexec" if edge.fields["inverted"] else "s_and_not0_saveexec") + suffix]
         restore = MachineInst(self.isa["s_mov" + suffix], [register(EXEC, saved.size)], [saved])
         return [MachineInst(narrow, [saved], [edge.uses[-1]]), *moves, restore]
+
+
+def _written(code: list[Inst]) -> int:
+    return sum({1 << result.code for move in code for result in move.defs})
 
 
 def _peak(liveness: Liveness) -> int:

@@ -8,6 +8,7 @@ from bisect import bisect_right
 
 from dagisel.allocate.liveness import Liveness, ranges_of
 from dagisel.isa.inst import SCALAR, Operand
+from dagisel.machine.assembly import Statement
 from dagisel.machine.model import EDGE, Group, MachineInst, Temp
 
 
@@ -70,6 +71,12 @@ def _join(one: Web, other: Web, shift: int) -> bool:
     return True
 
 
+def is_live(temp: Temp, slot: int) -> bool:
+    """Whether the temp, or another that shares its lane, is live at a slot."""
+    web = temp.web
+    return _overlap([slot, slot + 1], web.lanes[temp.lane] if isinstance(web, Web) else ranges_of(temp))
+
+
 def parts_of(operand: Operand) -> list[Temp]:
     return operand.parts if isinstance(operand, Group) else [operand] if isinstance(operand, Temp) else []
 
@@ -93,10 +100,15 @@ class Coalescer:
         for slot, inst in constrained:
             if inst.tied >= 0 and inst.defs[0].bank == bank:
                 self._gather(slot, inst, inst.tied, parts_of(inst.defs[0])[0])
+            elif isinstance(inst, Statement):
+                for position, result in inst.ties.items():
+                    if inst.defs[result].bank == bank:
+                        self._gather(slot, inst, position, parts_of(inst.defs[result])[0])
         for slot, inst in constrained:
             for position, operand in enumerate(inst.uses):
                 if operand.bank == bank and position != inst.tied and isinstance(operand, Group):
-                    self._gather(slot, inst, position, None)
+                    if not isinstance(inst, Statement) or position not in inst.ties:
+                        self._gather(slot, inst, position, None)
         for _, inst in reversed(constrained):  # back edges before the ways into their loops
             if inst.op is EDGE:
                 for phi, source in zip(inst.moves, inst.uses, strict=False):

@@ -10,10 +10,16 @@ from typing import Final
 from dagisel.allocate.coalesce import Web
 from dagisel.allocate.liveness import Liveness, ranges_of
 from dagisel.isa.inst import SCALAR, VCC, VGPR
+from dagisel.machine.assembly import Statement, in_bank
 from dagisel.machine.model import CALL_SITE, CALLEE_SAVED_SGPRS, CALLEE_SAVED_VGPRS, Temp
 
 _ALIGNED: Final = {align: sum(1 << at for at in range(0, 256, align)) for align in (1, 2, 4)}
+_LONG: Final = 100
 _LONGEST_IN_VCC: Final = 12  # slots; a mask that lives longer would keep others from the short encodings
+
+
+def _priority(width: int, temp: Temp, longest_first: bool) -> int:
+    return -width - (_LONG + (temp.end - temp.start) if longest_first and temp.end - temp.start > _LONG else 0)
 
 
 class Colouring:
@@ -28,6 +34,9 @@ class Colouring:
         for slot, inst in liveness.constrained:
             if inst.op is CALL_SITE:
                 self.busy[slot] = (allowed | self.vcc) & ~preserved
+            elif isinstance(inst, Statement):
+                self.busy[slot - 1] |= in_bank(inst.taken_before, liveness.bank)
+                self.busy[slot] |= in_bank(inst.taken_after, liveness.bank)
 
     def _taken(self, ranges: list[int]) -> int:
         taken = 0
@@ -47,7 +56,7 @@ class Colouring:
         free &= self.allowed
         return (free & -free).bit_length() - 1
 
-    def run(self, stand_ins: list[Temp]) -> bool:
+    def run(self, stand_ins: list[Temp], longest_first: bool) -> bool:
         """Says whether everything found a register. Fixed and hinted temps go first, then the widest webs."""
         base = self.base
         jobs: dict[object, tuple[int, int, int]] = {}
@@ -55,9 +64,10 @@ class Colouring:
             web = temp.web
             rank = 0 if temp.fixed else 1 if temp.hint >= 0 and temp.hint != VCC and temp.start <= 1 else 2
             if not isinstance(web, Web):
-                jobs[temp] = (rank, -1, temp.start)
-            elif web not in jobs or rank < 2:
-                jobs[web] = (rank, -len(web.lanes), temp.start)
+                jobs[temp] = (rank, _priority(1, temp, longest_first), temp.start)
+            else:
+                key = (rank, _priority(len(web.lanes), temp, longest_first), temp.start)
+                jobs[web] = min(key, jobs.get(web, key))
         webs = list(jobs)
         webs.sort(key=jobs.__getitem__)
         usable = self.allowed | self.vcc

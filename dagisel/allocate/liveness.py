@@ -8,7 +8,8 @@ from bisect import bisect_right
 
 from dagisel.isa.inst import SCALAR, VECTOR
 from dagisel.isa.table import EARLY_CLOBBER, MAD64
-from dagisel.machine.model import EDGE, NO_RANGES, Group, MachineFunction, MachineInst, Temp
+from dagisel.machine.assembly import Statement
+from dagisel.machine.model import EDGE, NO_RANGES, Group, MachineFunction, MachineInst, Temp, temps_in
 
 
 class Liveness:
@@ -85,6 +86,9 @@ class Liveness:
                                 temps.append(temp)
                     if constrained or inst.op is EDGE:
                         self.constrained.append((slot, inst))
+                        if isinstance(inst, Statement):
+                            for temp in temps_in(inst.early_results()):
+                                temp.start = slot - 1 if temp.bank == bank else temp.start
                     slot += 1
         self.bounds.append(slot)
         for temp in temps:

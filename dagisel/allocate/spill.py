@@ -2,21 +2,26 @@
 
 One sweep evicts, wherever too many are live, the temp whose next use is furthest (Belady). An evicted temp is stored
 after its definition and loaded before its next use. One that outlives its label then stays in memory between labels.
-A constant is made again instead. A phi that meets a spilled temp is passed through a slot of its own.
+A constant is made again instead. A spilled phi is stored on its edges, through a second slot if its own is in use.
 """
 
 from bisect import bisect_right
 from heapq import heappop, heappush
 
-from dagisel.allocate.coalesce import parts_of
+from dagisel.allocate.coalesce import is_live, parts_of
 from dagisel.allocate.liveness import Liveness, ranges_of
 from dagisel.isa.inst import CONSTANT, Address, Inst, Label, Operand
 from dagisel.isa.table import Opcode
+from dagisel.machine.assembly import Statement, in_bank
 from dagisel.machine.model import CALL_SITE, EDGE, Group, MachineInst, Temp, temps_in
 
 # Each has its slot in the field "slot".
 SPILL = Opcode("spill", "PSEUDO", "-", "-", 0, "0")
 RELOAD = Opcode("reload", "PSEUDO", "-", "-", 0, "0")
+
+
+def _home(temp: Temp) -> object:
+    return (temp.web, temp.lane) if temp.web is not None else temp
 
 
 class Spiller:
@@ -29,7 +34,8 @@ class Spiller:
         self.constants: dict[Temp, Inst] = {}
         self.homed: set[Temp] = set()  # in memory between labels
         self.cuts: dict[int, list[Temp]] = {}  # those that leave their registers before each instruction
-        self.slots: dict[Temp, int] = {}
+        self.slots: dict[object, int] = {}
+        self.in_own_slot: set[Temp] = set()  # phis
         edges = [inst for _, inst in liveness.constrained if inst.op is EDGE]
         self.in_phis = {operand for edge in edges for operand in edge.uses + edge.moves}  # dear to spill
         defined: set[Temp] = set()
@@ -46,13 +52,15 @@ class Spiller:
                         self.constants.pop(temp, None)
                         if source.bank == CONSTANT and not isinstance(source, Address) and temp not in defined:
                             self.constants[temp] = inst
+                        elif inst.op is RELOAD and inst.fields["slot"] > 0 and temp not in defined:
+                            self.constants[temp] = inst
                         defined.add(temp)
                 slot += 1
 
     def _own(self, operands: list[Operand]) -> list[Temp]:
         return [temp for temp in temps_in(operands) if temp.bank == self.bank]
 
-    def choose(self, limit: int, across_calls: int) -> bool:
+    def choose(self, most: int, across_calls: int, allowed: int) -> bool:
         """Says whether anything is to be spilled."""
         starts: dict[int, list[Temp]] = {}
         ends: dict[int, list[Temp]] = {}
@@ -66,6 +74,10 @@ class Spiller:
             last = first + len(label.insts)
             for slot in range(first, last + 1):
                 inst = label.insts[slot - first - 1] if slot > first else None
+                limit = most
+                if isinstance(inst, Statement):
+                    limit -= (allowed & in_bank(inst.taken_before | inst.taken_after, self.bank)).bit_count()
+                    limit = max(limit, 0)
                 if inst is not None and inst.op is not EDGE:
                     needed = self._own(inst.uses)
                     held.update(dict.fromkeys(needed))
@@ -110,17 +122,34 @@ class Spiller:
                 self.homed.add(temp)
 
     def _slot(self, temp: Temp) -> dict[str, int]:
-        return {"slot": self.slots.setdefault(temp, temp.number)}
+        """Temps that would have shared a register share a slot."""
+        return {"slot": self.slots.setdefault(_home(temp), temp.number)}
+
+    def _plan_phis(self, spilled: set[Temp]) -> dict[Temp, dict[str, int]]:
+        """The slot that each edge stores to, for the phis that are no longer moves between registers."""
+        moves = [
+            (slot, inst, phi, source)
+            for slot, inst in self.liveness.constrained
+            if inst.op is EDGE
+            for phi, source in zip(inst.moves, inst.uses, strict=False)
+            if isinstance(phi, Temp) and phi.bank == self.bank
+        ]
+        homes = {_home(temp) for temp in spilled if temp not in self.constants and temp in self.in_phis}
+        spilled.update(phi for _, _, phi, _ in moves if _home(phi) in homes)
+        read = {inst: {_home(temp) for temp in self._own(inst.uses)} for inst in {inst for _, inst, _, _ in moves}}
+        demoted: dict[Temp, dict[str, int]] = {}
+        for slot, inst, phi, source in moves:
+            is_in_place = isinstance(source, Temp) and _home(source) == _home(phi)
+            is_wanted = is_live(phi, slot) or not is_in_place and _home(phi) in read[inst]
+            if is_wanted if phi in spilled else source in spilled:
+                demoted[phi] = {"slot": -phi.number}
+        self.in_own_slot = {phi for _, _, phi, _ in moves if phi in spilled and phi not in demoted}
+        return demoted | {phi: self._slot(phi) for _, _, phi, _ in moves if phi in self.in_own_slot}
 
     def rewrite(self) -> None:
         spilled = {temp for temps in self.cuts.values() for temp in temps}
+        demoted = self._plan_phis(spilled)
         self.machine.spills[self.bank] += len(spilled - self.constants.keys())
-        demoted: dict[Temp, dict[str, int]] = {}
-        for _, inst in self.liveness.constrained:
-            if inst.op is EDGE:
-                for phi, source in zip(inst.moves, inst.uses, strict=False):
-                    if isinstance(phi, Temp) and phi.bank == self.bank and (phi in spilled or source in spilled):
-                        demoted[phi] = {"slot": -phi.number}
         entering = {block.labels[0]: block for block in self.machine.blocks}
         carried: list[Temp] = []
         for first, label in self.labels:
@@ -132,7 +161,7 @@ class Spiller:
             for phi in carried:
                 self._define(MachineInst(RELOAD, [phi], [], demoted[phi]))
                 self.current.pop(phi, None)
-            carried = [phi for phi in block.phis if phi in demoted] if block else []
+            carried = [phi for phi in block.phis if phi in demoted and phi not in self.in_own_slot] if block else []
             if block:
                 block.phis = [phi for phi in block.phis if phi not in demoted]
             for slot, inst in enumerate(label.insts, first + 1):
@@ -153,6 +182,9 @@ class Spiller:
         moves = list(zip(edge.moves, edge.uses, strict=False))
         for phi, source in moves:
             if isinstance(phi, Temp) and phi in demoted:
+                is_stored = isinstance(source, Temp) and source in self.spilled and source not in self.constants
+                if is_stored and isinstance(source, Temp) and self._slot(source) == demoted[phi]:
+                    continue
                 was_held = source in self.current
                 stored = self._renamed(source, False)
                 if stored.bank != self.bank or not isinstance(stored, Temp):
@@ -176,7 +208,8 @@ class Spiller:
                 fresh = self.current[part] = self.machine.temp(self.bank)
                 fresh.hint = part.hint
                 if not is_result and part in self.constants:
-                    self.out.append(MachineInst(self.constants[part].op, [fresh], list(self.constants[part].uses)))
+                    model = self.constants[part]
+                    self.out.append(MachineInst(model.op, [fresh], list(model.uses), model.fields))
                 elif not is_result:
                     self.out.append(MachineInst(RELOAD, [fresh], [], self._slot(part)))
             renamed.append(self.current[part] if part in self.spilled else part)

@@ -39,6 +39,8 @@ class Linkage:
         self._address_taken: list[Function] | None = None
         for function in module.functions:
             self._scan(function)
+        if self.calls_unknown:
+            self.address_taken()  # while every function still has its body
         changed = any(self.callees.values())
         while changed:
             changed = False

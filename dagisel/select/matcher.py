@@ -88,6 +88,12 @@ class Matcher:
                 return
         emitter.emit(emitter.isa["s_cmp_lg_u32"], [[emitter.part(condition, 0)], [word(0)]], [])
 
+    def _reads_high_half(self, op: Opcode, position: int, bits: Node) -> bool:
+        if bits.op != "lshr" or bits.args[1].bits != 16 or bits.level == UNIFORM or position >= len(op.sources):
+            return False
+        has_halves = "true16" in self.emitter.subtarget.features and op.unit == VALU and op.format != "VOP3P"
+        return op.name == "v_fma_mix_f32" or has_halves and op.sources[position].type == "f16"
+
     def _instruction(
         self, term: Term, match: Match, named: dict[int, Parts], results: list[list[Operand | None]]
     ) -> list[Parts]:
@@ -114,6 +120,8 @@ class Matcher:
                                 negated, node = not negated, node.args[0]
                             if node.op == "fabs" and len(op.results) == 1:
                                 fields, node = fields | {"abs": fields.get("abs", 0) | 1 << position}, node.args[0]
+                        if node.op == "view" and node.type is F16 and self._reads_high_half(op, position, node.args[0]):
+                            fields, node = fields | {"op_sel": fields.get("op_sel", 0) | 1 << position}, node.args[0].args[0]
                         parts = emitter.parts(node)
                 sources.append(parts)
             elif arg.kind == INSTRUCTION:

@@ -74,10 +74,13 @@ def schedule(units: list[Unit], last_outside: int, live_out: int, subtarget: Sub
     profile = _pressure(order, last_outside, live_out)
     roomy = subtarget.chip.vgprs_for_waves(16, subtarget.wave_size) - _SPARE_VGPRS
     if max(profile) > min(roomy, subtarget.vgpr_limit - _SPARE_VGPRS):
-        thrifty = _by_demand(units, last_outside)
-        thrifty_profile = _pressure(thrifty, last_outside, live_out)
-        if max(thrifty_profile) < max(profile):
-            order, profile = thrifty, thrifty_profile
+        for goals in ([unit for unit in order if unit.is_root], _by_depth(order)):
+            thrifty = _by_demand(units, goals, last_outside)
+            thrifty_profile = _pressure(thrifty, last_outside, live_out)
+            if max(thrifty_profile) < max(profile):
+                order, profile = thrifty, thrifty_profile
+            if max(profile) <= roomy:
+                break
     waves = subtarget.chip.waves_for_vgprs(min(max(profile) + _SPARE_VGPRS, 256), subtarget.wave_size)
     budget = min(subtarget.chip.vgprs_for_waves(waves, subtarget.wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
     if any(unit.is_load for unit in units):
@@ -136,7 +139,25 @@ def _pressure(order: list[Unit], last_outside: int, live_out: int) -> list[int]:
     return profile[::-1]
 
 
-def _by_demand(units: list[Unit], last_outside: int) -> list[Unit]:
+def _by_depth(order: list[Unit]) -> list[Unit]:
+    """The effects, and between them the work on loaded values, taken a level at a time across its chains."""
+    depths: dict[Unit, int] = {}
+    goals: list[Unit] = []
+    level: list[Unit] = []
+    for unit in order:
+        depth = max([depths.get(earlier, 0) for earlier in unit.after], default=0)
+        if unit.is_root:
+            goals += [*sorted(level, key=depths.__getitem__), unit]
+            level = []
+        elif unit.is_load:
+            depths[unit] = int(unit.outputs[0].bank == VECTOR)
+        elif depth:
+            depths[unit] = depth + 1
+            level.append(unit)
+    return goals + sorted(level, key=depths.__getitem__)
+
+
+def _by_demand(units: list[Unit], goals: list[Unit], last_outside: int) -> list[Unit]:
     followers: dict[Unit, list[Unit]] = {unit: [] for unit in units}
     readers: dict[Temp, list[Unit]] = {}
     for unit in units:
@@ -172,7 +193,7 @@ def _by_demand(units: list[Unit], last_outside: int) -> list[Unit]:
                 blockers[follower] -= 1
             pending += reversed(followers[unit])
 
-    for root in [unit for unit in units if unit.is_root or not followers[unit]]:
+    for root in goals + [unit for unit in units if not followers[unit]]:
         stack = [root]
         while stack:
             top = stack[-1]
