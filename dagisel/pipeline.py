@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 from dagisel.allocate.allocator import Allocator
 from dagisel.analysis.divergence import analyze_divergence
 from dagisel.analysis.memory import Pointers
-from dagisel.dag.graph import Dag
+from dagisel.dag.graph import Dag, Legalizer
 from dagisel.emit.program import Program
 from dagisel.errors import CompileError, DagiselError
 from dagisel.finish import branches
@@ -75,6 +75,7 @@ class Job:
         self.rules = rules
         self.layout = KernelLayout(module, function, subtarget, linkage) if function.is_kernel else None
         self.rewrites: list[tuple[Value, Rule]] | None = None  # a list here collects the rules that rewrite each value
+        self.legalizer: Legalizer = legalize  # a view may wrap it, to watch
 
 
 def _expand(job: Job) -> None:
@@ -117,7 +118,7 @@ def _analyze(job: Job) -> None:
 
 
 def build_dag(job: Job, legalizing: bool = True, combining: bool = True) -> None:
-    dag = Dag(job.function, job.subtarget, job.rules, legalize if legalizing else None)
+    dag = Dag(job.function, job.subtarget, job.rules, job.legalizer if legalizing else None)
     dag.combining &= combining
     dag.rewrites = job.rewrites
     job.context = Context(dag, job.module, job.linkage, job.pointers)
@@ -187,6 +188,7 @@ class Compilation:
     def __init__(self, data: str | bytes, name: str, options: Options) -> None:
         self.source = Source(data, name)
         self.options = options
+        self.only: str | None = None  # with `stop_after`: the one function to compile
         self.timings: dict[str, float] = {}
         self._stage = "read"
         self._function = ""
@@ -231,6 +233,8 @@ class Compilation:
         linkage.lay_out_lds()
         finished: dict[Function, Finished] = {}
         for function in module.functions:
+            if self.only is not None and function.name != self.only:
+                continue
             self._function = function.name
             subtarget = Subtarget(chip, triple, module, function, options)
             rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)

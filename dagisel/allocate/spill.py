@@ -76,8 +76,9 @@ class Spiller:
                 inst = label.insts[slot - first - 1] if slot > first else None
                 limit = most
                 if isinstance(inst, Statement):
-                    limit -= (allowed & in_bank(inst.taken_before | inst.taken_after, self.bank)).bit_count()
-                    limit = max(limit, 0)
+                    # Several statements may leave a temp no one register, so each round keeps fewer across them.
+                    taken = (allowed & in_bank(inst.taken_before | inst.taken_after, self.bank)).bit_count()
+                    limit = max(0, most - taken * (1 + allowed.bit_count() - most))
                 if inst is not None and inst.op is not EDGE:
                     needed = self._own(inst.uses)
                     held.update(dict.fromkeys(needed))

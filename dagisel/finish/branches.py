@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from dagisel.dag.node import Node
 from dagisel.isa.encode import size_in_bytes
 from dagisel.isa.inst import Address, Inst, Label, Operand, register
 from dagisel.isa.table import BARRIER, BRANCH, CONDITIONAL, DOUBLE, NEEDS_LANES, SALU, VALU, WAIT
@@ -105,6 +106,7 @@ def _is_cheap(region: list[Label], end: Label | None) -> bool:
                 op.unit not in (SALU, VALU)
                 or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH)
                 or cycles > _CHEAPEST_SKIP
+                or isinstance(inst.origin, Node) and inst.origin.op == "asm"
             ):
                 return False
     return False

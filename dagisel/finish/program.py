@@ -32,7 +32,7 @@ class Finished:
         self.code = program.Function(
             symbol_of(function.symbol), machine.labels, self.subtarget.wave_size, function.is_entry
         )
-        self.registers = 0
+        self.registers = machine.named & (1 << VGPR + self.subtarget.vgpr_limit) - 1
         for label in machine.labels:
             for inst in label.insts:
                 assert isinstance(inst, MachineInst)

@@ -112,11 +112,12 @@ class MachineInst(Inst):
 class MachineBlock:
     """The code of an IR block. Each label is straight-line code, with branches only at its end."""
 
-    __slots__ = ("index", "labels", "loop_depth", "loop_last", "phis", "succs")
+    __slots__ = ("index", "labels", "loop_depth", "loop_last", "phis", "succs", "tail_start")
 
     def __init__(self, index: int, entry: Label) -> None:
         self.index = index
         self.labels = [entry]
+        self.tail_start = 0  # just after selection: the labels from here on are the terminator's code
         self.phis: list[Temp] = []
         self.succs: list[int] = []  # where lanes go next; the wave itself follows the branches
         self.loop_last = -1  # of a loop's header: the latch
@@ -155,6 +156,7 @@ class MachineFunction:
         self.lane_vgprs: list[int] = []  # their lanes hold SGPRs: spills, and from `first_save_lane` on `saved_sgprs`
         self.first_save_lane = 0
         self.saved_sgprs: list[int] = []  # for the caller
+        self.named = 0  # the registers that inline assembly names or clobbers
         self.used = 0  # registers, a bit for each operand code
 
     def temp(self, bank: int) -> Temp:

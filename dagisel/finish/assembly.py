@@ -1,0 +1,95 @@
+"""Turns each statement of inline assembly into instructions, so that the passes for waits and hazards see them."""
+
+import re
+from typing import Final
+
+from dagisel.ir.model import Unsupported
+from dagisel.isa.assemble import assemble
+from dagisel.isa.inst import Inst, Label
+from dagisel.isa.printer import register_name
+from dagisel.isa.table import BRANCH, CALL, ENDS, SWAPS, TIED
+from dagisel.isa.words import AssemblyError, read_integer
+from dagisel.machine.assembly import Statement
+from dagisel.machine.model import MachineFunction, MachineInst
+from dagisel.machine.registers import bits_of, noted
+
+_ESCAPE: Final = re.compile(r"\$(?:([0-9]+)|\{([0-9]*)(?::(\w+))?\}|(.?))", re.DOTALL)
+# Each statement has labels of its own, so one number serves them all.
+_SPECIAL: Final = {"uid": "0", "comment": ";", "private": ".L"}
+
+
+def expand_assembly(machine: MachineFunction) -> None:
+    labels = []
+    for label in machine.labels:
+        insts, label.insts = label.insts, []
+        labels.append(label)
+        for inst in insts:
+            if isinstance(inst, Statement):
+                labels += _expand(machine, inst, labels[-1])
+            else:
+                labels[-1].insts.append(inst)
+    machine.labels = labels
+
+
+def _text(statement: Statement) -> str:
+    def substitute(escape: re.Match[str]) -> str:
+        number, modifier = escape[1] or escape[2], escape[3]
+        if escape[4] == "$":
+            return "$"
+        if not number and modifier in _SPECIAL:
+            return _SPECIAL[modifier]
+        if not number or int(number) >= len(statement.places):
+            raise AssemblyError(f"{escape[0]} names no operand")
+        place = statement.places[int(number)]
+        if isinstance(place, str) and modifier in (None, "r", "c", "n"):
+            return str(-read_integer(place)) if modifier == "n" else place
+        if isinstance(place, str) or modifier not in (None, "r"):
+            raise AssemblyError(f"the modifier in {escape[0]} is not supported")
+        operand = statement.uses[place] if place >= 0 else statement.defs[~place]
+        return register_name(operand.code, operand.size)
+
+    return _ESCAPE.sub(substitute, statement.source.text.partition("\0")[0])
+
+
+def _expand(machine: MachineFunction, statement: Statement, label: Label) -> list[Label]:
+    """Adds the first instructions to `label`, and returns the labels that follow it. A branch ends its label."""
+    try:
+        runs = assemble(machine.subtarget.isa, _text(statement), machine.subtarget.wave_size)
+    except AssemblyError as error:
+        raise Unsupported(f"in inline assembly: {error.message}", statement.source) from None
+    own = {run: machine.label() if run.index else label for run in runs}
+    labels = []
+    for run in runs:
+        labels.append(own[run])
+        for written in run.insts:
+            op = written.op
+            if (
+                op.effects & CALL
+                or op.name.startswith(("s_setpc", "s_rfe"))
+                or op.effects & BRANCH
+                and not written.target
+            ):
+                raise Unsupported(
+                    f"{op.mnemonic} in inline assembly may only go to one of its labels", statement.source
+                )
+            inst = _machine_inst(written)
+            inst.origin = statement.origin
+            inst.target = own[written.target] if written.target else None
+            labels[-1].insts.append(inst)
+            if op.effects & (BRANCH | ENDS):
+                labels.append(machine.label())
+    return labels[1:]
+
+
+def _machine_inst(written: Inst) -> MachineInst:
+    """Its `reads` and `writes` include those that the text leaves unsaid."""
+    inst = noted(MachineInst(written.op, written.defs, written.uses, written.fields))
+    if written.op.effects & (TIED | SWAPS) or "dpp_ctrl" in written.fields or "dpp8" in written.fields:
+        inst.reads |= bits_of(written.defs[:1])
+    if written.op.effects & SWAPS:
+        inst.writes |= bits_of(written.uses)
+    if written.partner is not None:
+        partner = inst.partner = _machine_inst(written.partner)
+        inst.reads |= partner.reads
+        inst.writes |= partner.writes
+    return inst

@@ -1,0 +1,35 @@
+"""A statement of inline assembly as one instruction, which it stays until its operands have registers."""
+
+from typing import Final
+
+from dagisel.ir.model import Value
+from dagisel.isa.inst import VGPR, Operand
+from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
+from dagisel.machine.model import MachineInst
+
+# Like a call, it may change SCC and memory, and nothing moves across it.
+ASSEMBLY: Final = Opcode("assembly", "PSEUDO", "-", "-", CALL | NEEDS_LANES, "0")
+
+
+class Statement(MachineInst):
+    """Operands in named registers get there by parallel moves on either side, as a call's do."""
+
+    __slots__ = ("early", "places", "source", "taken_after", "taken_before", "ties")
+
+    def __init__(self, source: Value) -> None:
+        super().__init__(ASSEMBLY, [], [])
+        self.source = source
+        self.places: list[str | int] = []  # of $0, $1...: a constant's text, a use's position, or a def's complement
+        self.ties: dict[int, int] = {}  # a use that must be in a def's registers, both by position
+        self.early: list[int] = []  # the defs that are written before every use has been read
+        # The registers that no temp may hold as it starts and as it ends, a bit for each operand code.
+        self.taken_before = 0
+        self.taken_after = 0
+
+    def early_results(self) -> list[Operand]:
+        return [self.defs[at] for at in self.early]
+
+
+def in_bank(registers: int, bank: int) -> int:
+    """The part of a set of registers that is in one bank, counted from that bank's first."""
+    return registers >> VGPR if bank else registers & (1 << VGPR) - 1
