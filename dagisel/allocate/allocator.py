@@ -152,7 +152,12 @@ class Allocator:
         """A back edge's moves go before the loop's test if the way out does not mind, which saves a branch."""
         moves = code[:-1]
         is_back_edge = code[-1].op.name == "s_branch" and min(block.succs) <= block.index
-        if not is_back_edge or not test or test[-1].op.name != "s_cbranch_scc0" or _written(moves) & self.busy_after[edge]:
+        if (
+            not is_back_edge
+            or not test
+            or test[-1].op.name != "s_cbranch_scc0"
+            or _written(moves) & self.busy_after[edge]
+        ):
             return code
         if any(move.op.name == "s_xor_b32" for move in moves):
             return code

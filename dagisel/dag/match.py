@@ -105,6 +105,7 @@ _ON_NODES: Final[dict[str, Callable[[Node, int], int]]] = {
     "divergent": lambda node, n: int(node.level == DIVERGENT),
     "in_sgpr": lambda node, n: int(node.level == UNIFORM),
     "lane_product": lambda node, n: int(node.op.endswith("mul_wide") and node.level != UNIFORM),
+    "quiet": lambda node, n: int(node.op in ("fadd", "fsub", "fmul", "fma", "maxnum", "minnum")),
     "normal": lambda node, n: int(_is_normal(node)),
     "reciprocal": lambda node, n: _reciprocal(node),
 }

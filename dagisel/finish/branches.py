@@ -106,7 +106,8 @@ def _is_cheap(region: list[Label], end: Label | None) -> bool:
                 op.unit not in (SALU, VALU)
                 or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH)
                 or cycles > _CHEAPEST_SKIP
-                or isinstance(inst.origin, Node) and inst.origin.op == "asm"
+                or isinstance(inst.origin, Node)
+                and inst.origin.op == "asm"
             ):
                 return False
     return False

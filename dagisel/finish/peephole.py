@@ -6,7 +6,7 @@ from dagisel.isa.constants import constant
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, SCALAR, VCC, VECTOR, Address, Inst, Operand, register
 from dagisel.isa.table import BRANCH, CALL, VALU, InstructionSet
 from dagisel.machine.model import MachineFunction, MachineInst
-from dagisel.machine.registers import SCC_BIT, noted
+from dagisel.machine.registers import EXEC_BITS, SCC_BIT, noted
 
 _MIRRORED: Final = {
     "lt": "gt",
@@ -40,6 +40,10 @@ def simplify_instructions(machine: MachineFunction) -> None:
             elif name == "s_mov_b32":
                 if out and _widen_move(out[-1], inst, isa):
                     continue
+            elif inst.writes & inst.reads & EXEC_BITS and name.startswith("s_and_") and out and _sets_exec(out[-1]):
+                if len(inst.uses) == 2 and inst.uses[0].code == EXEC:
+                    inst.uses = [out.pop().uses[0], inst.uses[1]]
+                    noted(inst)
             elif op.effects & BRANCH and len(out) > 1 and _tests_vcc(out[-2], out[-1]) and "scc" in name:
                 out.pop()
                 inst.op = isa["s_cbranch_vccz" if name.endswith("0") else "s_cbranch_vccnz"]

@@ -40,8 +40,19 @@ def legalize(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: int) 
         return dag.node("fptrunc", type, (dag.node(op, F32, wide, flags),))
     if result is None:
         what = operand if operand is type or type is I1 else f"{operand} to {type}"
-        raise Unsupported(f"{op} on {what} is not supported on {dag.subtarget.chip.name}", dag.source)
+        raise Unsupported(
+            f"{op} on {what} is not supported on {dag.subtarget.chip.name}{_why_not(dag, op, type, args, flags)}",
+            dag.source,
+        )
     return result
+
+
+def _why_not(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: int) -> str:
+    from dagisel.views.declined import why_no_rule
+
+    node = Node(op, type, args, max(arg.level for arg in args), dag.block, dag.source)
+    node.flags = flags
+    return why_no_rule(node, dag.rules, dag.subtarget)
 
 
 def _select_by_leaves(dag: Dag, type: Type, args: tuple[Node, ...]) -> Node:

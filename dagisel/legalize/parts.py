@@ -89,6 +89,8 @@ def _merge_fields(dag: Dag, fields: list[tuple[int, int, Node]]) -> Node:
         return fields[0][2]
     if len(fields) == 2 and fields[0][:2] == (0, 16) and fields[1][0] == 16:
         return dag.binary("pack", fields[0][2], fields[1][2])
+    if len(fields) > 2 and all(width == 8 and shift % 8 == 0 and bits.level for shift, width, bits in fields):
+        return _permute_bytes(dag, [(shift // 8, *_byte_source(bits)) for shift, _, bits in fields])
     merged = None
     for shift, width, bits in fields:
         if shift + width < 32:
@@ -96,6 +98,24 @@ def _merge_fields(dag: Dag, fields: list[tuple[int, int, Node]]) -> Node:
         bits = dag.binary("shl", bits, shift) if shift else bits
         merged = bits if merged is None else dag.binary("or", bits, merged)
     return merged or dag.i32(0)
+
+
+def _byte_source(bits: Node) -> tuple[Node, int]:
+    if bits.op == "lshr" and bits.args[1].op == "const" and bits.args[1].bits in (8, 16, 24):
+        return bits.args[0], bits.args[1].bits // 8
+    return bits, 0
+
+
+def _permute_bytes(dag: Dag, picks: list[tuple[int, Node, int]]) -> Node:
+    """Each pick is a byte's place, its source and its place there. One instruction takes from two sources."""
+    while True:
+        low, high = (list(dict.fromkeys(source for _, source, _ in picks)) * 2)[:2]
+        taken = [pick for pick in picks if pick[1] is low or pick[1] is high]
+        if low is high and all(place == byte for place, _, byte in picks):
+            return low
+        selector = sum((byte + 4 * (source is not low)) << 8 * place for place, source, byte in taken)
+        merged = dag.node("amdgcn.perm", I32, (high, low, dag.i32(selector)))
+        picks = [pick for pick in picks if pick not in taken] + [(place, merged, place) for place, _, _ in taken]
 
 
 def from_bits(dag: Dag, type: Type, dwords: list[Node], offset: int = 0) -> Node:

@@ -41,7 +41,11 @@ def split_constant(dag: Dag, node: Node, no_wrap: int = 0, depth: int = 0) -> tu
     if term is not None:
         rest, more = split_constant(dag, node.args[0], no_wrap, depth)
         return rest, term + more
-    if op == "add" and node.args[1].op != "const" and (not no_wrap or node.flags & no_wrap or _cannot_wrap(node, no_wrap)):
+    if (
+        op == "add"
+        and node.args[1].op != "const"
+        and (not no_wrap or node.flags & no_wrap or _cannot_wrap(node, no_wrap))
+    ):
         for inner, other in (node.args, node.args[::-1]):
             rest, term = split_constant(dag, inner, no_wrap, depth)
             # Then the new sum lies between `other` and the old one, so it cannot wrap either.

@@ -32,7 +32,10 @@ def make_descriptor(context: Context, call: Value, args: list[Node]) -> Node:
     dwords = [dag.word(base, 0), high, resized(dag, size, I32), flags]
     if all(dword.level == UNIFORM for dword in dwords):
         # Copies of its own stay side by side, where shared ones would be gathered again for each access.
-        dwords = [dword if dword is high else dag.plain("scalar", I32, (dword, dag.i32(at), *dwords)) for at, dword in enumerate(dwords)]
+        dwords = [
+            dword if dword is high else dag.plain("scalar", I32, (dword, dag.i32(at), *dwords))
+            for at, dword in enumerate(dwords)
+        ]
     return parts.from_bits(dag, call.type.plain, [dag.i32(0), *dwords] if call.type.space == FAT_BUFFER else dwords)
 
 

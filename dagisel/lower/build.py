@@ -257,13 +257,17 @@ class Builder:
         dag, type = self.dag, phi.type.plain
         if (type is I32 or type is I64) and dag.combining and dag.block.loop is not None:
             first = phi.args[phi.targets[0].index >= dag.block.index]
-            first_bits = first.node.maybe if isinstance(first.node, Node) else first.number if first.op == "const" else -1
+            first_bits = (
+                first.node.maybe if isinstance(first.node, Node) else first.number if first.op == "const" else -1
+            )
             bits = counter_bits(phi, dag.function, first_bits & type.mask)
             for at, leaf in enumerate(leaves):
                 leaf.maybe &= bits >> 32 * at
             return parts.from_leaves(dag, type, [leaf if leaf.maybe else dag.i32(0) for leaf in leaves])
         is_boolean = [kind is I1 for kind in parts.leaf_types(type)]
-        values = [dag.binary("ne", leaf, 0) if is_boolean[at] and leaf.type is I32 else leaf for at, leaf in enumerate(leaves)]
+        values = [
+            dag.binary("ne", leaf, 0) if is_boolean[at] and leaf.type is I32 else leaf for at, leaf in enumerate(leaves)
+        ]
         return parts.from_leaves(dag, type, values)
 
     def _inverse(self, condition: Node, depth: int = 0) -> Node:

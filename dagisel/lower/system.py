@@ -38,6 +38,9 @@ def launch_input(context: Context, call: Value, args: list[Node]) -> Node:
         if name == "kernarg-segment-ptr":
             return context.dag.constant(I64, 0)
         raise context.unsupported(f"llvm.{call.text} is not available in a shader")
+    if name.startswith("workgroup"):
+        limit = context.subtarget.workgroup_counts["xyz".index(name[-1])]
+        return context.dag.bounded(context.inputs[name], up_to(limit - 1))
     return context.inputs[name]
 
 

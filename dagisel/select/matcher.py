@@ -45,7 +45,10 @@ class Matcher:
                 if not rule.guards or match.failed_guard(rule) is None:
                     node.rule = rule
                     return rule, match
-        raise Unsupported(f"no rule selects {node.op} on {node.type}", node.source)
+        from dagisel.views.declined import why_no_rule
+
+        account = why_no_rule(node, self.rules, self.emitter.subtarget)
+        raise Unsupported(f"no rule selects {node.op} on {node.type}{account}", node.source)
 
     def select(self, node: Node) -> None:
         try:
@@ -121,7 +124,10 @@ class Matcher:
                             if node.op == "fabs" and len(op.results) == 1:
                                 fields, node = fields | {"abs": fields.get("abs", 0) | 1 << position}, node.args[0]
                         if node.op == "view" and node.type is F16 and self._reads_high_half(op, position, node.args[0]):
-                            fields, node = fields | {"op_sel": fields.get("op_sel", 0) | 1 << position}, node.args[0].args[0]
+                            fields, node = (
+                                fields | {"op_sel": fields.get("op_sel", 0) | 1 << position},
+                                node.args[0].args[0],
+                            )
                         parts = emitter.parts(node)
                 sources.append(parts)
             elif arg.kind == INSTRUCTION:

@@ -33,7 +33,10 @@ def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, retu
     kind, family = node.op, access.family
     count = _ADDRESS_OPERANDS[family]
     fields = access.fields | cache_fields(access, kind, returns, emitter.subtarget)
-    data = [emitter.parts(arg) for member in members for arg in member.args[count:]]
+    values = [arg for member in members for arg in member.args[count:]]
+    is_narrow_store = kind == "store" and size in (1, 2) and not access.operation
+    stores_high_half = is_narrow_store and values[0].op == "lshr" and values[0].args[1].bits == 16
+    data = [emitter.parts(value.args[0] if stores_high_half else value) for value in values]
     wanted: list[Operand | None] = []
     for member in members if kind == "load" or returns else ():
         wanted += [None] * ((access_of(member).offset - access.offset) // 4 - len(wanted) if size else 0)
@@ -50,7 +53,9 @@ def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, retu
             data = [[part for parts in data for part in parts]] if data else []
         letter = "b" if size >= 4 or kind == "store" else "i" if access.signed else "u"
         name = f"{family}_{access.operation or f'{kind}_{letter}{8 * size}'}"
-        if kind == "atomic":
+        if stores_high_half:
+            name = f"{name}_d16_hi" if family == "ds" else name.replace("store", "store_d16_hi")
+        elif kind == "atomic":
             name = atomic_instruction(family, access.operation, returns)
     op = emitter.isa[name]
     address = [_address(emitter, arg, op, at) for at, arg in enumerate(node.args[:count])]

@@ -45,7 +45,7 @@ class Emitter:
         self.block_index = 0
         self.moves = (self.isa["s_mov_b32"], self.isa["v_mov_b32"])
         self.copy_units: list[list[Unit]] = [[] for _ in machine.function.blocks]
-        self._copies: dict[tuple[object, int, int], Temp] = {}
+        self._copies: dict[tuple[object, int, int], list[Temp]] = {}
 
     def width(self, node: Node) -> int:
         return self.mask_dwords if node.type is I1 else node.type.dwords
@@ -107,25 +107,26 @@ class Emitter:
         self.move(copy, source)
         return copy
 
-    def shared_copy(self, source: Operand, bank: int) -> Temp:
-        """A copy in a unit of its own, which the whole block shares. A loop's is made before the loop if it can be."""
+    def shared_copy(self, parts: Parts, bank: int) -> Operand:
+        """A copy in a unit of its own, which the block shares. A loop's is made before the loop if it can be."""
+        source = parts[0]
         made_in = source.block if isinstance(source, Temp) else 0 if source.bank == CONSTANT else -1
         if made_in < 0:
             return self.fresh_copy(source, bank)
         home = self.block_index
-        identity = source.value if source.bank == CONSTANT else source
+        identity = tuple([part.value for part in parts]) if source.bank == CONSTANT else source
         loop = self.machine.function.blocks[home].loop
         if loop is not None and made_in < loop.first and self.subtarget.optimize:
-            has_room = len(self.copy_units[loop.first - 1]) < _MOST_HOISTED_COPIES
+            has_room = len(self.copy_units[loop.first - 1]) < _MOST_HOISTED_COPIES and len(parts) <= 2
             if has_room or (identity, bank, loop.first - 1) in self._copies:
                 home = loop.first - 1
-        copy = self._copies.get((identity, bank, home))
-        if copy is None:
+        copies = self._copies.get((identity, bank, home))
+        if copies is None:
             user, self.unit = self.unit, Unit()
-            copy = self._copies[identity, bank, home] = self.fresh_copy(source, bank)
+            copies = self._copies[identity, bank, home] = [self.fresh_copy(part, bank) for part in parts]
             self.copy_units[home].append(self.unit)
             self.unit = user
-        return copy
+        return copies[0] if len(copies) == 1 else Group(copies)
 
     def in_bank(self, parts: Parts, bank: int, shared: bool = True) -> Operand:
         first = parts[0]
@@ -133,7 +134,9 @@ class Emitter:
         if len(parts) == 1:
             if first.bank == bank and (shared or not is_fixed):
                 return first
-            return self.shared_copy(first, bank) if shared else self.fresh_copy(first, bank)
+            return self.shared_copy(parts, bank) if shared else self.fresh_copy(first, bank)
+        if shared and all(part.bank == CONSTANT for part in parts):
+            return self.shared_copy(parts, bank)
         if is_fixed and all(part.code == first.code + at for at, part in enumerate(parts)):
             return register(first.code, len(parts))
         return Group([p if isinstance(p, Temp) and p.bank == bank else self.fresh_copy(p, bank) for p in parts])
@@ -207,7 +210,7 @@ class Emitter:
             elif op.effects & TIED or is_dpp:
                 tied = len(uses)
                 uses.append(self.in_bank(extra, VECTOR if op.unit == VALU else SCALAR, shared=False))
-        elif op.effects & WMMA:
+        elif op.effects & WMMA and any(part.bank != CONSTANT for part in sources[2]):
             tied = 2
         made: list[Parts] = []
         defs: list[Operand] = []

@@ -85,6 +85,8 @@ def schedule(units: list[Unit], last_outside: int, live_out: int, subtarget: Sub
     budget = min(subtarget.chip.vgprs_for_waves(waves, subtarget.wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
     if any(unit.is_load for unit in units):
         order = _hoist_loads(order, profile, budget)
+        if max(profile) + sum([len(unit.outputs) for unit in units if unit.is_load]) + _WINDOW // 2 >= budget:
+            profile = _pressure(order, last_outside, live_out)
     return _fill_stalls(order) if max(profile) + _WINDOW // 2 < budget else order
 
 

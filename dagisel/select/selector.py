@@ -119,6 +119,7 @@ class _Selector:
         if not block.index:
             self._inputs([node for node in nodes if node.op == "input"])
         body.insts = [inst for unit in order for inst in unit.insts]
+        code.tail_start = len(code.labels) + 1
         code.labels += [body, *tail]
 
     def _units(self, nodes: list[Node], merged: dict[Node, Merged | None]) -> list[Unit]:

@@ -57,6 +57,8 @@ class Subtarget:
         if not 1 <= self.max_workgroup_size <= MAX_WORKGROUP_SIZE:
             self.max_workgroup_size = default_size
         self.id_limits = self.required_size or (self.max_workgroup_size,) * 3  # each work-item id is below its own
+        counts = _numbers(function, "amdgpu-max-num-workgroups")
+        self.workgroup_counts = counts if len(counts) == 3 and min(counts) > 0 else [1 << 32] * 3
         self.single_lane = max(self.id_limits) == 1
         self.single_wave = self.max_workgroup_size <= self.wave_size
 
