@@ -39,11 +39,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", dest="jobs", type=positive, default=1, metavar="N", help="compile N files at a time")
     add("-time-passes", action="store_true", help="report the time of each pass on standard error")
     add("--stats", action="store_true", help="report instructions, registers and spills on standard error")
+    add("-stop-after", default="", metavar="STAGE", help="write the functions as text after a pass or a DAG stage")
+    add("-print-after-all", action="store_true", help="print each function after every pass on standard error")
     add_compile_options(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     task = partial(_compile_one, options_from(args), args.filetype, args.time_passes, args.stats)
+    if args.stop_after or args.print_after_all:
+        from dagisel.cli.dumps import compile_with_dumps
+
+        return compile_with_dumps(args, _FILE_TYPES[args.filetype][0], _report)
     if args.output_dir is None:
         output = args.output or "-"
         if len(args.files) > 1 and args.filetype != "null":
@@ -120,8 +126,12 @@ def _compile_one(options: Options, filetype: str, timed: bool, stats: bool, path
     except DagiselError as error:
         error.file = error.file or path
         return False, f"{error}\n"
+    return True, _report(compilation.source.name, result, timed, stats)
+
+
+def _report(name: str, result: Result, timed: bool, stats: bool) -> str:
     lines = [*(_statistics(result) if stats else ()), *(_timings(result) if timed else ())]
-    return True, "".join(f"{line}\n" for line in [f"{compilation.source.name}:", *lines]) if lines else ""
+    return "".join(f"{line}\n" for line in [f"{name}:", *lines]) if lines else ""
 
 
 def _timings(result: Result) -> Iterator[str]:

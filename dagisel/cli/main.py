@@ -15,6 +15,9 @@ from dagisel.version import VERSION
 COMMANDS: Final = {
     "compile": "compile LLVM IR to assembly, an object or a code object",
     "run": "run a kernel in the simulator and compare its outputs",
+    "dag": "draw or list the DAG at any stage, or write a page of them all",
+    "explain": "say why a value is divergent, and which rules legalized and selected it",
+    "diff": "show where two chips' selections part",
     "check": "look for missing waits and hazards in any compiler's code",
     "disassemble": "print the code in an object or a code object",
 }

@@ -1,0 +1,44 @@
+"""dagisel explain: what became of a value, and why."""
+
+import argparse
+import sys
+from typing import Final
+
+from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
+from dagisel.cli.output import write_output
+from dagisel.views.account import explanation
+from dagisel.views.subject import Subject
+
+_EXAMPLES: Final = """\
+examples:
+  dagisel explain kernel.ll -mcpu=gfx1100 %sum
+  dagisel explain kernel.ll -mcpu=gfx1100 --line 42"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EXAMPLES
+    add = parser.add_argument
+    add("file", metavar="FILE", help="LLVM IR, as text or bitcode, or - for standard input")
+    add("value", nargs="?", default="", metavar="VALUE", help="an instruction or an argument, such as %%sum")
+    add(
+        "--line",
+        type=positive,
+        default=0,
+        metavar="N",
+        help="the instruction on this line, such as a store or a branch",
+    )
+    add("--function", default="", metavar="NAME", help="default: the only function, or kernel, that has the value")
+    add_compile_options(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    if bool(args.value) == bool(args.line):
+        args.usage_error("name either a value or a --line")
+    options = options_from(args)
+    subject = Subject(open_compilation(args.file, options).source, options)
+    text, failure = explanation(subject, args.function, args.value, args.line)
+    write_output("-", text)
+    if failure is not None:
+        sys.stdout.flush()
+        raise failure
+    return 0

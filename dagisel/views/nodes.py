@@ -1,0 +1,155 @@
+"""Describes the compiler's DAG, before selection, as vertices. It changes nothing."""
+
+from typing import Final
+
+from dagisel.analysis.divergence import near_and_far
+from dagisel.dag.graph import Dag
+from dagisel.dag.node import Access, Node
+from dagisel.ir.floats import float_value
+from dagisel.ir.model import DIVERGENT, FLAGS, IN_VGPR, UNIFORM, Block, Function, Global, Value
+from dagisel.ir.tokens import signed
+from dagisel.ir.types import FLOAT, VOID, Type
+from dagisel.isa.printer import register_name
+from dagisel.lower.context import MachineOp
+from dagisel.rules.operations import FREE
+from dagisel.views.names import NO_KEY, Names, key_of, printable, symbol_name
+from dagisel.views.vertex import Vertex
+
+LEVELS: Final = {UNIFORM: "uniform", IN_VGPR: "uniform, in a VGPR", DIVERGENT: "divergent"}
+_SPACES: Final = {0: "flat", 1: "global", 3: "LDS", 4: "constant", 5: "private", 7: "buffer", 8: "buffer"}
+
+
+def constant_text(type: Type, bits: int) -> str:
+    if type.kind == FLOAT and type.bits <= 64:
+        text = f"{float_value(bits, type):.9g}"
+        return text + ".0" if text.lstrip("-").isdigit() else text
+    number = signed(bits, type.bits) if type.bits > 1 else bits
+    return str(number) if abs(number) < 4097 else hex(bits)
+
+
+def flag_words(flags: int) -> list[str]:
+    if flags & FLAGS["fast"] == FLAGS["fast"]:
+        return ["fast", *flag_words(flags & ~FLAGS["fast"])]
+    return [name for name, bit in FLAGS.items() if bit.bit_count() == 1 and flags & bit]
+
+
+def memory_text(node: Node, merged: int = 0) -> str:
+    access = node.detail
+    if not isinstance(access, Access):
+        return ""
+    words = [_SPACES.get(access.space, f"address space {access.space}")]
+    size = f"{merged} accesses merged" if merged else f"{access.size} bytes"
+    words += [size, f"align {access.align}"] if access.size else []
+    words += [f"offset {access.offset}"] if access.offset else []
+    words += ["scalar"] if access.family in ("s", "s_buffer") else []
+    words += [flag for flag in ("unchanging", "volatile", "nontemporal", "last_use") if getattr(access, flag)]
+    if ordering := access.ordering:
+        strength = ("monotonic", "acquire", "release", "acq_rel")[ordering.acquire + 2 * ordering.release]
+        words += ["seq_cst" if ordering.sequential else strength, f"{printable(ordering.scope) or 'system'} scope"]
+    return ", ".join(words)
+
+
+def values_of(function: Function) -> list[Value]:
+    return function.args + [value for block in function.blocks for value in block.phis + block.insts]
+
+
+def live_nodes(dag: Dag) -> set[Node]:
+    """Those that an effect or a branch needs."""
+    live: set[Node] = set()
+    pending = [*dag.roots, *dag.conditions.values()]
+    while pending:
+        node = pending.pop()
+        if node not in live:
+            live.add(node)
+            pending += node.detail if isinstance(node.detail, list) else node.args
+    return live
+
+
+def keys_by_node(dag: Dag) -> dict[Node, set[int]]:
+    """The IR value that made each node, and any others that turned out to equal it."""
+    keys = {node: {key_of(node.source)} - {NO_KEY} for nodes in dag.nodes for node in nodes}
+    for value in values_of(dag.function):
+        if isinstance(value.node, Node) and value.node in keys and key_of(value) != NO_KEY:
+            keys[value.node].add(key_of(value))
+    return keys
+
+
+def live_chain(node: Node, present: "set[Node] | dict[Node, int]") -> list[Node]:
+    """The node's chain, looking through accesses that are gone."""
+    found, seen, pending = [], set(), list(node.chain)
+    while pending:
+        earlier = pending.pop(0)
+        if earlier not in seen:
+            seen.add(earlier)
+            if earlier in present:
+                found.append(earlier)
+            else:
+                pending += earlier.chain
+    return found
+
+
+def new_vertex(number: int, block: Block, op: str, source: Value, names: Names) -> Vertex:
+    key = key_of(source)
+    return Vertex(number, names.block(block), op, name=names.short(key), line=names.line(key), keys={key} - {NO_KEY})
+
+
+def dag_vertices(dag: Dag, names: Names, keep_dead: bool = False) -> list[Vertex]:
+    """Operands before users, and a `br` to end each block that has one. Constants are written in their users."""
+    live = live_nodes(dag)
+    order: list[Node | Block] = []
+    for block in dag.function.blocks:
+        order += [node for node in dag.nodes[block.index] if keep_dead or node in live]
+        order += [block] if block.succs else []
+    ids = {node: number for number, node in enumerate(order) if isinstance(node, Node)}
+    keys = keys_by_node(dag)
+    incoming: dict[Node, list[tuple[Node, Block]]] = {}
+    for (block, _), moves in dag.edges.items():
+        for phi, value in moves:
+            incoming.setdefault(phi, []).append((value, block))
+
+    def operand(node: Node) -> str:
+        return f"t{ids[node]}" if node in ids else constant_text(node.type, node.bits) if node.op == "const" else "-"
+
+    def branch(number: int, block: Block) -> Vertex:
+        vertex = new_vertex(number, block, "br", block.insts[-1], names)
+        words = [names.block(target) for target in block.succs]
+        if condition := dag.conditions.get(block):
+            words = [operand(condition), *map(names.block, near_and_far(block))]
+            vertex.operands = [ids[condition]] if condition in ids else []
+            vertex.level = LEVELS[DIVERGENT if block.diverges else UNIFORM]
+        vertex.text = ["br " + ", ".join(words)]
+        return vertex
+
+    def ordinary(number: int, node: Node) -> Vertex:
+        vertex = new_vertex(number, node.block, printable(node.op), node.source, names)
+        words = [operand(arg) for arg in node.args]
+        words += [f"[{operand(value)}, {names.block(block)}]" for value, block in incoming.get(node, ())]
+        head = " ".join([vertex.op, *_qualifiers(node), ", ".join(words)]).rstrip()
+        if node.type is not VOID:
+            vertex.type, vertex.level = printable(node.type.name), LEVELS[node.level]
+        vertex.result = f"t{number}"
+        vertex.text = [f"t{number}: {vertex.type} = {head}" if vertex.type else f"t{number}: {head}"]
+        vertex.memory, vertex.keys, vertex.is_free = memory_text(node), keys[node], node.op in FREE
+        vertex.operands = [ids[arg] for arg in node.args if arg in ids]
+        vertex.chain = [ids[earlier] for earlier in live_chain(node, ids)]
+        vertex.incoming = [ids[value] for value, _ in incoming.get(node, ()) if value in ids]
+        return vertex
+
+    return [ordinary(at, item) if isinstance(item, Node) else branch(at, item) for at, item in enumerate(order)]
+
+
+def _qualifiers(node: Node) -> list[str]:
+    detail = node.detail
+    if isinstance(detail, MachineOp):
+        return [detail.name]
+    if isinstance(detail, Global):
+        return [symbol_name(detail.name)]
+    if isinstance(detail, Access) and detail.operation:
+        return [detail.operation]
+    if node.op in ("input", "set_register"):
+        return [register_name(node.bits, max(node.type.dwords, 1))]
+    if node.op == "getelementptr" and node.source.op == node.op:
+        scales = "".join(f" + {scale}*index" for scale in node.source.numbers)
+        offset = f" + {signed(node.source.number & (1 << 64) - 1, 64)}" if node.source.number else ""
+        return [f"(base{scales}{offset})"]
+    return flag_words(node.flags)

@@ -1,0 +1,176 @@
+"""Describes a function's machine code, just after selection, as vertices that know their nodes."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+from dagisel.dag.node import Node
+from dagisel.ir.model import DIVERGENT, UNIFORM, Block
+from dagisel.ir.types import I1, VOID
+from dagisel.isa.inst import Inst, Operand
+from dagisel.machine.model import MachineInst, temps_in
+from dagisel.pipeline import Job
+from dagisel.rules.operations import FREE
+from dagisel.rules.parse import OPERATION, Term
+from dagisel.select.merge import merge_accesses
+from dagisel.views.declined import matched_order, place_of
+from dagisel.views.machine_text import virtual_text
+from dagisel.views.names import NO_KEY, Names, key_of, printable
+from dagisel.views.nodes import LEVELS, keys_by_node, live_chain, memory_text, new_vertex, values_of
+from dagisel.views.vertex import Vertex
+
+
+class Run(NamedTuple):
+    """Neighbouring instructions that one node, or a block's start or branch, became."""
+
+    vertex: Vertex
+    node: Node | None
+    insts: list[Inst]
+
+
+class Selection:
+    def __init__(self, job: Job, names: Names) -> None:
+        self.job = job
+        self.names = names
+        self.dag = job.context.dag
+        self.runs: list[Run] = []
+        self.runs_of: dict[Node, list[Run]] = {}
+        self.branches: dict[Block, list[Run]] = {}
+        self.merged_into: dict[Node, Node] = {}
+        self.folded_into: dict[Node, list[Run]] = {}
+        self._keys = keys_by_node(self.dag)
+        self._blocks = {code.labels[0]: names.block(job.function.blocks[code.index]) for code in job.machine.blocks}
+        self._definers: dict[Operand, int] = {}
+        for block in job.function.blocks:
+            self._add_block(block)
+        self._find_folded()
+        self._connect()
+        self._add_keys()
+        self.vertices = [run.vertex for run in self.runs]
+
+    def _add_block(self, block: Block) -> None:
+        code = self.job.machine.blocks[block.index]
+        nodes = [node for node in self.dag.nodes[block.index] if node.uses]
+        for phi in nodes:
+            temps = [part for part in phi.parts if part is not None] if phi.op == "phi" else []
+            if temps:
+                vertex = self._add(block, phi, [], "phi").vertex
+                vertex.text = [f"{', '.join(map(repr, temps))} = phi"]
+                vertex.result = repr(temps[0])
+                self._definers.update(dict.fromkeys(temps, vertex.id))
+        body = [inst for label in code.labels[: code.tail_start] for inst in label.insts]
+        for origin, group in groupby(body, lambda inst: inst.origin):
+            self._add(block, origin if isinstance(origin, Node) else None, list(group))
+        if tail := [inst for label in code.labels[code.tail_start :] for inst in label.insts]:
+            run = self._add(block, None, tail)
+            targets = {inst.target for inst in tail}
+            run.vertex.text = []
+            for label in code.labels[code.tail_start :]:
+                run.vertex.text += [f".L{label.index}:"] if label in targets else []
+                run.vertex.text += [virtual_text(inst, self._blocks) for inst in label.insts]
+            key = key_of(block.insts[-1])
+            run.vertex.name, run.vertex.line = self.names.short(key), self.names.line(key)
+            run.vertex.keys = {key} - {NO_KEY}
+            if block in self.dag.conditions:
+                run.vertex.level = LEVELS[DIVERGENT if block.diverges else UNIFORM]
+            self.branches[block] = [run]
+        if self.job.subtarget.enabled("merge-accesses"):
+            accesses = [node for node in nodes if node.op in ("load", "store")]
+            for node, merged in merge_accesses(accesses, self.job.subtarget).items():
+                for member in merged.members if merged else ():
+                    if member is not node:
+                        self.merged_into[member] = node
+                if merged and node in self.runs_of:
+                    self.runs_of[node][-1].vertex.memory = memory_text(merged.members[0], len(merged.members))
+
+    def _add(self, block: Block, node: Node | None, insts: list[Inst], op: str = "") -> Run:
+        number, op = len(self.runs), op or insts[0].op.name
+        if node is None:
+            vertex = Vertex(number, self.names.block(block), op)
+        else:
+            vertex = new_vertex(number, block, op, node.source, self.names)
+            vertex.keys |= self._keys.get(node, set())
+            if node.type is not VOID:
+                vertex.type, vertex.level = printable(node.type.name), LEVELS[node.level]
+            # A copy of an operand carries the origin of the first node that asked for it.
+            if not all(inst.op.name in ("v_mov_b32", "s_mov_b32") for inst in insts) or _defines(insts, node):
+                vertex.memory = memory_text(node)
+                if node.rule is not None:
+                    vertex.rule, vertex.rule_place = node.rule.name, place_of(node.rule)
+            elif insts:
+                vertex.type = vertex.level = ""
+        vertex.text = [virtual_text(inst, self._blocks) for inst in insts]
+        vertex.instructions = [inst.op.name for inst in insts]
+        defined = [temp for inst in insts for temp in temps_in(inst.defs)]
+        self._definers.update(dict.fromkeys(defined, number))
+        vertex.result = repr(defined[-1]) if defined else ""
+        self.runs.append(run := Run(vertex, node, insts))
+        if node is not None:
+            self.runs_of.setdefault(node, []).append(run)
+        return run
+
+    def _find_folded(self) -> None:
+        """Users come first, so each node knows where its own work is done before its operands ask."""
+        for block in reversed(self.job.function.blocks):
+            condition = self.dag.conditions.get(block)
+            tests = [condition] if condition is not None and not condition.parts else []
+            for test in tests:  # a branch may make its comparisons itself, one after another
+                self.folded_into.setdefault(test, []).extend(self.branches.get(block, []))
+                if test.rule is None:
+                    tests += [arg for arg in test.args if arg.type is I1 and arg.shape and not arg.parts]
+                    continue
+                for run in self.branches.get(block, ()):
+                    run.vertex.rule, run.vertex.rule_place = test.rule.name, place_of(test.rule)
+            for node in reversed(self.dag.nodes[block.index]):
+                runs = self.runs_of.get(node) or self.folded_into.get(node)
+                if not runs or node.rule is None:
+                    continue
+                order = matched_order(node.rule, node, self.job.subtarget)
+                inner = _inner_nodes(order, node) if order else []
+                for user in [node, *inner]:  # modifiers, and comparisons that are made again for SCC
+                    inner += [arg for arg in user.args if not arg.parts and (arg.rule or arg.op in ("fneg", "fabs"))]
+                for folded in dict.fromkeys(inner):
+                    self.folded_into.setdefault(folded, []).extend(runs)
+
+    def _connect(self) -> None:
+        homes = {node: runs[-1].vertex.id for node, runs in self.runs_of.items()}
+        homes |= {member: homes[node] for member, node in self.merged_into.items() if node in homes}
+        for vertex, _, insts in self.runs:
+            for inst in insts:
+                sources = [self._definers.get(temp, vertex.id) for temp in temps_in(inst.uses)]
+                vertex.operands += [source for source in sources if source != vertex.id]
+                if isinstance(inst, MachineInst) and inst.op.name == "edge":
+                    for phi, value in zip(inst.moves, inst.uses, strict=False):
+                        if phi in self._definers and value in self._definers:
+                            self.runs[self._definers[phi]].vertex.incoming.append(self._definers[value])
+        for node, home in homes.items():
+            self.runs[home].vertex.chain += [homes[early] for early in live_chain(node, homes) if homes[early] != home]
+
+    def _add_keys(self) -> None:
+        for node, runs in self.folded_into.items():
+            for run in runs:
+                run.vertex.keys |= self._keys.get(node, set())
+        for member, node in self.merged_into.items():
+            for run in self.runs_of.get(node, ()):
+                run.vertex.keys |= self._keys[member]
+        shown = {key for run in self.runs for key in run.vertex.keys} | {NO_KEY}
+        for value in values_of(self.job.function):
+            if key_of(value) not in shown and isinstance(value.node, Node) and value.node.uses:
+                for holder in holders(value.node):
+                    for run in self.runs_of.get(self.merged_into.get(holder, holder), ()):
+                        run.vertex.keys.add(key_of(value))
+
+
+def holders(node: Node) -> list[Node]:
+    """The nodes whose registers a node names: itself, unless it is free."""
+    if node.op not in FREE:
+        return [] if node.op == "const" else [node]
+    return list(dict.fromkeys(holder for arg in node.args for holder in holders(arg)))
+
+
+def _defines(insts: list[Inst], node: Node) -> bool:
+    return any(temp in node.parts for inst in insts for temp in temps_in(inst.defs))
+
+
+def _inner_nodes(pattern: Term, node: Node) -> list[Node]:
+    pairs = [(term, arg) for term, arg in zip(pattern.args, node.args, strict=True) if term.kind == OPERATION]
+    return [inner for term, arg in pairs for inner in (arg, *_inner_nodes(term, arg))]
