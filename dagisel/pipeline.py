@@ -9,6 +9,7 @@ from dagisel.allocate.allocator import Allocator
 from dagisel.analysis.divergence import analyze_divergence
 from dagisel.analysis.memory import Pointers
 from dagisel.dag.graph import Dag, Legalizer
+from dagisel.dag.node import Node
 from dagisel.emit.program import Program
 from dagisel.errors import CompileError, DagiselError
 from dagisel.finish import branches
@@ -18,6 +19,8 @@ from dagisel.finish.pairing import pair_instructions
 from dagisel.finish.peephole import simplify_instructions
 from dagisel.finish.program import Finished, add_data, describe_kernel
 from dagisel.finish.waits import insert_waits
+from dagisel.ir import intrinsics
+from dagisel.ir.debug import source_locations
 from dagisel.ir.edit import Expansion, expand
 from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value
 from dagisel.ir.source import Source
@@ -33,8 +36,8 @@ from dagisel.prepare.control import canonicalize
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.loops import expand_operation
 from dagisel.prepare.uniform import serve_each_value, share_alloca_size
-from dagisel.rules.parse import Rule
-from dagisel.rules.ruleset import RuleSet, read_rule_file, rule_set
+from dagisel.rules.parse import Rule, RuleText
+from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
 from dagisel.select.selector import select_function
 from dagisel.target.choice import choose_chip, choose_triple
 from dagisel.target.subtarget import Subtarget
@@ -106,7 +109,7 @@ def _promote(job: Job) -> None:
 def _analyze(job: Job) -> None:
     function = job.function
     has_scalar_operands = (
-        "call" in function.ops or "addrspace(7)" in job.module.text or any("buffer" in op for op in function.ops)
+        "call" in function.ops or job.module.has_fat_pointers or any("buffer" in op for op in function.ops)
     )
     for again in (False, True):
         job.pointers = Pointers(function)
@@ -143,14 +146,19 @@ def _assemble(job: Job) -> None:
 
 
 def _release(job: Job) -> None:
-    """Breaks the cycles in a finished function's IR and DAG, so that they are freed without the garbage collector."""
+    """Breaks the cycles in a finished function's IR and DAG, so that they are freed without the garbage collector.
+
+    All that an instruction keeps of its origin is its debug location.
+    """
+    locations = source_locations(job.module, job.function) if "!dbg" in job.function.metadata else {}
     for block in job.function.blocks:
         for value in block.phis + block.insts:
             value.node, value.args = None, NO_VALUES
         block.phis, block.insts = [], []
     for label in job.machine.labels:
         for inst in label.insts:
-            inst.origin = None
+            origin = inst.origin
+            inst.origin = locations.get(origin.source.ordinal) if locations and isinstance(origin, Node) else None
 
 
 class Pass(NamedTuple):
@@ -179,6 +187,17 @@ PASSES: Final = (
     Pass("long-branches", lambda job: branches.relax_branches(job.machine)),
 )
 Observer = Callable[[str, Job], None]
+
+
+def _check_disabled(names: tuple[str, ...], added: tuple[RuleText, ...]) -> None:
+    known = {*SWITCHES, *[step.name for step in PASSES if step.optional], *intrinsics.rows()}
+    known.update([rule.name for rules in (added, *map(built_in_rules, STAGES)) for rule in rules])
+    for name in names:
+        if name not in known:
+            from difflib import get_close_matches
+
+            near = ", ".join(get_close_matches(name, sorted(known)))
+            raise CompileError(f"no optional pass or rule is named {name}" + (f"; try {near}" if near else ""))
 
 
 class Compilation:
@@ -229,6 +248,8 @@ class Compilation:
         triple = choose_triple(module, options)
         chip = choose_chip(module, options)
         added = tuple([rule for path in options.rules for rule in read_rule_file(path)])
+        if options.disable:
+            _check_disabled(options.disable, added)
         linkage = Linkage(module)
         linkage.lay_out_lds()
         finished: dict[Function, Finished] = {}

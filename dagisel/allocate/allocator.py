@@ -1,4 +1,4 @@
-"""Register allocation: SGPRs first, since their spills take VGPRs. Each bank is coloured, and spilled only if that fails."""
+"""Register allocation: SGPRs first, since their spills take VGPRs. A bank is spilled only if colouring fails."""
 
 from itertools import accumulate
 from typing import Final

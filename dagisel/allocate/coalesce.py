@@ -51,7 +51,7 @@ def web_of(temp: Temp) -> Web:
 
 
 def _join(one: Web, other: Web, shift: int) -> bool:
-    """Puts `other`'s lane 0 at `one`'s lane `shift`, if the narrower then lies within the wider and nothing overlaps."""
+    """Puts `other`'s lane 0 at `one`'s lane `shift`, if the narrower then lies in the wider and nothing overlaps."""
     if one is other:
         return shift == 0
     if (len(other.lanes), len(other.temps)) > (len(one.lanes), len(one.temps)):

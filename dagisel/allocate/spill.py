@@ -50,9 +50,8 @@ class Spiller:
                     for temp in self._own(inst.defs):
                         source = inst.uses[0] if inst.op.name[1:] == "_mov_b32" and not inst.fields else temp
                         self.constants.pop(temp, None)
-                        if source.bank == CONSTANT and not isinstance(source, Address) and temp not in defined:
-                            self.constants[temp] = inst
-                        elif inst.op is RELOAD and inst.fields["slot"] > 0 and temp not in defined:
+                        is_constant = source.bank == CONSTANT and not isinstance(source, Address)
+                        if (is_constant or inst.op is RELOAD and inst.fields["slot"] > 0) and temp not in defined:
                             self.constants[temp] = inst
                         defined.add(temp)
                 slot += 1

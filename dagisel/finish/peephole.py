@@ -39,6 +39,7 @@ def simplify_instructions(machine: MachineFunction) -> None:
                     continue
             elif name == "s_mov_b32":
                 if out and _widen_move(out[-1], inst, isa):
+                    test = None
                     continue
             elif inst.writes & inst.reads & EXEC_BITS and name.startswith("s_and_") and out and _sets_exec(out[-1]):
                 if len(inst.uses) == 2 and inst.uses[0].code == EXEC:

@@ -138,9 +138,8 @@ def add_data(module: Module, result: program.Program) -> None:
                 variable.data = bytes(data) if any(data) or variable.pointers else b""
             named.update(module.globals[name] for _, name, _ in variable.pointers)
             result.variables.append(variable)
-    defined = {item.symbol.name for item in (*result.functions, *result.variables)} | {
-        name.name for name, _ in result.aliases
-    }  # type: ignore[attr-defined]
+    defined = {function.symbol.name for function in result.functions} | {alias.name for alias, _ in result.aliases}
+    defined.update(variable.symbol.name for variable in result.variables)
     result.undefined = [
         symbol_of(symbol)
         for symbol in module.globals.values()

@@ -112,7 +112,7 @@ def lay_out(function: Function) -> None:
     The order is a walk of the dominator tree in which a loop's exits hang from its preheader.
     """
     children: list[list[Block]] = [[] for _ in function.blocks]
-    last = []
+    last: list[Block] = []
     for block in function.blocks[1:]:
         parent = block.idom
         while parent is not None and parent.loop is not None and not _encloses(parent.loop, block.loop):

@@ -214,6 +214,8 @@ class Module:
     def __init__(self, text: str) -> None:
         self.text = text  # in canonical form
         self.triple = ""
+        self.has_fat_pointers = "addrspace(7)" in text
+        self.has_printf = "!llvm.printf.fmts" in text
         self.globals: dict[str, Global] = {}
         self.functions: list[Function] = []  # the defined ones
         self._metadata: dict[str, str] | None = None

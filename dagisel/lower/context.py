@@ -6,7 +6,7 @@ from dagisel.analysis.divergence import divergent_loop_left
 from dagisel.analysis.memory import Pointers
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
-from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Module, Unsupported
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Global, Module, Unsupported
 from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
 from dagisel.legalize import parts
@@ -33,6 +33,7 @@ class Context:
         self.memory = Memory(dag)
         self.frame = Frame(dag.function)
         self.inputs: dict[str, Node] = {}  # what the launch or the caller provides, by name
+        self.symbols: dict[Global, int] = {}  # numbered, to tell their nodes apart
         self._left: dict[Node, Node] = {}
 
     def unsupported(self, message: str) -> Unsupported:

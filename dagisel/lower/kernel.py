@@ -56,7 +56,7 @@ class KernelLayout:
             self.align = max(self.align, 8)
 
         wanted = {"kernarg-segment-ptr", *inputs} if self.size else inputs
-        self.user_sgprs = [
+        self.user_sgprs: list[str] = [
             name for name in ("dispatch-ptr", "queue-ptr", "kernarg-segment-ptr", "dispatch-id") if name in wanted
         ]
         self.workgroup_ids = (True, "workgroup-id-y" in inputs, "workgroup-id-z" in inputs)
@@ -75,8 +75,9 @@ class KernelLayout:
             self._describe(argument, offset) for argument, offset in zip(self.function.args, self.offsets, strict=True)
         ]
         unused = set(self.function.attributes)
-        unused.update([] if "!llvm.printf.fmts" in self.module.text else ["printf"])
-        unused.update([] if self.function in self.linkage.has_dynamic_lds else ["dynamic-lds"])
+        unused.update([] if self.module.has_printf else ["printf"])
+        takes_lds = any(argument.type.space == LOCAL for argument in self.function.args)
+        unused.update([] if takes_lds or self.function in self.linkage.has_dynamic_lds else ["dynamic-lds"])
         for name, offset, size, promise in _HIDDEN if self.has_hidden else ():
             if promise not in unused or not promise:
                 entries.append({".offset": self.hidden_offset + offset, ".size": size, ".value_kind": f"hidden_{name}"})

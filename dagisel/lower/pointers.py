@@ -102,10 +102,7 @@ def symbol_address(context: Context, symbol: Global) -> Node:
         return dag.i32(context.linkage.lds_offset(context.function, symbol))
     if symbol.type.bits != 64 and space != CONSTANT_32:
         raise context.unsupported(f"the variable @{symbol.name} is in address space {space}, which is not supported")
-    name = f"@{symbol.name}"
-    # Its operand is a number that tells it from the other symbols.
-    number = context.inputs.setdefault(name, dag.i32(len(context.inputs)))
-    address = dag.plain("symbol", I64, (number,))
+    address = dag.plain("symbol", I64, (dag.i32(context.symbols.setdefault(symbol, len(context.symbols))),))
     address.detail = symbol
     if is_preemptible(symbol):
         access = Access(CONSTANT, None, 8, 8)

@@ -12,7 +12,7 @@ _LONGEST_UNROLLED_COPY: Final = 256
 _WAVE_REDUCTIONS: Final = {
     "add": ("add T %so_far, %next", "0"), "sub": ("sub T %so_far, %next", "0"), "and": ("and T %so_far, %next", "-1"),
     "or": ("or T %so_far, %next", "0"), "xor": ("xor T %so_far, %next", "0"),
-    "umin": ("call T @llvm.umin(T %so_far, T %next)", "%any"), "umax": ("call T @llvm.umax(T %so_far, T %next)", "%any"),
+    "umin": ("call T @llvm.umin(T %so_far, T %next)", "-1"), "umax": ("call T @llvm.umax(T %so_far, T %next)", "0"),
     "min": ("call T @llvm.smin(T %so_far, T %next)", "%any"), "max": ("call T @llvm.smax(T %so_far, T %next)", "%any"),
 }  # fmt: skip
 

@@ -26,5 +26,6 @@ FREE: Final = frozenset(("view", "word", "pair", "vector", "freeze", "bounded"))
 COMPUTATIONS: Final = {
     "+": 2, "-": 2, "*": 2, "&": 2, "|": 2, "^": 2, "<<": 2, ">>": 2, "<": 2, "<=": 2, "==": 2, "!=": 2, "||": 2,
     "~": 1, "!": 1, "ilog2": 1, "pow2": 1, "low_mask": 1, "ones": 1, "signed": 1, "exp2f": 1, "reciprocal": 1,
-    "maybe": 1, "fits": 2, "sfits": 2, "constant": 1, "divergent": 1, "in_sgpr": 1, "normal": 1, "quiet": 1, "lane_product": 1, "inline": 1,
+    "maybe": 1, "fits": 2, "sfits": 2, "constant": 1, "divergent": 1, "in_sgpr": 1, "normal": 1,
+    "quiet": 1, "lane_product": 1, "inline": 1,
 }  # fmt: skip

@@ -74,7 +74,7 @@ class Matcher:
                 named[name.index] = made[at]
 
     def set_scc(self, condition: Node) -> None:
-        """SCC becomes a uniform boolean. A comparison is made again here, which is no dearer than testing its result."""
+        """SCC becomes a uniform boolean. A comparison is made again, which is no dearer than testing its result."""
         emitter = self.emitter
         mask = self.mask
         if condition.level != UNIFORM:

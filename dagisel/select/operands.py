@@ -12,6 +12,7 @@ from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp
 Parts = list[Operand]  # a value, a dword at a time
 _SAME_REGISTERS: Final = frozenset(("view", "freeze", "bounded"))
 _SHARES_A_REGISTER: Final = ("v_fma_f32", "v_mov_b32", "s_mov_b32")  # with its last source, it is shorter or needless
+_NO_LITERAL: Final = 1 << 32
 _MOST_HOISTED_COPIES: Final = 12
 
 
@@ -148,7 +149,7 @@ class Emitter:
         if slots and slots[-1].is_mask:
             room -= 1
         scalars: list[object] = []
-        literal = -1
+        literal = _NO_LITERAL if op.name == "v_fma_mix_f32" else -1  # the assembler would read it as a half
         uses: list[Operand] = []
         for position, slot in enumerate(slots):
             parts = sources[position]
