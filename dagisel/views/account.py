@@ -10,7 +10,7 @@ from dagisel.ir.model import DIVERGENT, IN_VGPR, Value
 from dagisel.ir.types import BF16, F16, VECTOR, VOID, Type
 from dagisel.isa.inst import Inst
 from dagisel.pipeline import PASSES, Job
-from dagisel.rules.operations import FREE
+from dagisel.rules.operations import BOOLEAN_RESULT, FREE
 from dagisel.rules.parse import Rule
 from dagisel.rules.ruleset import LEGALIZE
 from dagisel.views.declined import cite, refusal_lines, try_rules
@@ -174,7 +174,8 @@ class Account:
         return self.names.phrase(key) if key in self.names.values else "the function's inputs"
 
     def _node(self, node: Node, selection: Selection) -> list[str]:
-        what = printable(node.op if node.type is VOID else f"{node.op} on {node.type}")
+        type = node.args[0].type if node.op in BOOLEAN_RESULT else node.type
+        what = printable(node.op if type is VOID else f"{node.op} on {type}")
         runs = selection.runs_of.get(node, [])
         if node.op in ("phi", "input"):
             return [
@@ -185,9 +186,11 @@ class Account:
             merged = _listed(selection.runs_of.get(leader, []))
             return [f"The {what} was merged with a neighbouring one, of {self._owner(leader)}, into {merged}."]
         if not runs and (users := selection.folded_into.get(node)):
-            user = users[0]
+            user = next((run for run in users if run.node and run.node.source is node.source), users[0])
             rule = f" by the rule {cite(user.node.rule)}" if user.node and user.node.rule else ""
             owner = self._owner(user.node) if user.node else "the branch"
+            if user.node is not None and user.node.source is node.source:
+                owner = f"the {printable(user.node.op)}"
             if user.node is None and node.rule is not None:
                 return [f"The rule {cite(node.rule)} selected the {what}, as part of the branch: {_listed([user])}."]
             own = f" Its own rule is {cite(node.rule)}." if node.rule else ""

@@ -110,11 +110,11 @@ def _ir_pane(account: Account) -> str:
 
 def _drawing(graph: Graph, account: Account) -> str:
     if len(graph.vertices) > _MOST_DRAWN:
-        return ""
+        return f"<p>{len(graph.vertices)} nodes are too many to draw here: use dagisel dag --block or --around.</p>"
     try:
         svg = picture.render(graph.to_dot(), "svg", _PATIENCE).decode()
-    except DagiselError:  # the listing serves
-        return ""
+    except DagiselError as error:
+        return f"<p>{escape(error.message)}</p>"
     svg = re.sub(r"<title>[^<]*</title>|<!--.*?-->", "", svg[svg.index("<svg") :])
 
     def clickable(match: re.Match[str]) -> str:

@@ -17,6 +17,7 @@ MOST_IN_PICTURE: Final = 1000
 _PATIENCE: Final = 60  # seconds
 _WIDEST_LINE: Final = 44
 _MOST_IN_ROW: Final = 4
+_LONGEST_EDGE: Final = 10  # rows; an operand from further up is named instead, as one from another block is
 _MOST_CHAINS: Final = 5  # into or out of one node; more are written in the nodes at their other ends
 _FILLS: Final = {"divergent": "#ffd9b3", "uniform": "#d3e8fb", "uniform, in a VGPR": "#e6dcf7", "": "#f0f0f0"}
 _EDGES: Final = {
@@ -27,8 +28,8 @@ _EDGES: Final = {
 
 
 def _escaped(text: str) -> str:
-    """Graphviz expands backslash sequences and entities after it has parsed the label's XML."""
-    return html.escape(text.replace("\\", "\\\\").replace("&", "&amp;"))
+    """Graphviz expands backslash sequences such as \\N after it has parsed the label's XML."""
+    return html.escape(text.replace("\\", "\\\\"))
 
 
 def _row(text: str, size: int, colour: str = "black", bold: bool = False) -> str:
@@ -136,12 +137,17 @@ def _rows(
             tail = f"n{source}"
             if kind == "chain" and (source, vertex.id) in written:
                 continue
-            if source not in heights:
+            if source not in heights or abs(heights[source] - heights[vertex.id]) > _LONGEST_EDGE:
                 if kind == "phi":
                     continue
                 # One for each user, which keeps a much-used value from tying the picture in knots.
                 tail, origin = f"x{source}_{vertex.id}_{kind}", every[source]
-                words = [origin.op] if origin.instructions else [origin.result, origin.name]
+                is_merged = "merged" in origin.memory  # its name is that of only one of its results
+                words = (
+                    [origin.op, "" if is_merged else origin.name]
+                    if origin.instructions
+                    else [origin.result, origin.name]
+                )
                 label = _table([_row(word, 9, "#555555") for word in words])
                 statements.append(f'{tail} [shape=plain, style="", label={label}];')
                 rows.setdefault(heights[vertex.id] + 1, []).append(tail)

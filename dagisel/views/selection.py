@@ -137,7 +137,8 @@ class Selection:
         for vertex, _, insts in self.runs:
             for inst in insts:
                 sources = [self._definers.get(temp, vertex.id) for temp in temps_in(inst.uses)]
-                vertex.operands += [source for source in sources if source != vertex.id]
+                vertex.operands += [source for source in sources if source < vertex.id]
+                self._definers.update(dict.fromkeys(temps_in(inst.defs), vertex.id))  # a lane mask may be set again
                 if isinstance(inst, MachineInst) and inst.op.name == "edge":
                     for phi, value in zip(inst.moves, inst.uses, strict=False):
                         if phi in self._definers and value in self._definers:

@@ -1,0 +1,169 @@
+"""What `dagisel explain` says, and that it agrees with what the compiler did."""
+
+import re
+from pathlib import Path
+
+import pytest
+from oracles import CORPUS
+
+import dagisel
+from dagisel import views
+from dagisel.cli.main import main
+from dagisel.ir.model import DIVERGENT
+from dagisel.ir.source import Source
+from dagisel.options import Options
+from dagisel.views.account import Account
+from dagisel.views.declined import try_rules
+from dagisel.views.nodes import values_of
+from dagisel.views.subject import Subject
+
+ROOT = Path(__file__).parent.parent
+SAXPY = (ROOT / "examples" / "tutorial.ll").read_text()
+
+
+def kernel(body, arguments=""):
+    """The body starts on line 4."""
+    return (
+        f"define amdgpu_kernel void @k(ptr addrspace(1) %out, ptr addrspace(1) %in, i32 %n{arguments}) {{\nentry:\n"
+        f"  %id = call i32 @llvm.amdgcn.workitem.id.x()\n{body.strip()}\n  ret void\n}}\n"
+    )
+
+
+def explain(ir, value="", chip="gfx1100", **options):
+    return views.explain(ir, chip, value, **options)
+
+
+def test_the_path_is_the_shortest():
+    body = "%a = add i32 %id, 1\n%b = mul i32 %a, %a\n%c = xor i32 %b, %id\nstore i32 %c, ptr addrspace(1) %out"
+    text = explain(kernel(body), "%c")
+    assert "%c (line 6) uses %id." in text and "%b (line" not in text
+
+
+def test_divergence_through_a_branch():
+    body = """%low = icmp ult i32 %id, 5
+br i1 %low, label %then, label %join
+then:
+store i32 0, ptr addrspace(1) %in
+br label %join
+join:
+%x = phi i32 [ 1, %then ], [ 2, %entry ]
+store i32 %x, ptr addrspace(1) %out"""
+    assert re.search(
+        r"branch on line 5 tests %low.*\n.*%x \(line 10\) is a phi where lanes", explain(kernel(body), "x")
+    )
+
+
+def test_divergence_through_a_loop_exit():
+    body = """br label %loop
+loop:
+%i = phi i32 [ 0, %entry ], [ %next, %loop ]
+%next = add i32 %i, 1
+%more = icmp ult i32 %next, %id
+br i1 %more, label %loop, label %after
+after:
+%last = mul i32 %next, %n
+store i32 %last, ptr addrspace(1) %out"""
+    assert "%next is uniform" in explain(kernel(body), "%next")
+    text = explain(kernel(body), "%last")
+    assert "branch on line 9 tests %more" in text and "uses %next (line 7) after a loop that lanes leave" in text
+
+
+@pytest.mark.parametrize(
+    ("before", "load", "reason"),
+    [
+        ("", "i32, ptr addrspace(1) %in", "It is a scalar load"),
+        ("store i32 1, ptr addrspace(1) %out", "i32, ptr addrspace(1) %in", "The store on line 4 may write"),
+        ("", "volatile i32, ptr addrspace(1) %in", "It is volatile"),
+        ("", "i32, ptr addrspace(1) %in, align 2", "aligned to only 2 bytes"),
+        ("", "i32, ptr addrspace(3) %shared", "It reads LDS"),
+        ("fence acquire", "i32, ptr addrspace(1) %in", "After the fence on line 4"),
+        ("%p = getelementptr i32, ptr addrspace(1) %in, i32 %id", "i32, ptr addrspace(1) %p", "address is divergent"),
+    ],
+)
+def test_why_a_load_is_scalar_or_not(before, load, reason):
+    ir = kernel(f"{before}\n%x = load {load}\nstore i32 %x, ptr addrspace(1) %out", ", ptr addrspace(3) %shared")
+    assert reason in explain(ir, "%x")
+
+
+@pytest.mark.parametrize(
+    ("type", "operation", "sentence"),
+    [
+        ("i32", "udiv i32 %a, 7", "udiv on i32 is not legal on gfx1100, so the division by a constant"),
+        ("i32", "udiv i32 %a, %b", r"udiv on i32 is not legal on gfx1100, so the rule \w+ \(targets/legalize.rules:"),
+        ("i8", "add i8 %a, %b", "add on i8 is not legal on gfx1100, so it was widened"),
+        ("<3 x float>", "fadd <3 x float> %a, %b", "split into elements"),
+        ("i128", "udiv i128 %a, %b", "The expand pass replaced it"),
+    ],
+)
+def test_what_legalized_it(type, operation, sentence):
+    ir = f"define {type} @f({type} %a, {type} %b) {{\n  %x = {operation}\n  ret {type} %x\n}}"
+    assert re.search(sentence, explain(ir, "%x"))
+
+
+def test_the_rule_is_cited_at_its_line():
+    file, line = re.search(r"The rule contract_add \((\S+):(\d+)\) selected", explain(SAXPY, "%sum")).groups()
+    assert (ROOT / file).read_text().split("\n")[int(line) - 1].startswith("contract_add:")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value", "reason"),
+    [
+        ("fmul contract", "fmul", "%sum", "contract_add .* declined: the fmul lacks the flag contract"),
+        ("%product, %yi", "%product, %product", "%sum", "contract_add .* declined: the fmul has 2 uses"),
+        ("", "", "%a", "scalar_float_binary .* declined: gfx1100 has no s_mul_f32"),
+        ("", "", "%sum", "declined: it is for the scalar unit, and the value is divergent"),
+    ],
+)
+def test_why_a_better_rule_declined(old, new, value, reason):
+    assert re.search(reason, explain(SAXPY.replace(old, new), value))
+
+
+def test_a_users_rule_that_declines_gives_its_guard(tmp_path):
+    rules = tmp_path / "my.rules"
+    rules.write_text("\nsmall: (add:i32 x y) if (fits x 4) => (v_or_b32 x y)\n")
+    assert re.search(
+        r"small \(.*my.rules:2\) declined: its guard \(fits x 4\) does not hold \(x may need \d+ bits\)",
+        explain(SAXPY, "%i", rules=[rules]),
+    )
+
+
+def test_numbers_are_the_users_own():
+    ir = """define i32 @f(i32 %3, i1 %c) {
+  br i1 %c, label %20, label %90
+
+20: ; LLVM closes these gaps
+  %70 = mul i32 %3, %3
+  br label %90
+90:
+  %95 = phi i32 [ %70, %20 ], [ 0, %4 ]
+  ret i32 %95
+}"""
+    assert "%70 (line 5) uses %3." in explain(ir, "%70")
+    assert [vertex.name for vertex in views.dag(ir, "gfx1100", stage="built").block("20").vertices] == ["%70", "line 6"]
+
+
+def test_a_failure_to_select_gives_the_same_account(capsys):
+    declined = r"scalar_float_binary .* declined: gfx1100 has no s_mul_f32"
+    with pytest.raises(dagisel.CompileError, match=declined):
+        dagisel.compile(SAXPY, "gfx1100", disable=["float_binary"])
+    path = str(ROOT / "examples" / "tutorial.ll")
+    assert main(["explain", path, "-mcpu=gfx1100", "--disable", "float_binary", "%a"]) == 1
+    output, error = capsys.readouterr()
+    assert "%a is uniform" in output and re.search(declined, error)
+
+
+@pytest.mark.parametrize("chip", ["gfx1100", "gfx1200"])
+@pytest.mark.parametrize(
+    "case", ["clang/mandelbrot", "clang/ray_spheres", "clang/cas_scatter", "ir/cfg_tangle", "ir/int_i64"]
+)
+def test_accounts_agree_with_the_compiler(case, chip):
+    source = Source(min((CORPUS / case).glob("*.ll")).read_text(), case)
+    subject = Subject(source, Options(chip, retarget=True))
+    account = Account(subject, subject.choose())
+    job = account.job
+    assert account.failure is None
+    assert all(account.divergence.path(value) for value in values_of(job.function) if value.level == DIVERGENT)
+    selected = [node for nodes in job.context.dag.nodes for node in nodes if node.rule]
+    assert selected
+    assert [try_rules(node, job.rules, job.subtarget)[1].name for node in selected] == [n.rule.name for n in selected]
+    assert all(account.paragraphs(key) for key in account.names.values)
