@@ -1,15 +1,15 @@
-"""The user's text or bitcode: has llvmlite parse and verify it, and finds places in it."""
+"""The user's text or bitcode: screens it, turns it into a module, and finds places in it."""
 
+import codecs
 import re
-import sys
-from functools import cache
+from itertools import accumulate
 from typing import Final
 
-import llvmlite.binding as llvm
-
 from dagisel.errors import CompileError
+from dagisel.ir import llvm
 from dagisel.ir.model import Module, Value
 from dagisel.ir.reader import UnreadableLine, read_module
+from dagisel.ir.spellings import STRING_OR_COMMENT, respell_floats, split_triple
 from dagisel.ir.tokens import unquote
 
 DATA_LAYOUT: Final = (
@@ -18,8 +18,22 @@ DATA_LAYOUT: Final = (
     "n32:64-S32-A5-G1-ni:7:8:9"
 )
 MAX_INPUT_BYTES: Final = 64 << 20
+MAX_NESTING: Final = 128
+MAX_NAMED_TYPES: Final = 10_000  # LLVM takes quadratic time over a chain of them
 _BITCODE_MAGIC: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
-_PRINT_BITCODE: Final = "import sys, llvmlite.binding as b; print(b.parse_bitcode(sys.stdin.buffer.read()))"
+_BRACKET_STEPS: Final = bytes.maketrans(b"([{<)]}>", b"\x01\x01\x01\x01\xff\xff\xff\xff")
+_NOT_BRACKETS: Final = bytes([byte for byte in range(256) if byte not in b"([{<)]}>"])
+_LAYOUT_LINE: Final = r'target[ \t]+datalayout[ \t]*=[ \t]*"[^"\n]*"'
+_SNIFFED_CHARACTERS: Final = 1 << 16
+_OTHER_LANGUAGES: Final = (
+    (r"^---(?: \||\s*\nname:)", "MIR, but dagisel reads LLVM IR"),
+    (r"^[ \t]*(?:\.amdgcn_target|\.text|s_endpgm)\b", "assembly, but dagisel reads LLVM IR"),
+    (r"^module (?:attributes )?\{", "MLIR, but dagisel reads LLVM IR"),
+    (
+        r"^(?:# *(?:include|define|pragma)|(?:__)?kernel|__global__|extern|static|typedef|void|int|float)\b",
+        "C, OpenCL or HIP source: turn it into LLVM IR first, with clang -target amdgcn-amd-amdhsa -S -emit-llvm",
+    ),
+)
 _NAME: Final = r'(?:"[^"]*"|[-\w.$]+)'
 _INSTRUCTION_START: Final = (
     rf"(?:(%{_NAME})\s*=\s*(?:(?:must|no)?tail\s+)?\w+|(?<![-\w.$%@!])(?:store|br|switch|ret|fence|unreachable|call"
@@ -27,54 +41,88 @@ _INSTRUCTION_START: Final = (
 )
 
 
-@cache
-def _configure_llvm() -> None:
-    # Otherwise invalid IR with debug information aborts the process inside the parser.
-    llvm.set_option("dagisel", "-disable-auto-upgrade-debug-info")
+def _decode(data: str | bytes, name: str) -> str:
+    """The IR as text. A byte that is not UTF-8 becomes an escape, which means the same in a string or a name."""
+    if len(data) > MAX_INPUT_BYTES:
+        raise CompileError(f"the input is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB", name)
+    if isinstance(data, bytes) and data.startswith(_BITCODE_MAGIC):
+        try:
+            return llvm.print_bitcode(data)
+        except (llvm.Invalid, llvm.Crashed):
+            raise CompileError("the bitcode is damaged or invalid, or was written by a newer LLVM", name) from None
+    if isinstance(data, bytes) and data.startswith(b"\x7fELF"):
+        raise CompileError("this is an ELF file, not LLVM IR: `dagisel disassemble` prints its code", name)
+    if isinstance(data, bytes) and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise CompileError("the file is in UTF-16: save it as UTF-8", name)
+    text = data.removeprefix("\ufeff") if isinstance(data, str) else data.decode("utf-8-sig", "surrogateescape")
+    if text.isascii():
+        return text
+    return re.sub("[\ud800-\udfff]", lambda match: f"\\{ord(match[0]) & 0xFF:02X}", text)
+
+
+def _too_deep(text: str) -> bool:
+    """Whether brackets nest past the limit. LLVM's parser recurses on them, with no limit of its own."""
+    if sum([text.count(bracket) for bracket in "([{<"]) <= MAX_NESTING:
+        return False
+    steps = re.sub(STRING_OR_COMMENT, "", text).encode().translate(_BRACKET_STEPS, _NOT_BRACKETS)
+    return max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_NESTING
 
 
 class Source:
     def __init__(self, data: str | bytes, name: str) -> None:
         self.name = name
         self.has_lines = not (isinstance(data, bytes) and data.startswith(_BITCODE_MAGIC))
-        if isinstance(data, str):
-            self.text = data.removeprefix("\ufeff")
-        else:
-            self.text = data.decode("utf-8-sig", "replace") if self.has_lines else self._disassemble(data)
-
-    def _disassemble(self, bitcode: bytes) -> str:
-        import subprocess
-
-        # In another process, because LLVM's reader can crash on damaged bitcode.
-        done = subprocess.run([sys.executable, "-P", "-c", _PRINT_BITCODE], input=bitcode, capture_output=True)
-        if done.returncode:
-            raise CompileError("the bitcode is damaged or invalid, or was written by a newer LLVM", self.name)
-        return done.stdout.decode("utf-8", "replace")
+        self.text = _decode(data, name)
 
     def read(self) -> Module:
+        if "\0" in self.text:
+            line = self._line_at(self.text.index("\0"))
+            raise CompileError("a NUL byte: this is not LLVM IR in UTF-8", self.name, line)
+        if _too_deep(self.text):
+            raise CompileError(f"types or constants are nested more than {MAX_NESTING} deep", self.name)
+        if self.text.count("type") > MAX_NAMED_TYPES and len(re.findall(r"=\s*type\b", self.text)) > MAX_NAMED_TYPES:
+            raise CompileError(f"there are more than {MAX_NAMED_TYPES} named types", self.name)
+        text, chip = self._with_our_target()
         try:
-            return read_module(self._canonical_text())
+            module = read_module(self._canonical(text))
         except UnreadableLine as error:
             raise self.error(str(error), error.symbol, error.where) from None
+        for function in module.functions if chip else []:
+            function.attributes.setdefault("target-cpu", chip)
+        return module
 
-    def _canonical_text(self) -> str:
-        text = self.text
-        if "\0" in text:
-            line = text.count("\n", 0, text.index("\0")) + 1
-            raise CompileError("a NUL byte: this is not LLVM IR in UTF-8", self.name, line)
+    def _with_our_target(self) -> tuple[str, str]:
+        """The text with the data layout and the triple that the parser needs, and the chip that its triple names."""
+        text, chip = self.text, ""
+        for match in re.finditer(r'target\s+triple\s*=\s*"([^"\n]+)"', text):
+            if ";" not in text[text.rfind("\n", 0, match.start()) + 1 : match.start()]:
+                triple, chip = split_triple(match[1])
+                if not triple.startswith("amdgcn"):
+                    message = f"the target {triple} is not supported: dagisel compiles for amdgcn"
+                    raise CompileError(message, self.name, self._line_at(match.start()))
+                text = text[: match.start(1)] + triple + text[match.end(1) :]
+                break
         # The layout decides default alignments while parsing. It goes on the first line, to keep line numbers.
-        text = f'target datalayout = "{DATA_LAYOUT}" ' + re.sub(r'target +datalayout *= *"[^"\n]*"', "", text)
-        _configure_llvm()
+        return f'target datalayout = "{DATA_LAYOUT}" ' + re.sub(_LAYOUT_LINE, "", text), chip
+
+    def _canonical(self, text: str) -> str:
         try:
-            with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-                module.verify()
-                return str(module)
-        except RuntimeError as error:
+            try:
+                return llvm.print_text(text)
+            except llvm.Invalid:
+                return llvm.print_text(respell_floats(text))
+        except llvm.Invalid as error:
             raise self._llvm_error(str(error)) from None
+        except llvm.Crashed:
+            message = "LLVM cannot read this: metadata, named types or aliases are chained too deeply"
+            raise CompileError(message, self.name) from None
 
     def _llvm_error(self, report: str) -> CompileError:
         syntax = re.search(r"<string>:(\d+):\d+: error: (.*)", report)
         if syntax:
+            for sign, advice in _OTHER_LANGUAGES if re.search("top-level|module asm", syntax[2]) else ():
+                if re.search(sign, self.text[:_SNIFFED_CHARACTERS], re.MULTILINE):
+                    return CompileError(f"this looks like {advice}", self.name)
             return CompileError(syntax[2], self.name, int(syntax[1]) if self.has_lines else 0)
         # The verifier prints the instructions at fault, the user last.
         message, *culprits = report.strip().split("\n")
