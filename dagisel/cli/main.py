@@ -18,6 +18,7 @@ COMMANDS: Final = {
     "dag": "draw or list the DAG at any stage, or write a page of them all",
     "explain": "say why a value is divergent, and which rules legalized and selected it",
     "diff": "show where two chips' selections part",
+    "rules": "list rules, or check each one's result against its pattern",
     "check": "look for missing waits and hazards in any compiler's code",
     "disassemble": "print the code in an object or a code object",
 }
@@ -91,5 +92,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _discard_output() -> None:
     """Otherwise Python tries to flush standard output again as it exits, and complains."""
-    if sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if sys.__stdout__ is not None and sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno())
