@@ -70,7 +70,7 @@ class Ordering:
         both = self.sequential or "acq_rel" in names
         self.acquire = both or "acquire" in names
         self.release = both or "release" in names
-        self.scope = scope
+        self.scope = "singlethread" if "unordered" in names else scope  # which synchronizes with nothing
 
 
 class Value:

@@ -117,5 +117,6 @@ def after_access(emitter: Emitter, access: Access, kind: str, returns: bool) -> 
     if invalidate := emitter.isa.get("global_inv"):
         emitter.add(invalidate, [], [], {"scope": scope})
         return
+    _wait(emitter, LOADS)  # these are not ordered after earlier loads, which could bring stale lines back
     for name in ("buffer_gl1_inv", "buffer_gl0_inv")[scope == _WORKGROUP :]:
         emitter.add(emitter.isa[name], [], [])
