@@ -20,7 +20,7 @@ from dagisel.finish.peephole import simplify_instructions
 from dagisel.finish.program import Finished, add_data, describe_kernel
 from dagisel.finish.waits import insert_waits
 from dagisel.ir import intrinsics
-from dagisel.ir.debug import source_locations
+from dagisel.ir.debug import Located
 from dagisel.ir.edit import Expansion, expand
 from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value
 from dagisel.ir.source import Source
@@ -150,15 +150,20 @@ def _release(job: Job) -> None:
 
     All that an instruction keeps of its origin is its debug location.
     """
-    locations = source_locations(job.module, job.function) if "!dbg" in job.function.metadata else {}
+    has_lines = "!dbg" in job.function.metadata
+    for nodes in job.context.dag.nodes:
+        for node in nodes:
+            node.detail = None
     for block in job.function.blocks:
-        for value in block.phis + block.insts:
+        for value in block.phis + block.insts + (job.function.args if not block.index else []):
             value.node, value.args = None, NO_VALUES
         block.phis, block.insts = [], []
     for label in job.machine.labels:
         for inst in label.insts:
             origin = inst.origin
-            inst.origin = locations.get(origin.source.ordinal) if locations and isinstance(origin, Node) else None
+            inst.origin = (
+                Located(job.module, origin.source.metadata) if has_lines and isinstance(origin, Node) else None
+            )
 
 
 class Pass(NamedTuple):

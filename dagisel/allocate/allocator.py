@@ -11,7 +11,6 @@ from dagisel.allocate.spill import RELOAD, SPILL, Spiller, share_slots
 from dagisel.ir.model import Unsupported
 from dagisel.isa.inst import EXEC, SCALAR, UNASSIGNED, VECTOR, VGPR, Inst, register
 from dagisel.machine.model import (
-    CALLEE_SAVED_SGPRS,
     CALLEE_SAVED_VGPRS,
     EDGE,
     INPUTS,
@@ -22,11 +21,14 @@ from dagisel.machine.model import (
     MachineBlock,
     MachineFunction,
     MachineInst,
+    preserved_sgprs,
 )
+from dagisel.machine.registers import bits_of
 from dagisel.machine.scratch import lane_access, scratch_access
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
 
 _MOST_ROUNDS: Final = 24
+_MOST_WASTED_MOVES: Final = 2
 _ARGUMENT_VGPRS: Final = (1 << 32) - 1
 
 
@@ -48,9 +50,9 @@ class Allocator:
         machine.used |= machine.named
         lanes = self._bank(SCALAR, self.subtarget.sgpr_limit, MAX_SGPRS, reserved)
         if not function.is_entry:
-            machine.saved_sgprs = [
-                code for code in range(32, MAX_SGPRS) if machine.used >> code & CALLEE_SAVED_SGPRS >> code & 1
-            ]
+            changed = (machine.used | ~machine.frame.kept_sgprs) & preserved_sgprs(function.convention)
+            changed |= machine.named & 3 << STACK_POINTER
+            machine.saved_sgprs = [code for code in range(MAX_SGPRS) if changed >> code & 1]
             machine.saved_sgprs += [machine.frame.base] if machine.frame.moves_stack else []
         machine.first_save_lane = lanes
         holders = -(-(lanes + len(machine.saved_sgprs)) // self.subtarget.wave_size)
@@ -76,7 +78,7 @@ class Allocator:
     def _bank(self, bank: int, limit: int, most: int, reserved: int) -> int:
         """Returns how many spill slots it takes."""
         machine = self.machine
-        preserved = CALLEE_SAVED_VGPRS if bank == VECTOR else CALLEE_SAVED_SGPRS & ~(3 << 30)
+        preserved = CALLEE_SAVED_VGPRS if bank == VECTOR else machine.frame.kept_sgprs
         slack = limit // (16 if bank == SCALAR else 64)
         for attempt in range(_MOST_ROUNDS):
             allowed = (1 << limit) - 1 & ~reserved
@@ -135,6 +137,8 @@ class Allocator:
         """Replaces the moves and the spills with instructions, and leaves one list of labels."""
         machine = self.machine
         for block in machine.blocks:
+            if len(block.labels) > 3:
+                self._move_edges_before_test(block)
             for label in block.labels:
                 code: list[Inst] = []
                 for inst in label.insts:
@@ -143,26 +147,27 @@ class Allocator:
                         code += self._expand(inst)
                     else:
                         code.append(inst)
-                if len(label.insts) == 2 and label.insts[0].op is EDGE and label is not block.labels[-1]:
-                    code = self._before_branch(label.insts[0], code, machine.labels[-1].insts, block)
                 label.insts = code
                 machine.labels.append(label)
 
-    def _before_branch(self, edge: Inst, code: list[Inst], test: list[Inst], block: MachineBlock) -> list[Inst]:
-        """A back edge's moves go before the loop's test if the way out does not mind, which saves a branch."""
-        moves = code[:-1]
-        is_back_edge = code[-1].op.name == "s_branch" and min(block.succs) <= block.index
-        if (
-            not is_back_edge
-            or not test
-            or test[-1].op.name != "s_cbranch_scc0"
-            or _written(moves) & self.busy_after[edge]
-        ):
-            return code
-        if any(move.op.name == "s_xor_b32" for move in moves):
-            return code
-        test[-1:-1] = moves
-        return code[-1:]
+    def _move_edges_before_test(self, block: MachineBlock) -> None:
+        """The moves of one way out of a scalar branch go before it if the other way does not mind, saving a jump."""
+        test, near, far = (label.insts for label in block.labels[-3:])
+        if not test or test[-1].op.name != "s_cbranch_scc0":
+            return
+        loops = min(block.succs) <= block.index
+        way = near if loops else far
+        edge = way[0]
+        if len(way) != 2 or edge.op is not EDGE or not isinstance(edge, MachineInst):
+            return
+        if not loops and any(inst.op is not EDGE for inst in near[:-1]):
+            return
+        moves = self._expand(edge)
+        needed = self.busy_after[edge] | (0 if loops else bits_of([use for inst in near for use in inst.uses]))
+        is_cheap = loops or len(moves) <= _MOST_WASTED_MOVES
+        if is_cheap and not _written(moves) & needed and all(move.op.name != "s_xor_b32" for move in moves):
+            test[-1:-1] = moves
+            del way[0]
 
     def _expand(self, inst: MachineInst) -> list[Inst]:
         isa, op = self.isa, inst.op

@@ -3,7 +3,9 @@
 Each slot keeps its busy registers as a bit set, so one pass over a range finds every free register at once.
 """
 
+from bisect import bisect_left
 from functools import reduce
+from heapq import heappop, heappush
 from operator import or_
 from typing import Final
 
@@ -11,9 +13,10 @@ from dagisel.allocate.coalesce import Web
 from dagisel.allocate.liveness import Liveness, ranges_of
 from dagisel.isa.inst import SCALAR, VCC, VGPR
 from dagisel.machine.assembly import Statement, in_bank
-from dagisel.machine.model import CALL_SITE, CALLEE_SAVED_SGPRS, CALLEE_SAVED_VGPRS, Temp
+from dagisel.machine.model import CALL_SITE, CALLEE_SAVED_VGPRS, EDGE, Temp
 
 _ALIGNED: Final = {align: sum(1 << at for at in range(0, 256, align)) for align in (1, 2, 4)}
+_LOW_EVEN: Final = _ALIGNED[2] & (1 << 32) - 1
 _LONG: Final = 100
 _LONGEST_IN_VCC: Final = 12  # slots; a mask that lives longer would keep others from the short encodings
 
@@ -30,7 +33,7 @@ class Colouring:
         self.base = 0 if self.is_scalar else VGPR
         self.busy = [0] * (liveness.bounds[-1] + 1)
         self.vcc = 3 << VCC if self.is_scalar else 0
-        preserved = CALLEE_SAVED_SGPRS & ~(3 << 30) if self.is_scalar else CALLEE_SAVED_VGPRS
+        preserved = liveness.machine.frame.kept_sgprs if self.is_scalar else CALLEE_SAVED_VGPRS
         for slot, inst in liveness.constrained:
             if inst.op is CALL_SITE:
                 self.busy[slot] = (allowed | self.vcc) & ~preserved
@@ -50,48 +53,82 @@ class Colouring:
             start, end = ranges[at], ranges[at + 1]
             busy[start:end] = [taken | bit for taken in busy[start:end]]
 
-    def _choose(self, free: int, hint: int, length: int) -> int:
+    def _choose(self, free: int, hint: int, length: int, preferred: int) -> int:
         if hint >= 0 and free >> hint & 1 and (hint != VCC or not self.is_scalar or length <= _LONGEST_IN_VCC):
             return hint
         free &= self.allowed
+        free = free & preferred or free
         return (free & -free).bit_length() - 1
 
     def run(self, stand_ins: list[Temp], longest_first: bool) -> bool:
         """Says whether everything found a register. Fixed and hinted temps go first, then the widest webs."""
-        base = self.base
-        jobs: dict[object, tuple[int, int, int]] = {}
+        jobs: dict[Temp | Web, tuple[int, int, int]] = {}
+        simple = []
+        edges = [slot for slot, inst in self.liveness.constrained if inst.op is EDGE] + [len(self.busy)]
         for temp in self.liveness.temps + stand_ins:
             web = temp.web
-            rank = 0 if temp.fixed else 1 if temp.hint >= 0 and temp.hint != VCC and temp.start <= 1 else 2
-            if not isinstance(web, Web):
-                jobs[temp] = (rank, _priority(1, temp, longest_first), temp.start)
-            else:
+            rank = 0 if temp.fixed else 1 if temp.start <= 1 and temp.hint >= 0 and temp.hint != VCC else 2
+            if isinstance(web, Web):
                 key = (rank, _priority(len(web.lanes), temp, longest_first), temp.start)
                 jobs[web] = min(key, jobs.get(web, key))
-        webs = list(jobs)
-        webs.sort(key=jobs.__getitem__)
-        usable = self.allowed | self.vcc
-        for job in webs:
+            elif rank < 2 or temp.ranges or longest_first or edges[bisect_left(edges, temp.start)] < temp.end:
+                jobs[temp] = (rank, _priority(1, temp, longest_first), temp.start)
+            else:
+                simple.append(temp)
+        for job in sorted(jobs, key=jobs.__getitem__):
             if isinstance(job, Temp):
                 ranges = ranges_of(job)
-                like = job.like
-                hint = like.code if like is not None and like.code >= base and like.code != VCC else job.hint
-                register = self._choose(usable & ~self._taken(ranges), hint - base, job.end - job.start)
-                if register < 0:
+                if not self._place(job, self._taken(ranges), -1):
                     return False
-                self._take(ranges, register)
-                job.code = base + register
-                continue
-            assert isinstance(job, Web)
-            free = _ALIGNED[job.align]
-            for lane, ranges in enumerate(job.lanes):
-                free &= (usable & ~self._taken(ranges)) >> lane
-            hint = max([temp.hint - temp.lane for temp in job.temps if temp.hint >= 0], default=-1)
-            register = self._choose(free, hint - base, job.lanes[0][-1] - job.lanes[0][0] if job.lanes[0] else 0)
-            if register < 0:
+                self._take(ranges, job.code - self.base)
+            elif not self._place_web(job):
                 return False
-            for lane, ranges in enumerate(job.lanes):
-                self._take(ranges, register + lane)
-            for temp in job.temps:
-                temp.code = base + register + temp.lane
+        return self._sweep(simple)
+
+    def _place(self, temp: Temp, taken: int, preferred: int) -> bool:
+        like = temp.like
+        hint = like.code if like is not None and like.code >= self.base and like.code != VCC else temp.hint
+        register = self._choose((self.allowed | self.vcc) & ~taken, hint - self.base, temp.end - temp.start, preferred)
+        temp.code = self.base + register
+        return register >= 0
+
+    def _place_web(self, web: Web) -> bool:
+        free = _ALIGNED[web.align]
+        for lane, ranges in enumerate(web.lanes):
+            free &= ((self.allowed | self.vcc) & ~self._taken(ranges)) >> lane
+        hint = max([temp.hint - temp.lane for temp in web.temps if temp.hint >= 0], default=-1)
+        register = self._choose(free, hint - self.base, web.lanes[0][-1] - web.lanes[0][0] if web.lanes[0] else 0, -1)
+        if register < 0:
+            return False
+        for lane, ranges in enumerate(web.lanes):
+            self._take(ranges, register + lane)
+        for temp in web.temps:
+            temp.code = self.base + register + temp.lane
         return True
+
+    def _sweep(self, temps: list[Temp]) -> bool:
+        """Most temps have one short range. Taken in order, they need not be entered in `busy`.
+
+        Neighbouring results get one even and one odd VGPR where that costs no occupancy, so that they can be paired.
+        """
+        temps.sort(key=_start)
+        busy = self.busy
+        ending: list[tuple[int, int]] = []
+        active = 0
+        preferred = -1
+        for temp in temps:
+            start = temp.start
+            while ending and ending[0][0] <= start:
+                active ^= heappop(ending)[1]
+            if not self._place(temp, reduce(or_, busy[start : temp.end], active), preferred):
+                return False
+            bit = 1 << temp.code - self.base
+            active |= bit
+            heappush(ending, (temp.end, bit))
+            if not self.is_scalar:
+                preferred = _LOW_EVEN << (bit & _ALIGNED[2] != 0)
+        return True
+
+
+def _start(temp: Temp) -> int:
+    return temp.start

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir import types
 from dagisel.ir.intrinsics import find, intrinsic_of
@@ -86,8 +87,37 @@ def frexp(context: Context, call: Value, args: list[Node]) -> Node:
 
 def round_toward(context: Context, call: Value, args: list[Node]) -> Node:
     mode = call.args[1].text.strip('!"').removeprefix("round.")
-    op = "fptrunc" if mode == "tonearest" else f"fptrunc.{mode}"
-    return context.dag.node(op, call.type, (args[0],))
+    dag, type = context.dag, call.type
+    if mode == "towardzero" and type.scalar is F16 and args[0].type.scalar is F32:
+        return dag.node("fptrunc.towardzero", type, (args[0],))
+    if mode not in ("upward", "downward", "towardzero"):
+        return dag.node("fptrunc" if mode == "tonearest" else f"fptrunc.{mode}", type, (args[0],))
+    if type.kind != VECTOR:
+        return _narrow_toward(dag, mode, type, args[0])
+    return parts.composite(dag, type, [_narrow_toward(dag, mode, type.element, x) for x in parts.members(dag, args[0])])
+
+
+def _narrow_toward(dag: Dag, mode: str, type: types.Type, exact: Node) -> Node:
+    """The nearest value, or its neighbour if the nearest lies on the wrong side."""
+    nearest = dag.node("fptrunc", type, (exact,))
+    back = dag.node("fpext", exact.type, (nearest,))
+    if mode == "towardzero":
+        is_wrong = dag.binary("fogt", dag.node("fabs", exact.type, (back,)), dag.node("fabs", exact.type, (exact,)))
+        step = dag.i32(-1)
+    else:
+        is_wrong = dag.binary("folt" if mode == "upward" else "fogt", back, exact)
+        step = dag.select(dag.binary("fogt" if mode == "upward" else "folt", exact, 0), dag.i32(1), dag.i32(-1))
+    return dag.view(type, dag.binary("add", dag.view(I32, nearest), dag.select(is_wrong, step, dag.i32(0))))
+
+
+def from_half_bits(context: Context, call: Value, args: list[Node]) -> Node:
+    half = parts.bitcast(context.dag, F16, args[0])
+    return half if call.type is F16 else context.dag.node("fpext", call.type, (half,))
+
+
+def to_half_bits(context: Context, call: Value, args: list[Node]) -> Node:
+    half = args[0] if args[0].type is F16 else context.dag.node("fptrunc", F16, (args[0],))
+    return parts.bitcast(context.dag, call.type, half)
 
 
 def constrained(context: Context, call: Value, args: list[Node]) -> Node:
@@ -162,6 +192,8 @@ def matrix_multiply(context: Context, call: Value, args: list[Node]) -> Node:
         fields = {"neg": switches[0] | switches[1] << 1, "clamp": switches[2]}
     elif switches and switches[0]:
         fields = {"op_sel": 4}
+    if len(operands) != (4 if name.startswith("v_swmmac") else 3):
+        raise context.unsupported(f"llvm.{call.text} is called with operands of the wrong types")
     if name.startswith("v_swmmac"):
         operands = (operands[0], operands[1], operands[3], operands[2])
     if opcode is not None:
@@ -180,5 +212,5 @@ def matrix_multiply(context: Context, call: Value, args: list[Node]) -> Node:
 LOWERINGS: Final = (
     first_operand, opaque_copy, one, unknown_size, without_last_operand, count_zeros, with_overflow, mask_pointer,
     with_i32_exponent, frexp, round_toward, constrained, reduce, extract_subvector, insert_subvector, reverse,
-    div_scale, matrix_multiply,
+    div_scale, matrix_multiply, from_half_bits, to_half_bits,
 )  # fmt: skip

@@ -194,4 +194,4 @@ def _check_named_registers(context: Context, assembly: InlineAssembly) -> None:
     # Spilling a VGPR operand may need this pair while the named operands are in place.
     has_vgprs = any(place.bank == VECTOR and place.code < 0 for place in assembly.inputs + assembly.outputs)
     if (inputs | outputs) >> SCRATCH_SGPRS & 3 and has_vgprs:
-        raise context.unsupported('inline assembly with a "v" operand cannot also have one in s[94:95]')
+        raise context.unsupported('inline assembly with a "v" operand cannot also have one in s[62:63]')

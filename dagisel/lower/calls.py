@@ -18,6 +18,7 @@ from dagisel.machine.model import RETURN_ADDRESS, STACK_POINTER
 from dagisel.prepare.linkage import INPUTS
 
 _PLAIN_CONVENTIONS: Final = ("ccc", "fastcc", "coldcc", "spir_func")
+_GFX: Final = "amdgpu_gfx"  # for functions that shaders call: it passes none of the launch's inputs
 _SHADERS: Final = ("amdgpu_cs", "amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
 _INPUT_REGISTERS: Final = {
     "dispatch-ptr": 4, "queue-ptr": 6, "implicitarg-ptr": 8, "dispatch-id": 10, "workgroup-id-x": 12,
@@ -97,6 +98,12 @@ def _call_slots(inputs: list[str]) -> _Slots:
     )
 
 
+def _gfx_slots(context: Context, result: Type, attributes: Attributes) -> _Slots:
+    if "inreg" in attributes.words or len(_piece_types(result)) > _MOST_RESULT_REGISTERS:
+        raise context.unsupported(f"under {_GFX}, a result that is inreg or takes over 32 registers is not supported")
+    return _Slots(list(range(4, 30)), 32)
+
+
 def _reserved_inputs(attributes: dict[str, str], used: list[str]) -> list[str]:
     return [name for name in (*INPUTS, "lds-kernel-id") if name in used or f"amdgpu-no-{name}" not in attributes]
 
@@ -156,6 +163,9 @@ def enter_function(context: Context) -> None:
         raise context.unsupported("variadic functions are not supported")
     if function.convention in _SHADERS:
         slots = _Slots(list(range(44)), 136)
+    elif function.convention == _GFX:
+        slots = _gfx_slots(context, function.result.plain, function.result_attributes)
+        context.inputs["return-address"] = _input(context, RETURN_ADDRESS, I64)
     elif function.convention in _PLAIN_CONVENTIONS:
         used = list(context.linkage.inputs[function])
         slots = _call_slots(_reserved_inputs(function.attributes, used))
@@ -227,15 +237,19 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
     dag, memory = context.dag, context.memory
     callee = call.args[-1]
     convention = convention_in(call.attributes[0].words)
-    if convention not in _PLAIN_CONVENTIONS:
+    if convention not in _PLAIN_CONVENTIONS and convention != _GFX:
         raise context.unsupported(f"a call with the convention {convention} is not supported")
     declared = callee.function if isinstance(callee, Global) else None
     if declared is not None and declared.is_entry:
         raise context.unsupported(f"@{declared.name} is a kernel or a shader, and cannot be called")
     if call.flags & MUSTTAIL and declared is context.function:
         raise context.unsupported("a recursive musttail call is not supported")
-    inputs = context.linkage.inputs_of_callee(context.function, callee)
-    slots = _call_slots(_reserved_inputs(declared.attributes if declared else {}, inputs))
+    inputs: list[str] = []
+    if convention == _GFX:
+        slots = _gfx_slots(context, call.type.plain, call.attributes[0])
+    else:
+        inputs = context.linkage.inputs_of_callee(context.function, callee)
+        slots = _call_slots(_reserved_inputs(declared.attributes if declared else {}, inputs))
     operands: list[Node] = []
     registers: list[int] = []
     for name in inputs:

@@ -54,9 +54,10 @@ def ballot_of_test(context: Context, call: Value, args: list[Node]) -> Node:
 
 
 def inverse_ballot(context: Context, call: Value, args: list[Node]) -> Node:
-    if args[0].type.bits != context.subtarget.wave_size:
+    if args[0].type.bits < context.subtarget.wave_size:
         raise context.lacks(f"llvm.{call.text} in wave{context.subtarget.wave_size}")
-    return context.machine("s_mov_bM", I1, (args[0],), context.dag.varying)
+    mask = resized(context.dag, args[0], types.words(context.subtarget.mask_dwords))
+    return context.machine("s_mov_bM", I1, (mask,), context.dag.varying)
 
 
 def read_lane(context: Context, call: Value, args: list[Node]) -> Node:
@@ -94,7 +95,7 @@ def dpp(context: Context, call: Value, args: list[Node]) -> Node:
         raise context.lacks(f"the DPP control {control:#x}")
     fields = {"dpp_ctrl": control, "row_mask": rows & 15, "bank_mask": banks & 15, "bound_ctrl": zeroes}
     writes_every_lane = rows & banks & 15 == 15 and zeroes
-    old = None if writes_every_lane else args[-5] if call.args[0].op == "undef" else args[0]
+    old = None if writes_every_lane or call.args[0].op == "undef" else args[0]
     return _by_dword(context, "v_mov_b32", old, args[-5], [], fields)
 
 
@@ -104,7 +105,7 @@ def dpp8(context: Context, call: Value, args: list[Node]) -> Node:
 
 def permute_lanes(context: Context, call: Value, args: list[Node]) -> Node:
     name = "v_" + intrinsic_of(call).name.removeprefix("amdgcn.").replace(".", "_") + "_b32"
-    old = args[1] if call.args[0].op == "undef" else args[0]
+    old = None if call.args[0].op == "undef" else args[0]
     return _by_dword(context, name, old, args[1], args[2:-2], {"op_sel": args[-2].bits | args[-1].bits << 1})
 
 

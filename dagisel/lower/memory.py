@@ -77,6 +77,8 @@ class Memory:
                 has_all_sizes = subtarget.isa.get("s_load_b96") is not None
                 if left == 3 or left < 4 and not has_all_sizes:
                     left = 4
+                elif left == 12 and align >= 16 and not has_all_sizes and family == "s":
+                    left = 16  # the fourth dword is on the same page
                 size = next(size for size in _SCALAR_SIZES if size <= left and (size != 12 or has_all_sizes))
             else:
                 widest = 16

@@ -8,7 +8,8 @@ from dagisel.ir.model import LOW_ONLY, UNIFORM, Unsupported
 from dagisel.ir.types import F16, F32, F64, I1, I32, I64, VOID
 from dagisel.isa.constants import word
 from dagisel.isa.inst import NO_FIELDS, Operand
-from dagisel.isa.table import SHORT_ONLY, VALU, Opcode
+from dagisel.isa.table import COMMUTES, SHORT_ONLY, VALU, Opcode
+from dagisel.lower.context import MachineOp
 from dagisel.rules.parse import INSTRUCTION, NUMBER, OPERATION, VARIABLE, Rule, RuleError, Term
 from dagisel.rules.ruleset import SELECT, Candidate, RuleSet
 from dagisel.select.operands import Emitter, Parts
@@ -20,6 +21,7 @@ _SETS_SCC: Final = ("and", "or", "xor")
 class Matcher:
     def __init__(self, rules: RuleSet, emitter: Emitter) -> None:
         self.rules = rules
+        self.has_dpp = any("dpp" in op for op in emitter.machine.function.ops) and emitter.subtarget.optimize
         self.emitter = emitter
         self.mask = f"b{emitter.subtarget.wave_size}"
 
@@ -91,6 +93,25 @@ class Matcher:
                 return
         emitter.emit(emitter.isa["s_cmp_lg_u32"], [[emitter.part(condition, 0)], [word(0)]], [])
 
+    def _with_dpp(
+        self, op: Opcode, term: Term, match: Match, results: list[list[Operand | None]]
+    ) -> list[Parts] | None:
+        """An operation reads another lane's value itself, if a move that writes every lane was only for it."""
+        nodes = [match.bound[arg.index] for arg in term.args if arg.kind == VARIABLE and arg.part < 0]
+        if len(nodes) != 2 or "16" in op.name or len(op.results) != 1:
+            return None
+        for move, other in (nodes, nodes[::-1]):
+            if move is None or other is None or other.level == UNIFORM or move.uses > 1:
+                continue
+            move = move.args[0] if move.op == "view" else move
+            detail = move.detail
+            if isinstance(detail, MachineOp) and detail.fields.get("bound_ctrl") and len(move.args) == 1:
+                is_whole = detail.fields["row_mask"] & detail.fields["bank_mask"] == 15
+                if is_whole and move.uses == 1 and move.args[0].level and move.block.index == self.emitter.block_index:
+                    sources = [self.emitter.parts(move.args[0]), self.emitter.parts(other)]
+                    return self.emitter.emit(op, sources, results, detail.fields)
+        return None
+
     def _reads_high_half(self, op: Opcode, position: int, bits: Node) -> bool:
         if bits.op != "lshr" or bits.args[1].bits != 16 or bits.level == UNIFORM or position >= len(op.sources):
             return False
@@ -105,6 +126,9 @@ class Matcher:
             raise ValueError(f"'{term.name}' is not an instruction")
         op = emitter.isa[term.name]
         fields = {name: match.compute(value) for name, value in term.fields} if term.fields else NO_FIELDS
+        if self.has_dpp and op.format == "VOP2" and op.effects & COMMUTES and len(term.args) == 2 and not fields:
+            if (made := self._with_dpp(op, term, match, results)) is not None:
+                return made
         sources: list[Parts] = []
         for arg in term.args:
             position = len(sources)

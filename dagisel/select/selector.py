@@ -76,9 +76,11 @@ def _step_phis_last(units: list[Unit], tail: list[Label]) -> None:
                     if isinstance(source, Temp) and isinstance(source.unit, Unit) and source.unit not in needed:
                         steps[phi] = source.unit
     last = set(steps.values())
+    scalar_steps = {unit for phi, unit in steps.items() if phi.bank == SCALAR}
     for unit in units:
-        for temp in unit.inputs if unit not in last else ():
-            if temp in steps:
+        for temp in unit.inputs:
+            # Between two steps, only a vector one goes before a scalar one, so that no cycle can form.
+            if temp in steps and (unit not in last or temp.bank == SCALAR and unit not in scalar_steps):
                 steps[temp].after.append(unit)
 
 
