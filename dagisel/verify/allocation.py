@@ -17,12 +17,10 @@ from dagisel.isa.table import BRANCH, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD6
 from dagisel.machine.assembly import Statement
 from dagisel.machine.model import (
     CALL_SITE,
-    CALLEE_SAVED_SGPRS,
     CALLEE_SAVED_VGPRS,
     EDGE,
     INPUTS,
     OUTPUTS,
-    RETURN_ADDRESS,
     SCRATCH_SGPRS,
     STACK_POINTER,
     Group,
@@ -35,7 +33,7 @@ from dagisel.verify.fault import VerifyError
 from dagisel.verify.machine import describe
 
 _FIRST_SLOT: Final = 2 * VGPR  # places are operand codes, and then spill slots
-_KEPT_BY_CALLS: Final = CALLEE_SAVED_SGPRS & ~(3 << RETURN_ADDRESS) | CALLEE_SAVED_VGPRS << VGPR | 3 << EXEC
+_KEPT_BY_CALLS: Final = 3 << STACK_POINTER | CALLEE_SAVED_VGPRS << VGPR | 3 << EXEC  # and the SGPRs of their convention
 
 Name = Temp | tuple[str, int]  # a temp of the record, a constant, or what was put in a named register
 State = dict[Name, int]  # the places that hold each value, a bit each
@@ -189,13 +187,13 @@ class _Walk:
             raise VerifyError(f"allocation added {describe(inst)}, which is no copy")
         source = _places(inst.uses)[0]
         if operand.bank != self.bank:
-            self.checker.crossings[inst] = self._held(source) if self._is_ours(source) else []
-        elif self._is_ours(source):
+            if self.bank == SCALAR:
+                self.checker.crossings[inst] = self._held(source) if self._is_ours(source) else []
+        elif self._is_ours(source) and isinstance(inst.uses[0], Temp):
             self._copy(operand.code, self._held(source))
         else:
             # What an SGPR held was found when that bank was followed.
-            name = _name(inst.uses[0])
-            self._copy(operand.code, [name, *(self.checker.crossings[inst] if source >= 0 else ())])
+            self._copy(operand.code, [_name(inst.uses[0]), *self.checker.crossings.get(inst, ())])
 
     def _original(self, inst: MachineInst, original: _Original) -> None:
         uses, defs = _places(inst.uses), _places(inst.defs)
@@ -207,7 +205,7 @@ class _Walk:
             for name, place in zip(_names(inst.moves), _places(inst.moves), strict=True):
                 (self._define(name, place) if inst.op is OUTPUTS else self._read(inst, name, place))
         elif inst.op is CALL_SITE:
-            self._clobber((1 << _FIRST_SLOT) - 1 & ~_KEPT_BY_CALLS)
+            self._clobber((1 << _FIRST_SLOT) - 1 & ~_KEPT_BY_CALLS & ~self.checker.machine.frame.kept_sgprs)
         elif isinstance(inst, Statement):
             self._clobber(inst.taken_before | inst.taken_after)
         for name, place in zip(original.defs, defs, strict=True):
