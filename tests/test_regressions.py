@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from llc_code import link, llc_object
 from oracles import CHIPS
 
 import dagisel
@@ -28,6 +29,10 @@ def run(chip, body, x=LANE, n=0, before="", **options):
     """Each lane's %result, from its %x and the uniform %n. `before` is the rest of the module."""
     hsaco = dagisel.compile(before + KERNEL.format(body=body), chip, verify=True, **options).hsaco
     assert [str(finding) for finding in check_code(hsaco)] == []
+    return launch(hsaco, x, n)
+
+
+def launch(hsaco, x, n):
     data = np.resize(np.asarray(x, np.uint32), len(LANE))
     case = Case("kernel", (1, 1, 1), (32, 1, 1), [Buffer("data"), scalar("u32", n)], {"data": data}, {"data": Output()})
     return run_case(case, hsaco, withhold=True).buffers["data"].tolist()
@@ -50,3 +55,90 @@ def test_symbols_stay_apart_when_one_is_named_again_outside_its_first_block(chip
       %result = sub i32 %a, %b
     """
     assert run(chip, body, before=functions) == [9] * 32
+
+
+def busy_function(name, convention, calls=""):
+    """Returns 7 * x + 210 * n, plus what `calls` adds to %inner. Twenty uniform values are live across those."""
+    made = "".join(
+        f'%m{k} = mul i32 %n, {k}\n%u{k} = call i32 asm sideeffect "s_mov_b32 $0, $1", "=s,s"(i32 %m{k})\n'
+        for k in range(1, 21)
+    )
+    summed = "".join(f"%s{k} = add i32 %s{k - 1}, %u{k}\n" for k in range(1, 21))
+    return f"""define hidden {convention} i32 @{name}(i32 %x, i32 inreg %n) noinline {{
+      {made}
+      {calls or "%inner = add i32 0, 0"}
+      %own = mul i32 %x, 7
+      %s0 = add i32 %own, %inner
+      {summed}
+      ret i32 %s20
+    }}
+    """
+
+
+@pytest.mark.parametrize("by_llc", [False, True])
+@pytest.mark.parametrize("conventions", [("ccc", "amdgpu_gfx", "ccc"), ("amdgpu_gfx", "ccc", "amdgpu_gfx")])
+def test_conventions_with_different_saved_registers_call_each_other(chip, conventions, by_llc):
+    names = ("outer", "middle", "inner")
+    calls = [
+        f"call {convention} i32 @{name}(i32 %x, i32 inreg %n)"
+        for name, convention in zip(names, conventions, strict=True)
+    ]
+    declarations = [
+        f"declare hidden {convention} i32 @{name}(i32, i32 inreg)\n"
+        for name, convention in zip(names, conventions, strict=True)
+    ]
+    objects = [dagisel.compile(declarations[0] + KERNEL.format(body=f"%result = {calls[0]}"), chip, verify=True).object]
+    for at, name in enumerate(names):
+        is_last = name == "inner"
+        ir = busy_function(name, conventions[at], "" if is_last else f"%inner = {calls[at + 1]}")
+        ir += "" if is_last else declarations[at + 1]
+        is_llcs = by_llc and conventions[at] == "ccc"  # for amdhsa, llc calls amdgpu_gfx functions but makes none
+        objects.append(llc_object(ir, chip) if is_llcs else dagisel.compile(ir, chip, verify=True).object)
+    assert launch(link(*objects), LANE, 5) == (3 * (7 * LANE + 210 * 5)).tolist()
+
+
+@pytest.mark.parametrize("mode", ["upward", "downward", "towardzero"])
+@pytest.mark.parametrize("wide", ["float", "double"])
+def test_narrowing_in_a_given_direction(chip, mode, wide):
+    x = np.array([1.0, 1.0001, 1.0009, 1e-9, 65505.0, 1e9, np.inf, 0.0], np.float32)
+    x = np.concatenate([x, -x] * 2)
+    body = f"""
+      %single = bitcast i32 %x to float
+      %wide = {"fpext" if wide == "double" else "bitcast"} float %single to {wide}
+      %narrow = call half @llvm.fptrunc.round({wide} %wide, metadata !"round.{mode}")
+      %back = fpext half %narrow to float
+      %result = bitcast float %back to i32
+    """
+    halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(np.float32)
+    away = {"upward": x > 0, "downward": x < 0, "towardzero": False}[mode]
+    size = np.where(away, halves[np.searchsorted(halves, abs(x))], halves[np.searchsorted(halves, abs(x), "right") - 1])
+    assert run(chip, body, x.view(np.uint32)) == np.copysign(size, x).view(np.uint32).tolist()
+
+
+def test_halves_held_as_integers(chip):
+    body = """
+      %bits = trunc i32 %x to i16
+      %wide = call float @llvm.convert.from.fp16.f32(i16 %bits)
+      %twice = fadd float %wide, %wide
+      %narrow = call i16 @llvm.convert.to.fp16.f32(float %twice)
+      %result = zext i16 %narrow to i32
+    """
+    assert run(chip, body, 0x3C00 + LANE) == (0x4000 + LANE).tolist()
+
+
+def test_inverse_ballot_of_a_mask_wider_than_the_wave(chip):
+    body = """
+      %low = zext i32 %n to i64
+      %mask = or i64 %low, -4294967296
+      %on = call i1 @llvm.amdgcn.inverse.ballot.i64(i64 %mask)
+      %result = zext i1 %on to i32
+    """
+    assert run(chip, body, n=0x8000F0A1) == (0x8000F0A1 >> LANE & 1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("call", "instruction"),
+    [("void @llvm.debugtrap()", "s_trap"), ("i64 @llvm.readsteadycounter()", "s_sendmsg_rtn_b64")],
+)
+def test_intrinsics_without_operands(chip, call, instruction):
+    assert instruction in dagisel.compile(KERNEL.format(body=f"call {call}\n%result = add i32 %x, 1"), chip).asm

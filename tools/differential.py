@@ -225,7 +225,7 @@ def _compare_function(function, name, body, ours, llc):
 def runnable(ir):
     """The module as amdhsa code with a kernel for each function, and (function, kernel's name, text) for each."""
     ir = re.sub(r'target triple = ".*"', f'target triple = "{TRIPLE}"', ir)
-    module = Source(re.sub(r"\bamdgpu_(ps|vs|gs|cs|hs|es|ls)\b", "amdgpu_gfx", ir), "<input>").read()
+    module = Source(re.sub(r"\bamdgpu_(ps|vs|gs|cs|hs|es|ls|gfx)\b", "ccc", ir), "<input>").read()
     functions = {function.name: function for function in module.functions}
     text, subjects = module.text, []
     for number, match in enumerate(_DEFINITION.finditer(module.text)):

@@ -5,7 +5,7 @@ from itertools import count
 
 _TYPE = r"(?P<type>(?:<(?P<count>\d+) x )?(?P<element>\w+)>?)"
 _FLAGS = r"(?: nuw| nsw| exact)*"
-_SHIFT = re.compile(rf"= (?:shl|lshr|ashr){_FLAGS} {_TYPE} .*, (?P<value>%[\w.]+)$")
+_SHIFT = re.compile(rf"(?:= (?:shl|lshr|ashr){_FLAGS} |shl\.sat\.\w+\(){_TYPE} .* (?P<value>%[\w.]+)\)?$")
 _DIVISION = re.compile(rf"= [su](?:div|rem){_FLAGS} {_TYPE} .*, (?P<value>%[\w.]+)$")
 _COUNT_ZEROS = re.compile(rf"@llvm\.ct[lt]z\.\w+\({_TYPE} (?P<value>%[\w.]+), i1 true")
 _TO_INTEGER = re.compile(rf"= fpto(?P<sign>[su])i {_TYPE} (?P<value>%[\w.]+) to (?:<\d+ x )?i(?P<bits>\d+)")

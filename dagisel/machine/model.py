@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Final
 
 from dagisel.ir.model import Function
+from dagisel.ir.reader import convention_in
 from dagisel.isa.inst import NO_FIELDS, UNASSIGNED, Inst, Label, Operand
 from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
 from dagisel.target.subtarget import Subtarget
@@ -32,8 +33,10 @@ SCALAR_LOADS: Final = 8
 STACK_POINTER: Final = 32
 FRAME_POINTER: Final = 33
 RETURN_ADDRESS: Final = 30
-SCRATCH_SGPRS: Final = 94  # a pair that is never allocated: for long branches, call targets and saving EXEC
+# A pair that is never allocated, and that no convention preserves: for long branches, call targets and saving EXEC.
+SCRATCH_SGPRS: Final = 62
 CALLEE_SAVED_SGPRS: Final = 0x3FF << 30 | 0xFF << 48 | 0xFF << 64 | 0xFF << 80 | 0x3FF << 96
+GFX_CALLEE_SAVED_SGPRS: Final = (1 << 32) - (1 << 4) | (1 << 106) - (1 << 64)  # under amdgpu_gfx
 CALLEE_SAVED_VGPRS: Final = sum(0xFF << first for first in range(40, 256, 16))
 
 NO_OPERANDS: Final[list[Operand]] = []
@@ -124,11 +127,23 @@ class MachineBlock:
         self.loop_depth = 0
 
 
+def preserved_sgprs(convention: str) -> int:
+    """Those that a callee must leave as they were, other than the return address and the stack's registers."""
+    saved = GFX_CALLEE_SAVED_SGPRS if convention == "amdgpu_gfx" else CALLEE_SAVED_SGPRS
+    return saved & ~(3 << RETURN_ADDRESS) & ~(3 << STACK_POINTER)
+
+
 class Frame:
     """A function's private memory: stack arguments, then allocas, then spills."""
 
     def __init__(self, function: Function) -> None:
         self.has_calls = "call" in function.ops
+        self.kept_sgprs = -1  # by every call that the function makes
+        for block in function.blocks if self.has_calls else ():
+            for inst in block.insts:
+                if inst.op == "call":
+                    convention = convention_in(inst.attributes[0].words)
+                    self.kept_sgprs &= preserved_sgprs(convention) & -(1 << RETURN_ADDRESS)  # the rest take arguments
         self.is_dynamic = "alloca" in function.ops and any(
             inst.op == "alloca" and (inst.args or block.loop) for block in function.blocks for inst in block.insts
         )

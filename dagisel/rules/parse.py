@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from dagisel.errors import DagiselError
+from dagisel.ir import intrinsics
 from dagisel.ir.model import FLAGS
 from dagisel.ir.types import BF16, F16, F32, F64, Type, integer
 from dagisel.isa.table import is_instruction
@@ -172,7 +173,7 @@ class _Parser:
     def rule(self) -> Rule:
         rule = self.result
         rule.pattern = self.term()
-        if rule.pattern.kind != OPERATION or not rule.pattern.args and "." not in rule.pattern.name:
+        if rule.pattern.kind != OPERATION or not rule.pattern.args and rule.pattern.name not in intrinsics.rows():
             raise ValueError("a pattern is an operation and its operands, in parentheses")
         self.in_pattern = False
         if self.accept("if"):

@@ -61,7 +61,7 @@ class Program:
     pointer_attribute: str
     globals: list[str]
     functions: list[Function]  # the kernel last
-    optimized: bool = False  # by LLVM's -O2, which adds the flags and the idioms of real front ends' IR
+    optimized: bool = False  # by some of LLVM's passes, which add the flags and the idioms of real front ends' IR
 
     def _text(self, side):
         other = HOST if side == DEVICE else DEVICE
@@ -93,8 +93,14 @@ class Program:
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.verify()
             builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
-            passes = builder.getModulePassManager() if self.optimized else llvm.create_new_module_pass_manager()
+            passes = llvm.create_new_module_pass_manager()
             passes.add_sroa_pass()
+            if self.optimized:
+                passes.add_instruction_combine_pass()
+                passes.add_simplify_cfg_pass()
+                passes.add_loop_rotate_pass()
+                passes.add_reassociate_pass()
+                passes.add_instruction_combine_pass()
             passes.add_dead_code_elimination_pass()
             passes.run(module, builder)
             return re.sub(r"\n+", "\n", re.sub(r" *;.*", "", str(module)))
