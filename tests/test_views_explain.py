@@ -100,6 +100,20 @@ def test_what_legalized_it(type, operation, sentence):
     assert re.search(sentence, explain(ir, "%x"))
 
 
+def test_a_switch_is_told_as_the_branches_that_it_became():
+    body = """switch i32 %id, label %end [ i32 1, label %one  i32 5, label %five ]
+one:
+store i32 1, ptr addrspace(1) %out
+br label %end
+five:
+store i32 5, ptr addrspace(1) %in
+br label %end
+end:"""
+    text = explain(kernel(body), line=4)
+    assert "The switch on line 4 is divergent" in text and "The control-flow pass replaced it" in text
+    assert text.count("s_cbranch_execz") == 2
+
+
 def test_the_rule_is_cited_at_its_line():
     file, line = re.search(r"The rule contract_add \((\S+):(\d+)\) selected", explain(SAXPY, "%sum")).groups()
     assert (ROOT / file).read_text().split("\n")[int(line) - 1].startswith("contract_add:")

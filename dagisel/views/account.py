@@ -147,7 +147,8 @@ class Account:
 
     def _selecting(self, key: int, value: Value, selection: Selection) -> list[str]:
         if value.targets and value.op != "phi" or value.op in ("ret", "unreachable"):
-            runs = [run for end in self._values[key] if end.block for run in selection.branches.get(end.block, ())]
+            blocks = dict.fromkeys(end.block for end in self._values[key] if end.block)
+            runs = [run for block in blocks for run in selection.branches.get(block, ())]
             if value.block is not None and value.block.diverges:
                 return [f"It changes EXEC, and the lanes that are turned off wait at their target: {_listed(runs)}."]
             return [f"It became {_listed(runs)}." if runs else "It needs no instruction."]
@@ -176,6 +177,7 @@ class Account:
     def _node(self, node: Node, selection: Selection) -> list[str]:
         type = node.args[0].type if node.op in BOOLEAN_RESULT else node.type
         what = printable(node.op if type is VOID else f"{node.op} on {type}")
+        what = {"machine": "operation", "asm": "inline assembly"}.get(node.op, what)
         runs = selection.runs_of.get(node, [])
         if node.op in ("phi", "input"):
             return [

@@ -1,4 +1,6 @@
-"""Where two chips' selections part, by the user's own instructions."""
+"""Where two chips' selections part, by the user's own instructions. What both select is left out."""
+
+from collections import Counter
 
 from dagisel.pipeline import Job
 from dagisel.views.names import NO_KEY, key_of, symbol_name
@@ -40,8 +42,10 @@ def differences(subject: Subject, chips: tuple[str, str], function: str = "") ->
         for key in parted:
             place = f"line {names.line(key)}: " if names.line(key) else ""
             lines += ["", place + (names.written(key) or "code that belongs to no one instruction")]
-            for chip, side in zip(chips, sides, strict=True):
-                for at, (insts, rule) in enumerate(side.get(key) or [("(no instruction)", "")]):
+            counts = [Counter(side.get(key, ())) for side in sides]
+            for chip, own, other in zip(chips, counts, counts[::-1], strict=True):
+                runs = list((own - other).elements()) or [("(nothing more)" if own else "(no instruction)", "")]
+                for at, (insts, rule) in enumerate(runs):
                     lines.append(f"  {'' if at else chip:<{width}}  {insts}" + (f"  ; {rule}" if rule else ""))
         lines.append("")
     return "\n".join(lines)
