@@ -187,12 +187,12 @@ class Dag:
             match = Match(bound, type, args[0].type, flags, self.subtarget)
             try:
                 if match.failed_guard(rule) is None:
-                    return self._apply(rule, match)
+                    return self.apply(rule, match)
             except ValueError as error:
                 raise RuleError(f"in {rule.name}: {error}", rule.source.file, rule.source.line) from None
         return None
 
-    def _apply(self, rule: Rule, match: Match) -> Node:
+    def apply(self, rule: Rule, match: Match) -> Node:
         if self.rewrites is not None:
             self.rewrites.append((self.source, rule))
         self._depth += 1

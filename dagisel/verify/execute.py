@@ -1,0 +1,128 @@
+"""Selects one node by one rule, allocates and encodes the instructions, and runs them in the simulator."""
+
+from typing import Final
+
+import numpy as np
+
+from dagisel.allocate.allocator import Allocator
+from dagisel.dag.graph import Dag
+from dagisel.dag.node import Node
+from dagisel.ir.model import LOW_ONLY, UNIFORM
+from dagisel.ir.types import I1
+from dagisel.isa.decode import decode
+from dagisel.isa.encode import EncodeError, encode
+from dagisel.isa.inst import EXEC, NULL, VECTOR, VGPR, Inst, Operand, register
+from dagisel.isa.limits import operand_fault
+from dagisel.isa.table import NEEDS_LANES, PERMLANE, SALU, VALU, WMMA
+from dagisel.machine.model import INPUTS, OUTPUTS, Frame, MachineBlock, MachineFunction
+from dagisel.rules.parse import Rule
+from dagisel.select.matcher import Matcher
+from dagisel.select.operands import Emitter
+from dagisel.sim.scalar import compile_scalar
+from dagisel.sim.step import DX10_CLAMP, IEEE, Context, Execute
+from dagisel.sim.vector import compile_vector
+from dagisel.sim.wave import Registers
+from dagisel.verify.meaning import NoMeaning
+
+LANES: Final = 32
+_WORD: Final = 0xFFFFFFFF
+_JUNK: Final = 0xDEADBEEF
+
+
+def _registers(parts: list[Operand], first: int = 0) -> list[Operand]:
+    return [register(at + (VGPR if part.bank == VECTOR else 0)) for at, part in enumerate(parts, first)]
+
+
+class Selected:
+    """The code for `root`, whose `operands` arrive in registers."""
+
+    def __init__(self, dag: Dag, rule: Rule, root: Node, operands: list[Node]) -> None:
+        self.root = root
+        self.subtarget = dag.subtarget
+        machine = MachineFunction(dag.function, dag.subtarget, Frame(dag.function))
+        machine.blocks.append(MachineBlock(0, machine.label()))
+        emitter = Emitter(machine)
+        arrival = emitter.add(INPUTS, [], [])
+        arrival.moves = []
+        self.inputs: list[tuple[Node, list[Operand]]] = []
+        for node in operands:
+            parts = emitter.parts(node)
+            self.inputs.append((node, _registers(parts, len(arrival.defs))))
+            arrival.defs += parts
+            arrival.moves += self.inputs[-1][1]
+        results = [emitter.part(root, 0)] if root.flags & LOW_ONLY else emitter.parts(root)
+        assert root.shape is not None
+        dag.rules.selections = {(root.shape, root.level == UNIFORM): [(rule, rule.pattern)]}
+        Matcher(dag.rules, emitter).select(root)
+        self.outputs = emitter.add(OUTPUTS, [], results).moves = _registers(results)
+        copies = [inst for unit in emitter.copy_units[0] for inst in unit.insts]
+        machine.blocks[0].labels[0].insts = [arrival, *copies, *emitter.unit.insts[1:]]
+        allocator = Allocator(machine)
+        allocator.assign()
+        allocator.insert_copies()
+        allocator.lower()
+        self.steps = self._prepare(machine.labels[0].insts)
+
+    def _prepare(self, insts: list[Inst]) -> list[Execute]:
+        subtarget = self.subtarget
+        denormals = subtarget.denormals_f16_f64 << 2 | subtarget.denormals_f32
+        steps = []
+        for written in insts:
+            op = written.op
+            try:
+                fault = operand_fault(written, subtarget.isa)
+                inst, _ = decode(subtarget.isa, encode(written, subtarget.isa), 0, LANES)
+            except EncodeError as error:
+                fault = error.message
+            if fault:
+                raise ValueError(f"{op.name} cannot take these operands: {fault}")
+            if op.name == "s_denorm_mode":
+                denormals = inst.fields["simm16"]
+                continue
+            if op.effects & (NEEDS_LANES | PERMLANE | WMMA) or "dpp_ctrl" in inst.fields or "dpp8" in inst.fields:
+                raise NoMeaning(op.name)
+            is_float = op.unit == SALU and (op.name.endswith(("f16", "f32")) or op.name.startswith("s_cvt"))
+            context = Context(subtarget.isa, LANES, denormals << 4 | DX10_CLAMP | IEEE)
+            step = compile_vector(inst, context) if op.unit == VALU or is_float else compile_scalar(inst)
+            if step is None:
+                raise NoMeaning(op.name)
+            steps.append(step)
+        return steps
+
+    def run(self, samples: list[dict[Node, int]]) -> list[int]:
+        """The result for each sample. Vector code takes a sample in each lane."""
+        size = 1 if self.root.level == UNIFORM else LANES
+        with np.errstate(all="ignore"):
+            return [bits for at in range(0, len(samples), size) for bits in self._run_wave(samples[at : at + size])]
+
+    def _run_wave(self, samples: list[dict[Node, int]]) -> list[int]:
+        scalars = [_JUNK] * 128 + [0] * 128
+        scalars[NULL], scalars[EXEC], scalars[EXEC + 1] = 0, _WORD, 0
+        state = Registers(LANES, scalars, [np.full(LANES, _JUNK, np.uint32)] * (VGPR + 1))
+        lanes = (samples * LANES)[:LANES]
+        for node, registers in self.inputs:
+            if node.type is I1:
+                scalars[registers[0].code] = sum(sample[node] << lane for lane, sample in enumerate(lanes))
+                continue
+            above = _JUNK << node.type.bits  # the rest of a 16-bit value's register is arbitrary
+            for at, place in enumerate(registers):
+                words = [(sample[node] | above) >> 32 * at & _WORD for sample in lanes]
+                if place.bank == VECTOR:
+                    state.v[place.code - VGPR] = np.array(words, np.uint32)
+                else:
+                    scalars[place.code] = words[0]
+        for step in self.steps:
+            step(state)
+        if self.root.type is I1:
+            mask = int(scalars[self.outputs[0].code])
+            if self.root.level == UNIFORM:
+                return [1 if mask == _WORD else mask and mask << 1]  # anything but 0 and all ones is wrong
+            return [mask >> lane & 1 for lane in range(len(samples))]
+        rows = [
+            state.v[place.code - VGPR].tolist() if place.bank == VECTOR else [int(scalars[place.code])] * LANES
+            for place in self.outputs
+        ]
+        return [
+            sum(row[lane] << 32 * at for at, row in enumerate(rows)) & self.root.type.mask
+            for lane in range(len(samples))
+        ]
