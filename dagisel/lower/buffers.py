@@ -9,7 +9,7 @@ from dagisel.ir.model import DIVERGENT, UNIFORM, Ordering, Value
 from dagisel.ir.types import FAT_BUFFER, I32, POINTER, RESOURCE, STRUCT, VECTOR, Type
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
-from dagisel.lower.context import Context
+from dagisel.lower.context import Context, Lowering
 from dagisel.lower.memory import Place
 from dagisel.prepare.atomics import atomic_instruction, atomic_operation
 from dagisel.prepare.uniform import descriptor_position
@@ -143,4 +143,6 @@ def transposed_load(context: Context, call: Value, args: list[Node]) -> Node:
     return context.memory.load(call.type, place, access)
 
 
-LOWERINGS: Final = (make_descriptor, buffer_access, scalar_buffer_load, atomic_intrinsic, transposed_load)
+LOWERINGS: Final[tuple[Lowering, ...]] = (
+    make_descriptor, buffer_access, scalar_buffer_load, atomic_intrinsic, transposed_load,
+)  # fmt: skip

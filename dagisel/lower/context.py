@@ -1,12 +1,13 @@
 """What every lowering function works with: the DAG, memory, the frame, and the nodes of IR values."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from dagisel.analysis.divergence import divergent_loop_left
 from dagisel.analysis.memory import Pointers
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
-from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Global, Module, Unsupported
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Global, Module, Unsupported, Value
 from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
 from dagisel.legalize import parts
@@ -92,3 +93,6 @@ def vector_level(args: tuple[Node, ...]) -> int:
     for arg in args:
         level |= arg.level
     return level
+
+
+Lowering = Callable[[Context, Value, list[Node]], Node]  # of an intrinsic's call and its operands

@@ -11,7 +11,7 @@ from dagisel.ir.types import I1, I32, I64, LOCAL, PRIVATE, VOID
 from dagisel.isa.counters import unpack_waitcnt
 from dagisel.isa.inst import EXEC, M0, TTMP
 from dagisel.lower import pointers
-from dagisel.lower.context import Context
+from dagisel.lower.context import Context, Lowering
 from dagisel.prepare.linkage import input_of
 
 _WORKGROUP_BARRIER: Final = 0xFFFFFFFF
@@ -166,7 +166,7 @@ def trap(context: Context, call: Value, args: list[Node]) -> Node:
     return context.memory.chains.write("trap", VOID, (), UNIFORM)
 
 
-LOWERINGS: Final = (
+LOWERINGS: Final[tuple[Lowering, ...]] = (
     workitem_id, launch_input, wave_id, wave_size, static_lds_size, is_in_aperture, cast_nonnull, barrier, keep_order,
     wait_for_counters, set_hardware_register, cycle_counter, read_register, return_address, save_stack, restore_stack,
     trap,
