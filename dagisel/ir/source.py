@@ -57,7 +57,7 @@ def _decode(data: str | bytes, name: str) -> str:
     text = data.removeprefix("\ufeff") if isinstance(data, str) else data.decode("utf-8-sig", "surrogateescape")
     if text.isascii():
         return text
-    return re.sub("[\ud800-\udfff]", lambda match: f"\\{ord(match[0]) & 0xFF:02X}", text)
+    return re.sub(r"[\ud800-\udfff]", lambda match: f"\\{ord(match[0]) & 0xFF:02X}", text)
 
 
 def _too_deep(text: str) -> bool:

@@ -9,7 +9,7 @@ from dagisel.ir.intrinsics import find, intrinsic_of
 from dagisel.ir.model import REASSOC, Value
 from dagisel.ir.types import F16, F32, I1, I32, VECTOR
 from dagisel.legalize import parts
-from dagisel.lower.context import Context, vector_level
+from dagisel.lower.context import Context, Lowering, vector_level
 
 _REDUCTIONS: Final = {"fmax": "maxnum", "fmin": "minnum", "fmaximum": "maximum", "fminimum": "minimum"}
 _CONSTRAINED: Final = ("fadd", "fsub", "fmul", "fdiv", "fpext", "fptrunc", "fptosi", "fptoui", "sitofp", "uitofp")
@@ -209,7 +209,7 @@ def matrix_multiply(context: Context, call: Value, args: list[Node]) -> Node:
     return parts.from_registers(context.dag, call.type, node)
 
 
-LOWERINGS: Final = (
+LOWERINGS: Final[tuple[Lowering, ...]] = (
     first_operand, opaque_copy, one, unknown_size, without_last_operand, count_zeros, with_overflow, mask_pointer,
     with_i32_exponent, frexp, round_toward, constrained, reduce, extract_subvector, insert_subvector, reverse,
     div_scale, matrix_multiply, from_half_bits, to_half_bits,

@@ -11,7 +11,7 @@ from dagisel.ir.types import I1, I32
 from dagisel.isa.inst import EXEC
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
-from dagisel.lower.context import Context, vector_level
+from dagisel.lower.context import Context, Lowering, vector_level
 
 # By LLVM's number for each predicate.
 _PREDICATES: Final = dict(
@@ -117,7 +117,7 @@ def swap_halves(context: Context, call: Value, args: list[Node]) -> Node:
     return parts.from_bits(dag, args[0].type, moved)
 
 
-LOWERINGS: Final = (
+LOWERINGS: Final[tuple[Lowering, ...]] = (
     count_lanes_below, ballot, ballot_of_test, inverse_ballot, read_lane, write_lane, dpp, dpp8, permute_lanes,
     swap_halves,
 )  # fmt: skip
