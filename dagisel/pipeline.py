@@ -18,6 +18,7 @@ from dagisel.finish.hazards import fix_hazards
 from dagisel.finish.pairing import pair_instructions
 from dagisel.finish.peephole import simplify_instructions
 from dagisel.finish.program import Finished, add_data, describe_kernel
+from dagisel.finish.reloads import gather_spill_accesses
 from dagisel.finish.waits import insert_waits
 from dagisel.ir import intrinsics
 from dagisel.ir.debug import Located
@@ -36,6 +37,7 @@ from dagisel.prepare.control import canonicalize
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.loops import expand_operation
 from dagisel.prepare.uniform import serve_each_value, share_alloca_size
+from dagisel.prepare.unroll import unroll_loops
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
 from dagisel.select.selector import select_function
@@ -104,6 +106,11 @@ def _expand(job: Job) -> None:
 def _promote(job: Job) -> None:
     if "alloca" in job.function.ops:
         allocas.promote_allocas(job.function)
+
+
+def _unroll(job: Job) -> None:
+    while unroll_loops(job.function):
+        canonicalize(job.function)
 
 
 def _analyze(job: Job) -> None:
@@ -176,6 +183,7 @@ PASSES: Final = (
     Pass("control-flow", lambda job: canonicalize(job.function)),
     Pass("expand", _expand),  # before promotion, which then sees a memcpy as loads and stores
     Pass("promote-allocas", _promote, optional=True),
+    Pass("unroll", _unroll, optional=True),  # after promotion, which makes the counters phis
     Pass("analyze", _analyze),
     Pass("build", build_dag),  # combines and legalizes as it goes
     Pass("select", _select),  # and schedules
@@ -184,6 +192,7 @@ PASSES: Final = (
     Pass("frame", lambda job: lower_frame(job.machine)),
     Pass("branches", lambda job: branches.simplify_branches(job.machine)),
     Pass("peephole", lambda job: simplify_instructions(job.machine), optional=True),
+    Pass("reloads", lambda job: gather_spill_accesses(job.machine), optional=True),
     Pass("pair", lambda job: pair_instructions(job.machine), optional=True),
     Pass("inline-assembly", _assemble),  # after the passes that would rewrite it
     Pass("waits", lambda job: insert_waits(job.machine)),

@@ -1,7 +1,6 @@
 """Assembly text, objects and code objects, held against llvm-mc, ld.lld and llvm-readelf."""
 
 import struct
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -28,6 +27,12 @@ KERNEL = Kernel(
     vgpr_spills=1, occupancy=16,
 )  # fmt: skip
 TARGETS = [("gfx1100", 32), ("gfx1151", 64), ("gfx1200", 32), ("gfx11-generic", 32), ("gfx12-generic", 64)]
+
+
+def changed(program, **fields):
+    for name, value in fields.items():
+        setattr(program, name, value)
+    return program
 
 
 def example(chip="gfx1100", wave_size=32, name="main", table="table"):
@@ -170,7 +175,7 @@ def test_locations_become_file_and_loc_lines():
 
 @pytest.mark.parametrize("triple", ["amdgcn", "amdgcn--amdpal", "amdgcn-mesa-mesa3d"])
 def test_other_systems_get_no_descriptors(triple):
-    program = replace(example(), triple=triple)
+    program = changed(example(), triple=triple)
     theirs = run_tool(
         "llvm-mc-22", f"-triple={triple}", "-mcpu=gfx1100", "-filetype=obj", input=print_assembly(program)
     )
@@ -180,9 +185,9 @@ def test_other_systems_get_no_descriptors(triple):
 
 
 def test_version_5_is_in_the_header_but_not_for_generic_targets():
-    assert struct.unpack_from("B", write_object(replace(example(), code_object_version=5)), 8) == (3,)
+    assert struct.unpack_from("B", write_object(changed(example(), code_object_version=5)), 8) == (3,)
     with pytest.raises(DagiselError, match="version 6"):
-        write_object(replace(example("gfx12-generic"), code_object_version=5))
+        write_object(changed(example("gfx12-generic"), code_object_version=5))
 
 
 def test_an_empty_module_is_still_a_code_object():

@@ -79,7 +79,7 @@ class Allocator:
         """Returns how many spill slots it takes."""
         machine = self.machine
         preserved = CALLEE_SAVED_VGPRS if bank == VECTOR else machine.frame.kept_sgprs
-        slack = limit // (16 if bank == SCALAR else 64)
+        slack = limit // (16 if bank == SCALAR else 32)
         for attempt in range(_MOST_ROUNDS):
             allowed = (1 << limit) - 1 & ~reserved
             liveness = Liveness(machine, bank)

@@ -11,7 +11,7 @@ from typing import Final
 
 from dagisel.allocate.coalesce import Web
 from dagisel.allocate.liveness import Liveness, ranges_of
-from dagisel.isa.inst import SCALAR, VCC, VGPR
+from dagisel.isa.inst import SCALAR, VCC, VECTOR, VGPR
 from dagisel.machine.assembly import Statement, in_bank
 from dagisel.machine.model import CALL_SITE, CALLEE_SAVED_VGPRS, EDGE, Temp
 
@@ -114,12 +114,16 @@ class Colouring:
         temps.sort(key=_start)
         busy = self.busy
         ending: list[tuple[int, int]] = []
-        active = 0
+        active = bit = 0
         preferred = -1
+        # Once there are spills every register is paid for. Going round them leaves room to move reloads up.
+        rotates = not self.is_scalar and self.liveness.machine.spills[VECTOR] > 0
         for temp in temps:
             start = temp.start
             while ending and ending[0][0] <= start:
                 active ^= heappop(ending)[1]
+            if rotates:
+                preferred = -(bit << 1)
             if not self._place(temp, reduce(or_, busy[start : temp.end], active), preferred):
                 return False
             bit = 1 << temp.code - self.base

@@ -109,7 +109,8 @@ class Spiller:
                 distances.append(
                     (
                         temp in self.homed and following > last,
-                        (following - slot) * (32 if temp in self.constants else 1 if temp in self.in_phis else 8),
+                        (following - slot)
+                        * (32 if temp in self.constants or temp in self.homed else 1 if temp in self.in_phis else 8),
                         temp.number,
                         temp,
                     )

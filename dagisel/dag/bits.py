@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Final
 
-from dagisel.dag.evaluate import trailing_zeros
 from dagisel.dag.node import Access, Node
+from dagisel.ir.evaluate import trailing_zeros
 from dagisel.ir.model import NSW
 from dagisel.ir.tokens import signed
 

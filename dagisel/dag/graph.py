@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Final
 
 from dagisel.dag.bits import TRANSFERS, up_to
-from dagisel.dag.evaluate import fold
 from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
 from dagisel.dag.node import Node
+from dagisel.ir.evaluate import fold
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Unsupported, Value
 from dagisel.ir.types import F16, F32, F64, I1, I32, I64, INTEGER, VOID, Type, integer
 from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED

@@ -1,20 +1,18 @@
 """A finished module: all that the assembly printer and the ELF writer need."""
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dagisel.isa.inst import Label
 from dagisel.target.chips import Chip
 
 
-@dataclass
-class Symbol:
+class Symbol(NamedTuple):
     name: str
     binding: str = "global"  # local, global or weak
     visibility: str = "default"  # default, hidden or protected
 
 
-@dataclass
-class Kernel:
+class Kernel(NamedTuple):
     """What the descriptor and the metadata say about a kernel. Counts cover its callees."""
 
     arguments: list[dict[str, int | str | bool]]  # the metadata's .args, keyed as there: ".offset", ".size", ...
@@ -42,23 +40,33 @@ class Kernel:
     occupancy: int  # waves per SIMD
 
 
-@dataclass
 class Function:
-    symbol: Symbol
-    blocks: list[Label]  # in layout order; every branch is in range
-    wave_size: int
-    is_entry: bool  # a kernel or a shader, aligned to 256 bytes
-    kernel: Kernel | None = None
+    def __init__(
+        self, symbol: Symbol, blocks: list[Label], wave_size: int, is_entry: bool, kernel: Kernel | None = None
+    ) -> None:
+        self.symbol = symbol
+        self.blocks = blocks  # in layout order; every branch is in range
+        self.wave_size = wave_size
+        self.is_entry = is_entry  # a kernel or a shader, aligned to 256 bytes
+        self.kernel = kernel
 
 
-@dataclass
 class Variable:
-    symbol: Symbol
-    size: int
-    align: int
-    constant: bool
-    data: bytes  # empty when all zero
-    pointers: list[tuple[int, str, int]] = field(default_factory=list)  # offset, symbol, addend: 64-bit addresses
+    def __init__(
+        self,
+        symbol: Symbol,
+        size: int,
+        align: int,
+        constant: bool,
+        data: bytes,
+        pointers: list[tuple[int, str, int]] | None = None,
+    ) -> None:
+        self.symbol = symbol
+        self.size = size
+        self.align = align
+        self.constant = constant
+        self.data = data  # empty when all zero
+        self.pointers = pointers or []  # offset, symbol, addend: 64-bit addresses
 
     @property
     def section(self) -> str:
@@ -68,12 +76,21 @@ class Variable:
         return ".rodata" if self.constant else ".data" if self.data else ".bss"
 
 
-@dataclass
 class Program:
-    chip: Chip
-    triple: str  # such as amdgcn-amd-amdhsa; descriptors and metadata are written for amdhsa only
-    code_object_version: int  # 5 or 6
-    functions: list[Function]
-    variables: list[Variable]
-    undefined: list[Symbol]  # declared and referred to, but not defined here
-    aliases: list[tuple[Symbol, str]] = field(default_factory=list)  # each with the name that it stands for
+    def __init__(
+        self,
+        chip: Chip,
+        triple: str,
+        code_object_version: int,
+        functions: list[Function],
+        variables: list[Variable],
+        undefined: list[Symbol],
+        aliases: list[tuple[Symbol, str]] | None = None,
+    ) -> None:
+        self.chip = chip
+        self.triple = triple  # such as amdgcn-amd-amdhsa; descriptors and metadata are written for amdhsa only
+        self.code_object_version = code_object_version  # 5 or 6
+        self.functions = functions
+        self.variables = variables
+        self.undefined = undefined  # declared and referred to, but not defined here
+        self.aliases = aliases or []  # each with the name that it stands for

@@ -30,6 +30,7 @@ TYPE_WORDS: Final = ("int", "wide", "float", "half", "root", "operand")
 QUANTITIES: Final = ("bits", "result_bits", "denormal_mode")
 _TOKEN: Final = re.compile(r"[();]|[^\s();]+")
 _FAMILY: Final = re.compile(r"\{([^}]*)\}|\[([^\]]*)\]")
+_ROOT: Final = re.compile(r"[\s(]*([^:+*\s)]*)")
 _HEAD: Final = re.compile(r"([^:+*]+)(?::(\w+))?((?:\+\w*)*)(\*?)")
 
 
@@ -129,22 +130,24 @@ def expand_families(source: RuleText) -> list[str]:
     if "{" not in source.text and "[" not in source.text:
         return [source.text]
     pieces = _FAMILY.split(source.text)
-    lists = [[piece.split(",") for piece in pieces[side::3] if piece is not None] for side in (1, 2)]
-    sizes = [{len(words) for words in side} or {1} for side in lists]
+    template = "%s".join([piece.replace("%", "%%") for piece in pieces[::3]])
+    lists = [
+        (curly is None, (curly or square or "").split(","))
+        for curly, square in zip(pieces[1::3], pieces[2::3], strict=True)
+    ]
+    sizes = [{len(words) for is_square, words in lists if is_square == side} or {1} for side in (False, True)]
     if len(sizes[0]) > 1 or len(sizes[1]) > 1:
         raise RuleError("the lists of one family differ in length", source.file, source.line)
-    columns = [
-        (at % 3, piece.split(",") if at % 3 else [piece]) for at, piece in enumerate(pieces) if piece is not None
-    ]
     return [
-        "".join(words[(0, curly, square)[side]].strip() if side else words[0] for side, words in columns)
+        template % tuple([words[square if is_square else curly] for is_square, words in lists])
         for curly in range(min(sizes[0]))
         for square in range(min(sizes[1]))
     ]
 
 
 def root_of(text: str) -> str:
-    return re.split(r"[:+*\s)]", text.lstrip(" \t("), maxsplit=1)[0]
+    root = _ROOT.match(text)
+    return root[1] if root else ""
 
 
 def parse_rule(source: RuleText, text: str, wave_size: int) -> Rule:

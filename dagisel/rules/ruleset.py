@@ -56,10 +56,8 @@ def read_rule_file(path: str) -> tuple[RuleText, ...]:
 
 
 def _roots(source: RuleText) -> list[str]:
-    head = source.text.lstrip(" (")
-    if head[0] not in "{[" and not any(bracket in head.partition(" ")[0].partition(":")[0] for bracket in "{["):
-        return [root_of(head)]
-    return list(dict.fromkeys(map(root_of, expand_families(source._replace(text=head.partition(" ")[0])))))
+    root = root_of(source.text)
+    return list(dict.fromkeys(expand_families(source._replace(text=root)))) if "," in root else [root]
 
 
 @cache

@@ -16,7 +16,6 @@ from dagisel.views.names import NO_KEY, key_of, printable, symbol_name
 from dagisel.views.subject import Subject
 
 _MOST_DRAWN: Final = 300  # vertices of a stage; a larger one is only listed
-_PATIENCE: Final = 10  # seconds for each picture
 _POLICY: Final = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
 _STYLE: Final = """
 body { margin: 0; height: 100vh; display: flex; flex-direction: column; font: 13px system-ui, sans-serif; }
@@ -112,7 +111,7 @@ def _drawing(graph: Graph, account: Account) -> str:
     if len(graph.vertices) > _MOST_DRAWN:
         return f"<p>{len(graph.vertices)} nodes are too many to draw here: use dagisel dag --block or --around.</p>"
     try:
-        svg = picture.render(graph.to_dot(), "svg", _PATIENCE).decode()
+        svg = picture.render(graph.to_dot(), "svg").decode()
     except DagiselError as error:
         return f"<p>{escape(error.message)}</p>"
     svg = re.sub(r"<title>[^<]*</title>|<!--.*?-->", "", svg[svg.index("<svg") :])

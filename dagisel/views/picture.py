@@ -1,8 +1,6 @@
 """Vertices as graphviz's dot text, and that text as a picture."""
 
 import html
-import shutil
-import subprocess
 import textwrap
 from collections import Counter
 from itertools import pairwise
@@ -14,7 +12,6 @@ from dagisel.views.vertex import Vertex
 PICTURE_FORMATS: Final = ("svg", "png", "pdf")
 MOST_IN_BLOCK: Final = 400  # past these dot takes long, and nobody can read what it draws
 MOST_IN_PICTURE: Final = 1000
-_PATIENCE: Final = 60  # seconds
 _WIDEST_LINE: Final = 44
 _MOST_IN_ROW: Final = 4
 _LONGEST_EDGE: Final = 10  # rows; an operand from further up is named instead, as one from another block is
@@ -168,17 +165,15 @@ def too_large(vertices: list[Vertex]) -> str:
     return ""
 
 
-def render(dot: str, format: str, patience: float = _PATIENCE) -> bytes:
-    program = shutil.which("dot")
-    if program is None:
+def render(dot: str, format: str) -> bytes:
+    import graphviz  # slow to import, and dot text needs none of it
+
+    try:
+        return bytes(graphviz.pipe("dot", format, dot.encode(), quiet=True))
+    except graphviz.ExecutableNotFound:
         raise DagiselError(
             f"writing {format} needs graphviz's dot program: install it with `apt install graphviz`, "
             "`brew install graphviz` or `conda install graphviz`, or write a .dot file, which needs nothing"
-        )
-    try:
-        done = subprocess.run([program, f"-T{format}"], input=dot.encode(), capture_output=True, timeout=patience)
-    except subprocess.TimeoutExpired:
-        raise DagiselError(f"dot did not finish in {patience} seconds: draw a part with --around %value") from None
-    if done.returncode or not done.stdout:
-        raise DagiselError(f"dot failed: {done.stderr.decode(errors='replace').strip()[:300]}")
-    return done.stdout
+        ) from None
+    except graphviz.CalledProcessError as error:
+        raise DagiselError(f"dot failed: {error.stderr.decode(errors='replace').strip()[:300]}") from None

@@ -1,0 +1,71 @@
+"""Gathers the accesses of spills once registers are known, so that their latencies overlap and neighbours merge."""
+
+from typing import Final
+
+from dagisel.isa.inst import VECTOR, Inst, Operand, register
+from dagisel.isa.table import CALL, INVALIDATE, SALU, VALU, VMEM
+from dagisel.machine.model import SCRATCH_SGPRS, MachineFunction, MachineInst
+from dagisel.machine.registers import EXEC_BITS, noted
+
+_FURTHEST_RISE: Final = 48
+_MOST_DWORDS: Final = 4
+
+
+def gather_spill_accesses(machine: MachineFunction) -> None:
+    if not machine.spills[VECTOR]:
+        return
+    for label in machine.labels:
+        out: list[MachineInst] = []
+        for inst in label.insts:
+            assert isinstance(inst, MachineInst)
+            if not _is_spill_access(inst):
+                out.append(inst)
+                continue
+            place = len(out)
+            while inst.defs and place > max(len(out) - _FURTHEST_RISE, 0) and not _must_precede(out[place - 1], inst):
+                place -= 1
+            if not (place and _merge(machine, out[place - 1], inst)):
+                out.insert(place, inst)
+        label.insts = list(out)
+
+
+def _is_spill_access(inst: Inst) -> bool:
+    """Those of the program itself have an origin."""
+    return inst.op.format == "SCRATCH" and inst.origin is None
+
+
+def _data(access: Inst) -> Operand:
+    return access.defs[0] if access.defs else access.uses[1]
+
+
+def _must_precede(earlier: MachineInst, reload: MachineInst) -> bool:
+    op = earlier.op
+    if (earlier.reads | earlier.writes) & reload.writes or earlier.writes & (reload.reads | EXEC_BITS):
+        return True
+    if _is_spill_access(earlier):
+        if earlier.defs:  # loads return in order, so the one needed first stays first
+            return True
+        distance = reload.fields["offset"] - earlier.fields["offset"]
+        return earlier.uses[-1].code != reload.uses[-1].code or 0 <= distance < 4 * _data(earlier).size
+    return op.unit not in (SALU, VALU, VMEM) or op.effects & (CALL | INVALIDATE) != 0
+
+
+def _merge(machine: MachineFunction, first: MachineInst, second: MachineInst) -> bool:
+    if (
+        not _is_spill_access(first)
+        or bool(first.defs) != bool(second.defs)
+        or first.uses[-1].code != second.uses[-1].code
+    ):
+        return False
+    data = _data(first)
+    follows = (
+        _data(second).code == data.code + data.size
+        and second.fields["offset"] == first.fields["offset"] + 4 * data.size
+    )
+    if not follows or data.size == _MOST_DWORDS or first.uses[-1].code == SCRATCH_SGPRS:
+        return False
+    wider = register(data.code, data.size + 1)
+    first.op = machine.subtarget.isa[f"scratch_{'load' if first.defs else 'store'}_b{32 * wider.size}"]
+    first.defs, first.uses = ([wider], first.uses) if first.defs else ([], [first.uses[0], wider, first.uses[2]])
+    noted(first)
+    return True
