@@ -142,3 +142,20 @@ def test_inverse_ballot_of_a_mask_wider_than_the_wave(chip):
 )
 def test_intrinsics_without_operands(chip, call, instruction):
     assert instruction in dagisel.compile(KERNEL.format(body=f"call {call}\n%result = add i32 %x, 1"), chip).asm
+
+
+@pytest.mark.parametrize("max_sgprs", range(12, 18))
+def test_a_wave64_mask_that_several_branches_add_to_is_spilled_whole(chip, max_sgprs):
+    """Eighteen steps take turns to jump to six exits, whose masks are live all the way."""
+    steps = "".join(
+        f"""step{k}:
+          %u{k} = call i32 asm sideeffect "s_add_i32 $0, $1, {k}", "=s,s,~{{scc}}"(i32 %n)
+          %c{k} = icmp eq i32 %x, %u{k}
+          br i1 %c{k}, label %exit{k % 6}, label %step{k + 1}
+        """
+        for k in range(18)
+    )
+    exits = "".join(f"exit{k}:\nstore volatile i32 {k}, ptr addrspace(1) %own\nbr label %step18\n" for k in range(6))
+    body = f"br label %step0\n{steps}{exits}step18:\n%result = load volatile i32, ptr addrspace(1) %own"
+    results = run(chip, body, mattr="+wavefrontsize64", max_sgprs=max_sgprs)
+    assert results == np.where(LANE < 18, LANE % 6, LANE).tolist()

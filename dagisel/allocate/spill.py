@@ -36,6 +36,7 @@ class Spiller:
         self.cuts: dict[int, list[Temp]] = {}  # those that leave their registers before each instruction
         self.slots: dict[object, int] = {}
         self.in_own_slot: set[Temp] = set()  # phis
+        self.rewritten: list[list[Temp]] = []  # groups that several instructions define: the masks of wave64
         edges = [inst for _, inst in liveness.constrained if inst.op is EDGE]
         self.in_phis = {operand for edge in edges for operand in edge.uses + edge.moves}  # dear to spill
         defined: set[Temp] = set()
@@ -47,6 +48,8 @@ class Spiller:
                     slot += 1
                     for temp in self._own(inst.uses + inst.defs):
                         self.touches[temp].append(slot)
+                    if inst.defs and isinstance(inst.defs[0], Group) and inst.defs[0].parts[0] in defined:
+                        self.rewritten.append(inst.defs[0].parts)
                     for temp in self._own(inst.defs):
                         source = inst.uses[0] if inst.op.name[1:] == "_mov_b32" and not inst.fields else temp
                         self.constants.pop(temp, None)
@@ -149,6 +152,9 @@ class Spiller:
 
     def rewrite(self) -> None:
         spilled = {temp for temps in self.cuts.values() for temp in temps}
+        for parts in self.rewritten:  # one half cannot stay beside each new copy of the other
+            if not spilled.isdisjoint(parts):
+                spilled.update(parts)
         demoted = self._plan_phis(spilled)
         self.machine.spills[self.bank] += len(spilled - self.constants.keys())
         entering = {block.labels[0]: block for block in self.machine.blocks}

@@ -23,7 +23,7 @@ def compile_with_llc(ir, options):
     from llc_code import link, llc_object
 
     flags = (f"-O{options.get('opt_level', 2)}", f"-mattr={options.get('mattr', '')}")
-    return link(llc_object(ir, options["mcpu"], *flags))
+    return link(llc_object(ir.replace("amdgpu_gfx", "ccc"), options["mcpu"], *flags))
 
 
 def write_shrunk(program, options, compiler, kind, folder):

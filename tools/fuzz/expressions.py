@@ -8,6 +8,7 @@ _FLOAT_SUFFIXES = {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f
 _FLOATS = (0.0, -0.0, 0.5, 1.0, -1.0, 2.0, -4.0, 3.0, 0.75, -2.5, 100.0, 255.0, 2.0**-14, float("inf"))
 _INTEGER_PREDICATES = ["eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge"]
 _FLOAT_PREDICATES = [order + test for order in "ou" for test in ("eq", "ne", "lt", "le", "gt", "ge")] + ["ord", "uno"]
+_FIELD_MASKS = (0xFF, 0xFF00, 0xFFFF, 0xFF0000, 0xFF00FF, 0xFFFFFF, 0xFF000000, 0xFFFF0000, 0xFFFFFFFF, 31, 127, -128)
 _REDUCTIONS = ["add", "mul", "and", "or", "xor", "smin", "smax", "umin", "umax"]
 
 
@@ -108,7 +109,7 @@ class Expressions:
         power = 1 << random.randrange(type.width)
         small, sign = random.randint(-17, 65), 1 << type.width - 1
         numbers = (0, 1, -1, small, small, power, power - 1, -power, sign, sign - 1, random.getrandbits(type.width))
-        return literal(type, random.choice(numbers))
+        return literal(type, random.choice(numbers if random.random() < 0.7 else _FIELD_MASKS))
 
     def leaf(self, type):
         allowed = [source for source in self.sources if source[1] or not self.uniform]
@@ -202,7 +203,7 @@ class Expressions:
             return self.intrinsic(name, a, *[literal(I1, 0)] * (name in ("ctlz", "cttz", "abs")))
         if roll > 0.74 and type.width > 1:
             if self.random.random() < 0.6:
-                amount = literal(type, self.random.randrange(type.width))
+                amount = literal(type, self.random.randrange(0, type.width, choose((1, 8))))
             else:
                 amount = self.binary("and", self.expression(type, depth), (1 << type.width.bit_length() - 1) - 1)
             return self.binary(choose(("shl", "lshr", "ashr")), a, amount)
@@ -214,6 +215,8 @@ class Expressions:
             if not b.name.isdigit() or int(b.name) in (0, (1 << type.width) - 1):
                 b = self.select(self.compare("ult", self.binary("add", b, 1), 2), literal(type, 1), b)
             return self.binary(choose(("udiv", "sdiv", "urem", "srem")), a, b)
+        if roll < 0.6:
+            return self.intrinsic(choose("su") + "cmp", a, b)
         if roll < 0.68:
             return self.intrinsic(choose("su") + choose(("min", "max", "min", "max", "add.sat", "sub.sat")), a, b)
         if roll < 0.71:
@@ -231,6 +234,8 @@ class Expressions:
             names = ("fabs", "fabs", "fabs", "floor", "ceil", "trunc", "rint", "round", "sqrt")
             return self.intrinsic(choose(names), a)
         b = self.operand(type, depth)
+        if roll < 0.285 and type.element != "double":  # whose remainder can take thousands of steps
+            return self.binary("frem", a, b)
         if roll < 0.75:
             a, b = (b, a) if self.random.random() < 0.2 else (a, b)
             return self.binary(choose(("fadd", "fadd", "fsub", "fsub", "fmul", "fmul", "fdiv")), a, b)

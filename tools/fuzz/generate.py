@@ -19,15 +19,18 @@ _GLOBAL, _LOCAL, _CONSTANT, _PRIVATE = (f"ptr addrspace({space})" for space in (
 def generate(seed):
     random = Random(seed)
     types = [I32] + [_random_type(random) for _ in range(random.randint(1, 5))]
-    block = random.choice((1, 7, 32, 40, 64, 64, 70, MAX_BLOCK))
+    if random.random() < 0.25:  # cheap statements, which leave the control flow to be tested
+        types = [I32, I32, I1]
+    block = random.choice((1, 1, 7, 32, 40, 64, 64, 70, MAX_BLOCK))
     functions, callees = [], []
     for number in range(random.choice((0, 0, 0, 1, 2))):
         writer = _Writer(random, types, list(callees))
         result, parameters = random.choice(types), random.choices(types, k=random.choice((1, 2, 3, 5, 20)))
-        functions.append(writer.callee(f"@callee{number}", result, parameters))
-        callees.append((f"@callee{number}", result, parameters))
+        convention = random.choice(("ccc", "ccc", "fastcc", "amdgpu_gfx"))
+        functions.append(writer.callee(f"@callee{number}", convention, result, parameters))
+        callees.append((f"@callee{number}", convention, result, parameters))
     variables = random.choice((4, 6, 8, 12, 30))
-    stride = AREA_BYTES + _SLOT_BYTES * variables
+    stride = AREA_BYTES + _SLOT_BYTES * (variables + 1)
     functions.append(_Writer(random, types, callees).kernel(variables, block, stride))
     table = ", ".join(f"i64 {random.getrandbits(64)}" for _ in range(AREA_BYTES // 8))
     globals = [
@@ -36,14 +39,14 @@ def generate(seed):
         f"@exchange = internal addrspace(3) global [{MAX_BLOCK} x i32] poison, align 4",
     ]
     scalars = [random.getrandbits(random.choice((3, 32))), random.getrandbits(random.choice((20, 64)))]
-    groups, attribute = random.choice((1, 2)), random.choice(("", "noalias"))
+    groups, attribute = random.choice((1, 2)) if block > 1 else 1, random.choice(("", "noalias"))
     return Program(seed, groups, block, stride, scalars, attribute, globals, functions, random.random() < 0.35)
 
 
 def _random_type(random):
     if random.random() < 0.12:
         return Type(random.choice(_RARE))
-    return Type(random.choice(_COMMON), random.choice((2, 2, 3, 4, 4, 5, 8)) if random.random() < 0.25 else 0)
+    return Type(random.choice(_COMMON), random.choice((1, 2, 2, 2, 3, 4, 4, 5, 8)) if random.random() < 0.25 else 0)
 
 
 class _Writer(Expressions):
@@ -57,13 +60,14 @@ class _Writer(Expressions):
         self.blocks = [Block("start")]
         self.jumps = []  # (block, the lines that compute the condition, the condition)
         self.areas = []  # pointers to memory that the work-item owns
+        self.simple_share = random.choice((0.35, 0.65, 0.65))
         self.uniform_share = random.choice((0.1, 0.4, 0.4, 0.9))
 
     def kernel(self, count, block, stride):
         self.prologue = [
             f"%first = mul i32 %group, {block}",
             "%id = add i32 %first, %item",
-            f"%offset = mul i32 %id, {stride}",
+            f"%offset = mul i32 {'%id' if block > 1 else 0}, {stride}",  # a lone work-item's stores are uniform
             f"%own = getelementptr i8, {_GLOBAL} %out, i32 %offset",
             f"%own.input = getelementptr [16 x i8], {_GLOBAL} %in, i32 %item",
             f"%lds = getelementptr [{AREA_BYTES} x i8], {_LOCAL} @lds, i32 %item",
@@ -75,7 +79,7 @@ class _Writer(Expressions):
         ]
         self.sources.append((Value(I64, "%b"), True, False))
         self._declare(count)
-        self._region(self.random.choice((6, 15, 25, 40)), 0)
+        self._region(self.random.choice((6, 15, 25, 40, 70)), 0)
         self._exchange(block)
         self._finish()
         for number, (variable, _) in enumerate(self.variables):
@@ -86,7 +90,7 @@ class _Writer(Expressions):
             self._statement(f"store {value}, {address}, align 16")
         return Function("", self.prologue, self.blocks, ["ret void"])
 
-    def callee(self, name, result, parameters):
+    def callee(self, name, convention, result, parameters):
         values = [Value(type, f"%p{number}") for number, type in enumerate(parameters)]
         self.sources = [(value, True, False) for value in values]
         self.areas = [Value("ptr", "%own")]
@@ -94,7 +98,8 @@ class _Writer(Expressions):
         self._region(self.random.choice((2, 8)), 1)
         self._finish()
         returned = self._read(self.variables[0][0])
-        header = f"define internal {result} {name}({_GLOBAL} %in, ptr %own, {', '.join(map(str, values))}) noinline"
+        arguments = ", ".join([f"{_GLOBAL} %in", "ptr %own", *map(str, values)])
+        header = f"define internal {convention} {result} {name}({arguments}) noinline"
         return Function(header, self.prologue, self.blocks, [*self._take(), f"ret {returned}"])
 
     def _variable(self, type):
@@ -104,6 +109,7 @@ class _Writer(Expressions):
         return variable
 
     def _declare(self, count, first_type=None):
+        self.prologue.append("%pointer = alloca ptr, addrspace(5)")
         if self.random.random() < 0.35:
             self.prologue.append(f"%array = alloca [{AREA_BYTES // 4} x i32], align 16, addrspace(5)")
             self.prologue.append(_copy(f"{_PRIVATE} align 16 %array", f"{_GLOBAL} align 16 %in", AREA_BYTES))
@@ -114,6 +120,8 @@ class _Writer(Expressions):
             self._assign(variable, self._load(variable.type, self._input()))
             self.variables.append((variable, self.uniform))
             self.sources.append((variable, self.uniform, True))
+        self.path = self._variable(I32)
+        self.variables.append((self.path, False))
 
     def _choose_uniformity(self):
         self.uniform = self.random.random() < self.uniform_share
@@ -197,6 +205,11 @@ class _Writer(Expressions):
             self._statement(f"{self.fresh('%t')} = atomicrmw {_ATOMICS[number]} {address}, {value} monotonic")
         else:
             address = self._offset(self.random.choice(self.areas), literal(I32, 8 * number))
+            if self.random.random() < 0.3:
+                both = self.emit(
+                    f"{{ {type}, i1 }}", f"cmpxchg {address}, {self.operand(type, 0)}, {value} monotonic monotonic"
+                )
+                return self._assign(variable, self.emit(type, f"extractvalue {both}, 0"))
             op = self.random.choice((*_ATOMICS, "xchg", "nand", "uinc_wrap", "udec_wrap"))
             self._assign(variable, self.emit(type, f"atomicrmw {op} {address}, {value} monotonic"))
 
@@ -248,10 +261,16 @@ class _Writer(Expressions):
         self.blocks[0].statements.append([*self._take(), store])
 
     def _call(self, variable):
-        name, result, parameters = self.random.choice(self.callees)
+        name, convention, result, parameters = self.random.choice(self.callees)
+        if self.random.random() < 0.2:  # through a pointer that the compiler cannot see to be the same in all lanes
+            slot = Value(_PRIVATE, "%pointer")
+            self.lines.append(f"store volatile ptr {name}, {slot}")
+            name = self.emit("ptr", f"load volatile ptr, {slot}").name
         own = self.cast("addrspacecast", self.random.choice(self.areas), "ptr")
         arguments = ", ".join(str(self.operand(type, 0)) for type in parameters)
-        self._assign(variable, self.emit(result, f"call {result} {name}({_GLOBAL} %in, {own}, {arguments})"))
+        self._assign(
+            variable, self.emit(result, f"call {convention} {result} {name}({_GLOBAL} %in, {own}, {arguments})")
+        )
 
     def _simple(self):
         roll = self.random.random()
@@ -278,6 +297,9 @@ class _Writer(Expressions):
 
     def _open(self, label=None):
         self.blocks.append(Block(label or self.fresh("b")))
+        if self.random.random() < 0.4:  # leaves a mark of the path taken
+            mark = self.binary("add", self.binary("mul", self._read(self.path), 3), len(self.blocks))
+            self.blocks[-1].statements.append([*self._take(), f"store {mark}, {_PRIVATE} {self.path.name}"])
         return self.blocks[-1].label
 
     def _condition(self):
@@ -289,16 +311,16 @@ class _Writer(Expressions):
     def _region(self, size, depth):
         while size > 0:
             roll, part = self.random.random(), self.random.randint(1, size)
-            if roll < 0.65 or depth > 3:
+            if self.random.random() < self.simple_share or depth > 3:
                 self._simple()
                 size -= 1
-            elif roll < 0.73:
+            elif roll < 0.27:
                 condition = self._condition()
                 self.jumps.append((len(self.blocks) - 1, self._take(), condition))
                 self._open()
                 size -= 1
             else:
-                (self._if if roll < 0.85 else self._loop if roll < 0.96 else self._switch)(part, depth + 1)
+                (self._if if roll < 0.6 else self._loop if roll < 0.9 else self._switch)(part, depth + 1)
                 size -= part
 
     def _arms(self, labels, size, depth, join, fall_through):
@@ -344,7 +366,9 @@ class _Writer(Expressions):
                 limit = self.binary("add", self.binary("and", self.leaf(type), 3), first)
             again = self.compare(random.choice(("ult", "ule", "slt", "sle")), random.choice((before, trips)), limit)
             block, store = self.blocks[-1], f"store {trips}, {_PRIVATE} {counter.name}"
-            block.branch = [*self._take(), store, f"br {again}, label %{header}, label %{self._open()}"]
+            following = self.fresh("b")
+            block.branch = [*self._take(), store, f"br {again}, label %{header}, label %{following}"]
+            self._open(following)
 
     def _finish(self):
         self._open()

@@ -72,7 +72,7 @@ class Program:
             kernel = f"define void @kernel({arguments}, i32 %item, i32 %group) {{\nentry:"
         text = ""
         for function in reversed(self.functions):
-            if function.header and re.search(r"@\w+\(", function.header)[0] not in text:
+            if function.header and re.search(r"@\w+", function.header)[0] not in text:
                 continue
             lines = [line.removeprefix(side) for line in function.lines() if not line.startswith(other)]
             head = f"{function.header} {{\nentry:" if function.header else kernel
@@ -80,13 +80,13 @@ class Program:
         return "\n".join([line for line in self.globals if line.split()[0] in text] + [text])
 
     def host_ir(self):
-        text = re.sub(r",? addrspace\(\d\)", "", self._text(HOST))
+        text = re.sub(r",? addrspace\(\d\)| amdgpu_gfx", "", self._text(HOST))
         return text.replace("addrspacecast", "bitcast")
 
     def device_ir(self):
         text = (
             f'target datalayout = "{DATA_LAYOUT}"\ntarget triple = "amdgcn-amd-amdhsa"\n{self._text(DEVICE)}'
-            f'attributes #0 = {{ "amdgpu-flat-work-group-size"="1,{MAX_BLOCK}" }}\n'
+            f'attributes #0 = {{ "amdgpu-flat-work-group-size"="1,{self.block if self.seed % 3 else MAX_BLOCK}" }}\n'
         )
         llvm.initialize_all_targets()
         machine = llvm.Target.from_triple("amdgcn-amd-amdhsa").create_target_machine()

@@ -25,7 +25,9 @@ class Failure(NamedTuple):
 
 def options_for(seed):
     """Any 28 seeds in a row give each chip with each variant."""
-    return {"mcpu": _CHIPS[seed % len(_CHIPS)], **_VARIANTS[seed % len(_VARIANTS)]}
+    options = {"mcpu": _CHIPS[seed % len(_CHIPS)], **_VARIANTS[seed % len(_VARIANTS)]}
+    shift = (0, -7, 0, 5, -4)[seed % 5]  # the spiller's choices change with every register more or less
+    return {name: value + shift if name in _SPILLING else value for name, value in options.items()}
 
 
 def count_instructions(ir):
