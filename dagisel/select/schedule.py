@@ -81,7 +81,7 @@ def schedule(units: list[Unit], last_outside: int, live_out: int, subtarget: Sub
                 order, profile = thrifty, thrifty_profile
             if max(profile) <= roomy:
                 break
-    waves = subtarget.chip.waves_for_vgprs(min(max(profile) + _SPARE_VGPRS, 256), subtarget.wave_size)
+    waves = subtarget.chip.waves_for_vgprs(min(max(profile), 256), subtarget.wave_size)
     budget = min(subtarget.chip.vgprs_for_waves(waves, subtarget.wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
     if any(unit.is_load for unit in units):
         order = _hoist_loads(order, profile, budget)
