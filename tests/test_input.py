@@ -14,6 +14,7 @@ import dagisel
 from dagisel.ir.source import MAX_INPUT_BYTES, MAX_NESTING
 from dagisel.ir.spellings import respell_floats
 from dagisel.loader.code_object import CodeObject
+from dagisel.testing import wrap_kernel
 
 CLEAN = (Path(__file__).parents[1] / "examples/vector_add/kernel.ll").read_text()
 TRIPLE = 'target triple = "amdgcn-amd-amdhsa"'
@@ -155,6 +156,17 @@ REFUSALS = {
     "a chain of named types": (
         lambda: chain("%t0 = type {i8}", "%t{n} = type {{%t{before}}}", 4000) + "\n@x = external global %t3999",
         "too deeply",
+    ),
+    "doubling named types": (
+        lambda: chain("%t0 = type {i8}", "%t{n} = type {{%t{before}, %t{before}}}", 60) + "\n@x = external global %t59",
+        "too large when written out",
+    ),
+    "huge splat": (lambda: "@x = global <1000000000 x i32> splat (i32 1)", "vector of 1000000000 elements"),
+    "huge constant": (lambda: "@x = addrspace(4) constant [40000000000 x i8] zeroinitializer", "@x is too large"),
+    "huge alignment": (lambda: "@x = addrspace(1) global i8 1, align 4294967296", "@x is too large"),
+    "too much scratch": (
+        lambda: wrap_kernel("%a = alloca [300000 x i8], addrspace(5)\nstore volatile i8 0, ptr addrspace(5) %a"),
+        "scratch for each lane; the chip has 262136",
     ),
     "too much LDS": (
         lambda: (

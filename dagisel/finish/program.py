@@ -9,6 +9,8 @@ from dagisel.machine.model import MachineFunction, MachineInst
 from dagisel.prepare.linkage import Linkage
 from dagisel.target.chips import MAX_LDS_BYTES, MAX_SGPRS, MAX_WAVES_PER_SIMD
 
+_MAX_DATA_BYTES = 1 << 30
+_MAX_ALIGN = 1 << 24
 _USER_SGPRS = {
     "dispatch-ptr": "dispatch_ptr", "queue-ptr": "queue_ptr", "kernarg-segment-ptr": "kernarg_segment_ptr",
     "dispatch-id": "dispatch_id",
@@ -60,6 +62,8 @@ def describe_kernel(function: Function, finished: dict[Function, Finished], link
         for callee in reached:
             _measure_stack(callee, finished, linkage, depths)
         depths[function] += max([depths[callee] for callee in reached[1:]], default=0)
+    if depths[function] > (limit := subtarget.chip.max_scratch_bytes(subtarget.wave_size)):
+        raise Unsupported(f"it needs {depths[function]} bytes of scratch for each lane; the chip has {limit}")
     lds = linkage.lds_bytes.get(function, 0)
     simds = 2 if subtarget.cu_mode else 4
     waves = -(-subtarget.max_workgroup_size // subtarget.wave_size)
@@ -132,7 +136,10 @@ def add_data(module: Module, result: program.Program) -> None:
             variable = program.Variable(
                 symbol_of(symbol), symbol.content.size, max(symbol.align, 4), symbol.constant, b""
             )
-            if symbol.initializer.op not in ("zero", "undef"):
+            has_data = symbol.initializer.op not in ("zero", "undef")
+            if variable.align > _MAX_ALIGN or variable.size > _MAX_DATA_BYTES and (has_data or variable.constant):
+                raise Unsupported(f"@{symbol.name} is too large: the limits are 1 GiB of data and alignment to 16 MiB")
+            if has_data:
                 data = bytearray(variable.size)
                 _write_constant(symbol.initializer, data, 0, variable)
                 variable.data = bytes(data) if any(data) or variable.pointers else b""

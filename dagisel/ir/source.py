@@ -60,12 +60,17 @@ def _decode(data: str | bytes, name: str) -> str:
     return re.sub(r"[\ud800-\udfff]", lambda match: f"\\{ord(match[0]) & 0xFF:02X}", text)
 
 
-def _too_deep(text: str) -> bool:
-    """Whether brackets nest past the limit. LLVM's parser recurses on them, with no limit of its own."""
-    if sum([text.count(bracket) for bracket in "([{<"]) <= MAX_NESTING:
-        return False
-    steps = re.sub(STRING_OR_COMMENT, "", text).encode().translate(_BRACKET_STEPS, _NOT_BRACKETS)
-    return max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_NESTING
+def _past_limits(text: str) -> str:
+    """What in the text would crash LLVM's parser or stall it, if anything: it has no limits of its own."""
+    code = re.sub(STRING_OR_COMMENT, "", text)
+    steps = code.encode().translate(_BRACKET_STEPS, _NOT_BRACKETS)
+    if max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_NESTING:
+        return f"types or constants are nested more than {MAX_NESTING} deep"
+    if code.count("type") > MAX_NAMED_TYPES and len(re.findall(r"=\s*type\b", code)) > MAX_NAMED_TYPES:
+        return f"there are more than {MAX_NAMED_TYPES} named types"
+    if vector := re.search(r"<\s*(\d{6,})", code):
+        return f"a vector of {vector[1]} elements is too large"
+    return ""
 
 
 class Source:
@@ -78,10 +83,8 @@ class Source:
         if "\0" in self.text:
             line = self._line_at(self.text.index("\0"))
             raise CompileError("a NUL byte: this is not LLVM IR in UTF-8", self.name, line)
-        if _too_deep(self.text):
-            raise CompileError(f"types or constants are nested more than {MAX_NESTING} deep", self.name)
-        if self.text.count("type") > MAX_NAMED_TYPES and len(re.findall(r"=\s*type\b", self.text)) > MAX_NAMED_TYPES:
-            raise CompileError(f"there are more than {MAX_NAMED_TYPES} named types", self.name)
+        if excess := _past_limits(self.text):
+            raise CompileError(excess, self.name)
         text, chip = self._with_our_target()
         try:
             module = read_module(self._canonical(text))

@@ -13,6 +13,7 @@ _TOKEN: Final = re.compile(r'ptr addrspace\(\d+\)|[%@!c]?"[^"]*"|[-+\w.$%@#!]+|<
 _ESCAPE: Final = re.compile(rb"\\(\\|[0-9A-F]{2})")
 _INTEGER_TYPE: Final = re.compile(r"i\d+")
 _UNSUPPORTED_TYPES: Final = ("x86_fp80", "ppc_fp128", "x86_amx", "target", "label")
+_MAX_TYPE_CHARACTERS: Final = 1 << 20  # each named type in a chain can double it
 _CLOSERS: Final = {"<": ">", "[": "]", "{": "}"}
 CASTS: Final = frozenset(
     "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptrtoaddr inttoptr bitcast "
@@ -124,6 +125,8 @@ class Cursor:
         self.start(self.struct_bodies[name])
         self._structs[name] = type = types.struct([]) if self.accept("opaque") else self.type()
         self.tokens, self.at = tokens, at
+        if len(type.name) > _MAX_TYPE_CHARACTERS:
+            raise Unsupported(f"the type {name} is too large when written out in full")
         return type
 
     def attribute(self, into: Attributes) -> None:

@@ -27,6 +27,10 @@ class Chip:
         taken = -(-max(vgprs, 1) // granule) * granule
         return min(MAX_WAVES_PER_SIMD, self.vgpr_file * 32 // wave_size // taken)
 
+    def max_scratch_bytes(self, wave_size: int) -> int:
+        """For each lane. The hardware holds a wave's scratch size in units of 256 bytes, in 15 or 18 bits."""
+        return ((1 << (15 if self.generation == 11 else 18)) - 1) * 256 // wave_size
+
     def vgprs_for_waves(self, waves: int, wave_size: int) -> int:
         """The most VGPRs that a wave may take if this many are to share a SIMD."""
         granule = self.vgpr_granule * 32 // wave_size
