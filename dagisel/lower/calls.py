@@ -242,8 +242,10 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
     declared = callee.function if isinstance(callee, Global) else None
     if declared is not None and declared.is_entry:
         raise context.unsupported(f"@{declared.name} is a kernel or a shader, and cannot be called")
-    if call.flags & MUSTTAIL and declared is context.function:
-        raise context.unsupported("a recursive musttail call is not supported")
+    # A tail call is an ordinary call here, which only recursion could tell.
+    if call.flags & MUSTTAIL and declared in context.linkage.callees and declared is not None:
+        if context.function in context.linkage.reachable(declared):
+            raise context.unsupported("a recursive musttail call is not supported")
     inputs: list[str] = []
     if convention == _GFX:
         slots = _gfx_slots(context, call.type.plain, call.attributes[0])
