@@ -20,7 +20,8 @@ def rounded(value: Exact, type: Type, toward_zero: bool = False) -> int:
     sign = is_negative << type.bits - 1
     if value == 0 or abs(value) == math.inf:
         return sign | (infinity if value else 0)
-    top, bottom = abs(value).as_integer_ratio()
+    top, bottom = value.as_integer_ratio()
+    top = abs(top)
     exponent = top.bit_length() - bottom.bit_length()
     exponent -= top << max(-exponent, 0) < bottom << max(exponent, 0)
     least = 1 - (infinity >> mantissa + 1)

@@ -126,7 +126,7 @@ class Maker:
         return self.random.choice(fitting)
 
     def _operation(self, term: Term, type: Type, flags: int = 0) -> Node:
-        result, *letters = signature(term.name)
+        result, *letters = list(signature(term.name))
         if len(letters) != len(term.args):
             raise ValueError(f"'{term.name}' takes {len(letters)} operands")
         if not _allows(result, type) or term.name == "pair" and type.bits < 64:

@@ -1,6 +1,6 @@
 """Checks the IR's canonical form: the graph, dominators, loops, phis and definitions, and later its levels."""
 
-from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Value
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Loop, Value
 from dagisel.verify.fault import VerifyError
 
 _TERMINATORS = ("br", "ret", "unreachable", "switch")
@@ -56,7 +56,7 @@ def _check_dominators(function: Function) -> list[int]:
 
 def _check_loops(function: Function, dominators: list[int]) -> None:
     loops = {loop.header: loop for loop in function.loops}
-    around = []
+    around: list[Loop] = []
     for block in function.blocks:
         latches = [pred for pred in block.preds if pred.index >= block.index]
         if bool(latches) != (block in loops):
