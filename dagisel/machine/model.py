@@ -115,7 +115,7 @@ class MachineInst(Inst):
 class MachineBlock:
     """The code of an IR block. Each label is straight-line code, with branches only at its end."""
 
-    __slots__ = ("index", "labels", "loop_depth", "loop_last", "phis", "succs", "tail_start")
+    __slots__ = ("index", "labels", "loop_last", "phis", "succs", "tail_start")
 
     def __init__(self, index: int, entry: Label) -> None:
         self.index = index
@@ -124,7 +124,6 @@ class MachineBlock:
         self.phis: list[Temp] = []
         self.succs: list[int] = []  # where lanes go next; the wave itself follows the branches
         self.loop_last = -1  # of a loop's header: the latch
-        self.loop_depth = 0
 
 
 def preserved_sgprs(convention: str) -> int:

@@ -55,7 +55,6 @@ def select_function(dag: Dag, frame: Frame) -> MachineFunction:
         code = MachineBlock(block.index, machine.label())
         code.succs = [successor.index for successor in block.succs]
         if block.loop is not None:
-            code.loop_depth = block.loop.depth
             code.loop_last = block.loop.last if block.loop.header is block else -1
         machine.blocks.append(code)
     count_uses(dag)
