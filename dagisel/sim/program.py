@@ -1,6 +1,5 @@
 """A loaded code object: its image in memory, and its instructions, each prepared when a wave first reaches it."""
 
-from copy import copy
 from functools import cache
 from typing import Final
 
@@ -33,9 +32,7 @@ _RELATIVE64: Final = 13
 @cache
 def _hardware_instructions(chip: Chip) -> InstructionSet:
     """Every chip runs the instructions on register halves, even where LLVM emits them only on request."""
-    hardware = copy(chip)
-    hardware.features = chip.features | {"true16"}
-    return InstructionSet(hardware)
+    return InstructionSet(Chip(chip.row, chip.features | {"true16"}))
 
 
 class Program:

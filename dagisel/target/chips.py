@@ -11,9 +11,10 @@ MAX_LDS_BYTES: Final = 65536
 
 
 class Chip:
-    __slots__ = ("elf_flags", "features", "generation", "name", "vgpr_file", "vgpr_granule")
+    __slots__ = ("elf_flags", "features", "generation", "name", "row", "vgpr_file", "vgpr_granule")
 
     def __init__(self, row: list[str], features: frozenset[str]) -> None:
+        self.row = row
         self.name = row[0]
         self.generation = int(row[1])
         self.elf_flags = int(row[2], 16)
