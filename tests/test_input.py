@@ -157,6 +157,10 @@ REFUSALS = {
         lambda: chain("%t0 = type {i8}", "%t{n} = type {{%t{before}}}", 4000) + "\n@x = external global %t3999",
         "too deeply",
     ),
+    "a short chain of deep metadata": (
+        lambda: "!n = !{!2499}\n" + chain("!0 = !{}", "!{n} = " + "!{{" * 100 + "!{before}" + "}}" * 100, 2500),
+        "too deeply",
+    ),
     "doubling named types": (
         lambda: chain("%t0 = type {i8}", "%t{n} = type {{%t{before}, %t{before}}}", 60) + "\n@x = external global %t59",
         "too large when written out",

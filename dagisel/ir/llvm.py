@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 _NO_ABORT: Final = "-disable-auto-upgrade-debug-info"
 # LLVM follows chains of metadata, named types and aliases by recursion, so a long enough chain overflows its stack.
 _CHAIN_LINK: Final = r"=\s*(?:distinct|!|type\b)|alias\s(?<!noalias\s)"
-_MAX_LINKS_IN_PROCESS: Final = 3000
+_MAX_DEPTH_IN_PROCESS: Final = 8000
 _CHILD_SECONDS: Final = 120
 _CHILD_MEMORY_BYTES: Final = 8 << 30
 _INVALID: Final = 3  # the child's exit status when it prints LLVM's complaint
@@ -49,8 +49,9 @@ def _configure() -> None:
     llvm.set_option("dagisel", _NO_ABORT)
 
 
-def print_text(text: str) -> str:
-    if len(re.findall(_CHAIN_LINK, text)) > _MAX_LINKS_IN_PROCESS:
+def print_text(text: str, nesting: int) -> str:
+    """`nesting` is how deep the text's brackets go, and so how much each link can add to a chain."""
+    if len(re.findall(_CHAIN_LINK, text)) * max(nesting, 2) > _MAX_DEPTH_IN_PROCESS:
         return _print_in_child("text", text.encode())
     _configure()
     try:

@@ -60,11 +60,14 @@ def _decode(data: str | bytes, name: str) -> str:
     return re.sub(r"[\ud800-\udfff]", lambda match: f"\\{ord(match[0]) & 0xFF:02X}", text)
 
 
-def _past_limits(text: str) -> str:
-    """What in the text would crash LLVM's parser or stall it, if anything: it has no limits of its own."""
-    code = re.sub(STRING_OR_COMMENT, "", text)
+def _nesting(code: str) -> int:
     steps = code.encode().translate(_BRACKET_STEPS, _NOT_BRACKETS)
-    if max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_NESTING:
+    return max(accumulate(memoryview(steps).cast("b")), default=0)
+
+
+def _past_limits(code: str, nesting: int) -> str:
+    """What in the text would crash LLVM's parser or stall it, if anything: it has no limits of its own."""
+    if nesting > MAX_NESTING:
         return f"types or constants are nested more than {MAX_NESTING} deep"
     if code.count("type") > MAX_NAMED_TYPES and len(re.findall(r"=\s*type\b", code)) > MAX_NAMED_TYPES:
         return f"there are more than {MAX_NAMED_TYPES} named types"
@@ -83,11 +86,13 @@ class Source:
         if "\0" in self.text:
             line = self._line_at(self.text.index("\0"))
             raise CompileError("a NUL byte: this is not LLVM IR in UTF-8", self.name, line)
-        if excess := _past_limits(self.text):
+        code = re.sub(STRING_OR_COMMENT, "", self.text)
+        nesting = _nesting(code)
+        if excess := _past_limits(code, nesting):
             raise CompileError(excess, self.name)
         text, chip = self._with_our_target()
         try:
-            module = read_module(self._canonical(text))
+            module = read_module(self._canonical(text, nesting))
         except UnreadableLine as error:
             raise self.error(str(error), error.symbol, error.where) from None
         for function in module.functions if chip else []:
@@ -108,12 +113,12 @@ class Source:
         # The layout decides default alignments while parsing. It goes on the first line, to keep line numbers.
         return f'target datalayout = "{DATA_LAYOUT}" ' + re.sub(_LAYOUT_LINE, "", text), chip
 
-    def _canonical(self, text: str) -> str:
+    def _canonical(self, text: str, nesting: int) -> str:
         try:
             try:
-                return llvm.print_text(text)
+                return llvm.print_text(text, nesting)
             except llvm.Invalid:
-                return llvm.print_text(respell_floats(text))
+                return llvm.print_text(respell_floats(text), nesting)
         except llvm.Invalid as error:
             raise self._llvm_error(str(error)) from None
         except llvm.Crashed:

@@ -14,6 +14,7 @@ _ESCAPE: Final = re.compile(rb"\\(\\|[0-9A-F]{2})")
 _INTEGER_TYPE: Final = re.compile(r"i\d+")
 _UNSUPPORTED_TYPES: Final = ("x86_fp80", "ppc_fp128", "x86_amx", "target", "label")
 _MAX_TYPE_CHARACTERS: Final = 1 << 20  # each named type in a chain can double it
+_MAX_OPEN_BRACKETS: Final = 4096  # built by mypyc, this recursion has no limit but the stack
 _CLOSERS: Final = {"<": ">", "[": "]", "{": "}"}
 CASTS: Final = frozenset(
     "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptrtoaddr inttoptr bitcast "
@@ -44,6 +45,7 @@ class Cursor:
         self.locals: dict[str, Value] = {}
         self.named: dict[Global, None] = {}  # the globals met since it was last emptied
         self._structs: dict[str, Type] = {}
+        self._open_brackets = 0  # in the named types that are being read, one inside another
         self._constants: dict[tuple[Type, str], Value] = {}
 
     def start(self, line: str) -> list[str]:
@@ -122,9 +124,15 @@ class Cursor:
 
     def _named_struct(self, name: str) -> Type:
         tokens, at = self.tokens, self.at
-        self.start(self.struct_bodies[name])
+        body = self.struct_bodies[name]
+        brackets = 1 + body.count("{") + body.count("[")
+        self._open_brackets += brackets
+        if self._open_brackets > _MAX_OPEN_BRACKETS:
+            raise Unsupported(f"named types are nested too deeply, at {name}")
+        self.start(body)
         self._structs[name] = type = types.struct([]) if self.accept("opaque") else self.type()
         self.tokens, self.at = tokens, at
+        self._open_brackets -= brackets
         if len(type.name) > _MAX_TYPE_CHARACTERS:
             raise Unsupported(f"the type {name} is too large when written out in full")
         return type
