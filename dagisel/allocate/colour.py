@@ -94,8 +94,9 @@ class Colouring:
 
     def _place_web(self, web: Web) -> bool:
         free = _ALIGNED[web.align]
+        usable = self.allowed | self.vcc if len(web.lanes) <= 2 else self.allowed  # no tuple runs on into VCC
         for lane, ranges in enumerate(web.lanes):
-            free &= ((self.allowed | self.vcc) & ~self._taken(ranges)) >> lane
+            free &= (usable & ~self._taken(ranges)) >> lane
         hint = max([temp.hint - temp.lane for temp in web.temps if temp.hint >= 0], default=-1)
         register = self._choose(free, hint - self.base, web.lanes[0][-1] - web.lanes[0][0] if web.lanes[0] else 0, -1)
         if register < 0:
