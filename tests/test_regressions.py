@@ -159,3 +159,26 @@ def test_a_wave64_mask_that_several_branches_add_to_is_spilled_whole(chip, max_s
     body = f"br label %step0\n{steps}{exits}step18:\n%result = load volatile i32, ptr addrspace(1) %own"
     results = run(chip, body, mattr="+wavefrontsize64", max_sgprs=max_sgprs)
     assert results == np.where(LANE < 18, LANE % 6, LANE).tolist()
+
+
+def test_the_verifier_accepts_a_phi_that_is_undefined_on_every_edge(chip):
+    """An irreducible cycle's second entry has a value only from outside, so the one latch carries none for it."""
+    body = """
+      %odd = trunc i32 %x to i1
+      br i1 %odd, label %second, label %first
+    first:
+      %a = phi i32 [ %x, %entry ], [ %next, %both ]
+      %never = icmp eq i32 %a, 1000
+      br i1 %never, label %second, label %both
+    second:
+      %b = phi i32 [ %x, %entry ], [ poison, %first ]
+      br label %both
+    both:
+      %c = phi i32 [ %a, %first ], [ %b, %second ]
+      %next = add i32 %c, 10
+      %again = icmp ult i32 %next, 40
+      br i1 %again, label %first, label %done
+    done:
+      %result = add i32 %next, 0
+    """
+    assert run(chip, body) == (40 + LANE % 10).tolist()

@@ -40,6 +40,7 @@ _DEFINITION = re.compile(rf"^define (.*?) @({_NAME})\(([^\n]*)\{{\n(.*?)^\}}", r
 _LINKAGE = r"\b(internal|private|hidden|protected|dso_local|weak(_odr)?|linkonce(_odr)?)\b"
 _OPEN_RESULT = re.compile(
     r"^(?!.*(?:insertelement|insertvalue|shufflevector)).*\b(?:undef|poison)\b|unreachable|ptrtoint|store ptr|"
+    r'asm [a-z ]*"; ?def|@llvm\.amdgcn\.dead|'
     r"@llvm\.(?:amdgcn\.(?:s\.get|s\.mem|dispatch\.id|groupstaticsize)|read|returnaddress|frameaddress)",
     re.M,
 )

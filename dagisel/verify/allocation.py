@@ -156,8 +156,13 @@ class _Walk:
         places = self.state.get(name, 0) if name else 0
         return places | self.state.get(self.record.constants[name], 0) if name in self.record.constants else places
 
+    def _is_undefined_phi(self, name: Name | None) -> bool:
+        """Whether no edge so far has given it a value."""
+        is_ours = isinstance(name, Temp) and name.bank == self.bank == VECTOR
+        return is_ours and name in self.record.homes and name not in self.state
+
     def _read(self, inst: Inst, name: Name | None, place: int) -> None:
-        is_known = name in self.record.first_block or name in self.state
+        is_known = name in self.record.first_block and not self._is_undefined_phi(name) or name in self.state
         if is_known and self._is_ours(place) and not self._where(name) >> place & 1:
             register = f"v{place - VGPR}" if place >= VGPR else f"s{place}"
             raise VerifyError(f"{describe(inst)} wants {name} in {register}, which holds {self._held(place)}")
@@ -219,10 +224,13 @@ class _Walk:
             for name, place in zip(original.uses[len(original.phis) :], mask, strict=True):
                 self._read(edge, name, place)
         arriving: State = {}
+        undefined = []
         for phi, source in zip(original.phis, original.uses, strict=False):
             if phi in kept:
                 self._read(edge, source, kept[phi])
-            if phi.bank == self.bank:
+            if self._is_undefined_phi(source):
+                undefined.append(phi)
+            elif phi.bank == self.bank:
                 arriving[phi] = self._where(source)
         moved = _bits(phi.code for phi in kept if phi.bank == self.bank and phi.code != kept[phi])
         if successor >= 0 and original.phis and self.record.homes[original.phis[0]] != successor:
@@ -230,6 +238,8 @@ class _Walk:
                 self._clobber(moved)
             return
         self._clobber(moved)
+        for phi in undefined:
+            self.state.pop(phi, None)
         for name, places in arriving.items():
             assert isinstance(name, Temp)
             self.state[name] = 1 << name.code if name in kept else places & ~moved
