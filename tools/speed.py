@@ -27,7 +27,7 @@ sys.path.append(str(ROOT))  # last, so that an installed mypyc build is the one 
 from shapes import SHAPES, nested_loops  # noqa: E402
 
 import dagisel  # noqa: E402
-from dagisel import pipeline  # noqa: E402
+from dagisel.dag import graph  # noqa: E402
 from dagisel.ir.source import DATA_LAYOUT  # noqa: E402
 
 TRIPLE = "amdgcn-amd-amdhsa"
@@ -98,7 +98,7 @@ def compare(words, repeats, verbose):
     print("\nshare of dagisel's time, as a mean over the kernels")
     for stage, share in shares.most_common():
         print(f"  {stage:18}{share / len(ratios['all']):6.1%}")
-    build = "plain CPython" if pipeline.__file__.endswith(".py") else "mypyc"
+    build = "plain CPython" if graph.__file__.endswith(".py") else "mypyc"
     print(f"\ntimes as fast as LLVM ({build}), as a geometric mean")
     for group, rows in sorted(ratios.items(), key=lambda item: item[0] == "all"):
         mean, (least, worst) = geometric_mean(ratio for ratio, _ in rows), min(rows)

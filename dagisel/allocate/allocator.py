@@ -99,7 +99,7 @@ class Allocator:
                 spiller = Spiller(liveness)
                 across_calls = max(0, (allowed & preserved).bit_count() - slack)
                 found = spiller.choose(allowed.bit_count() - slack, across_calls, allowed)
-                slack += 2 + slack // 2
+                slack += limit // 4 if bank == SCALAR else 2 + slack // 2
                 if found:
                     spiller.rewrite()
                     break

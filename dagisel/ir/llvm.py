@@ -51,7 +51,9 @@ def _configure() -> None:
 
 def print_text(text: str, nesting: int) -> str:
     """`nesting` is how deep the text's brackets go, and so how much each link can add to a chain."""
-    if len(re.findall(_CHAIN_LINK, text)) * max(nesting, 2) > _MAX_DEPTH_IN_PROCESS:
+    most_links = _MAX_DEPTH_IN_PROCESS // max(nesting, 2)
+    # Counting is quicker than matching, and no link is without one of these.
+    if text.count("=") + text.count("alias") > most_links and len(re.findall(_CHAIN_LINK, text)) > most_links:
         return _print_in_child("text", text.encode())
     _configure()
     try:

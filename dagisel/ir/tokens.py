@@ -49,7 +49,12 @@ class Cursor:
         self._constants: dict[tuple[Type, str], Value] = {}
 
     def start(self, line: str) -> list[str]:
-        tokens: list[str] = _TOKEN.findall(line)
+        # Most lines have no bracket but an address space's, and splitting those costs a quarter of matching them.
+        is_plain = "<" not in line and "[" not in line and '"' not in line and "{" not in line
+        if is_plain and line.count("(") == line.count("ptr addrspace("):
+            tokens: list[str] = line.replace(",", " ").replace("ptr addrspace(", "ptr_addrspace(").split()
+        else:
+            tokens = _TOKEN.findall(line)
         tokens.append("")
         self.tokens = tokens
         self.at = 0
@@ -108,7 +113,7 @@ class Cursor:
         elif token[0] == "%":
             return self._structs.get(token) or self._named_struct(token)
         elif token.startswith("ptr"):
-            return types.pointer(int(token[14:-1] or 0))
+            return BY_NAME.setdefault(token, types.pointer(int(token[14:-1] or 0)))
         elif _INTEGER_TYPE.fullmatch(token):
             return types.integer(int(token[1:]))
         else:

@@ -12,6 +12,7 @@ from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp
 Parts = list[Operand]  # a value, a dword at a time
 _SAME_REGISTERS: Final = frozenset(("view", "freeze", "bounded"))
 _SHARES_A_REGISTER: Final = ("v_fma_f32", "v_mov_b32", "s_mov_b32")  # with its last source, it is shorter or needless
+NEVER: Final = 1 << 29
 _NO_LITERAL: Final = 1 << 32
 _MOST_HOISTED_COPIES: Final = 12
 
@@ -19,7 +20,7 @@ _MOST_HOISTED_COPIES: Final = 12
 class Unit:
     """Instructions that the scheduler keeps together. SCC and M0 never live from one unit to another."""
 
-    __slots__ = ("after", "done", "inputs", "insts", "is_load", "is_root", "outputs", "position")
+    __slots__ = ("after", "done", "inputs", "insts", "is_load", "is_root", "outputs", "position", "ready")
 
     def __init__(self) -> None:
         self.insts: list[MachineInst] = []
@@ -30,6 +31,7 @@ class Unit:
         self.is_root = False
         self.done = False
         self.position = 0
+        self.ready = NEVER  # the cycle when its results can be used
 
 
 class Emitter:
@@ -157,8 +159,8 @@ class Emitter:
             if len(parts) == 1 and (first.bank == VECTOR and slot.takes_vgpr and slot.dwords < 2 or first.size == 0):
                 uses.append(first)
                 continue
-            banks = {part.bank for part in parts}
-            if banks == {CONSTANT} and slot.takes_constant:
+            banks = (first.bank,) if len(parts) == 1 else tuple({part.bank for part in parts})
+            if banks == (CONSTANT,) and slot.takes_constant:
                 fixed = constant(first.value | (parts[1].value << 32 if len(parts) > 1 else 0), slot.type)
                 if fixed is not None and fixed.code != LITERAL:
                     uses.append(fixed)
@@ -195,6 +197,17 @@ class Emitter:
             sources = [sources[1], sources[0], *sources[2:]]
         uses = self._fit(op, sources, is_dpp)
         tied = -1
+        if len(sources) == len(uses) and len(op.results) == 1 == len(results) == len(results[0]):
+            # The commonest case by far: one dword, wanted where the instruction puts it.
+            only, slot = results[0][0], op.results[0]
+            if (
+                only is not None
+                and slot.dwords == 1
+                and only.bank == slot.takes_vgpr
+                and op.name not in _SHARES_A_REGISTER
+            ):
+                self.add(op, [only], uses, fields)
+                return [[only]]
         if len(sources) > len(uses):
             extra = sources[-1]
             if op.effects & M0_IN:

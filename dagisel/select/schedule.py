@@ -9,12 +9,11 @@ from typing import Final
 from dagisel.isa.inst import VECTOR
 from dagisel.isa.table import DOUBLE, SALU, SLOW, TRANS, VALU, VMEM
 from dagisel.machine.model import Group, Temp
-from dagisel.select.operands import Unit
+from dagisel.select.operands import NEVER, Unit
 from dagisel.target.subtarget import Subtarget
 
 _SPARE_VGPRS: Final = 6  # for what allocation loses to gaps between tuples
 _WINDOW: Final = 32
-_NEVER: Final = 1 << 40
 _FURTHEST_HOIST: Final = 400
 _MOST_SCALAR_AHEAD: Final = 48
 
@@ -22,21 +21,29 @@ _MOST_SCALAR_AHEAD: Final = 48
 def connect(units: list[Unit]) -> None:
     """Finds what each unit reads and writes, and which units of the block it follows."""
     for unit in units:
+        outputs = unit.outputs
         for inst in unit.insts:
             for operand in inst.defs:
-                for temp in operand.parts if isinstance(operand, Group) else (operand,):
-                    if isinstance(temp, Temp):
-                        temp.unit = unit
-                        unit.outputs.append(temp)
+                if isinstance(operand, Temp):
+                    outputs.append(operand)
+                elif isinstance(operand, Group):
+                    outputs += operand.parts
+        for temp in outputs:
+            temp.unit = unit
     for unit in units:
         inputs = unit.inputs
         for inst in unit.insts:
             for operand in inst.uses:
-                for temp in operand.parts if isinstance(operand, Group) else (operand,):
-                    if isinstance(temp, Temp) and temp.unit is not unit and temp not in inputs:
-                        inputs.append(temp)
-                        if isinstance(temp.unit, Unit):
-                            unit.after.append(temp.unit)
+                if isinstance(operand, Temp):
+                    if operand.unit is not unit and operand not in inputs:
+                        inputs.append(operand)
+                elif isinstance(operand, Group):
+                    inputs += [
+                        temp for temp in dict.fromkeys(operand.parts) if temp.unit is not unit and temp not in inputs
+                    ]
+        for temp in inputs:
+            if isinstance(temp.unit, Unit):
+                unit.after.append(temp.unit)
 
 
 def _needs(unit: Unit) -> list[Unit]:
@@ -61,7 +68,17 @@ def _position(unit: Unit) -> int:
 
 
 def in_source_order(units: list[Unit]) -> list[Unit]:
-    return [needed for unit in units if not unit.done for needed in _needs(unit)]
+    order = []
+    for unit in units:
+        if not unit.done:
+            for earlier in unit.after:
+                if not earlier.done:
+                    order += _needs(unit)
+                    break
+            else:
+                unit.done = True
+                order.append(unit)
+    return order
 
 
 def schedule(units: list[Unit], last_outside: int, live_out: int, subtarget: Subtarget) -> list[Unit]:
@@ -101,25 +118,23 @@ def _latency(unit: Unit) -> int:
 
 def _fill_stalls(order: list[Unit]) -> list[Unit]:
     """While the next unit waits for an operand, one of the few after it that need not wait goes first."""
-    ready: dict[Unit, int] = {}
     pending = order[::-1]
     result = []
     now = 0
     while pending:
-        best, best_time = -1, _NEVER
+        best, best_time = -1, NEVER
         for at in range(len(pending) - 1, max(len(pending) - _WINDOW, 0) - 1, -1):
             time = now
             for earlier in pending[at].after:
-                available = ready.get(earlier, _NEVER)
-                if available > time:
-                    time = available
+                if earlier.ready > time:
+                    time = earlier.ready
             if time < best_time:
                 best, best_time = at, time
                 if time == now:
                     break
         unit = pending.pop(best)
         now = best_time + len(unit.insts)
-        ready[unit] = now - 1 + _latency(unit)
+        unit.ready = now - 1 + _latency(unit)
         result.append(unit)
     return result
 
