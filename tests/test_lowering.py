@@ -1,12 +1,17 @@
 """Facts about the code for small pieces of IR."""
 
 import re
+import runpy
+from pathlib import Path
 
 import pytest
 from llc_code import assemble
-from oracles import CHIPS
+from oracles import CHIPS, corpus_cases
 
 import dagisel
+from dagisel.sim.launch import load_case
+
+MUTATE = runpy.run_path(str(Path(__file__).parent.parent / "tools/mutate.py"))
 
 
 def test_debug_locations_become_loc_lines():
@@ -47,3 +52,11 @@ other:
 }"""
     asm = dagisel.compile(ir, chip).asm
     assert (asm.count("a@rel32@lo"), asm.count("b@rel32@lo")) == (2, 2)
+
+
+@pytest.mark.parametrize(("folder", "chip"), corpus_cases("clang/nbody/", "clang/sgemm_tiled/"))
+def test_every_wait_and_hazard_fix_is_one_that_the_checker_needs(folder, chip):
+    case = load_case(folder)
+    hsaco = dagisel.compile(case.ir_path(chip).read_bytes(), chip).hsaco
+    verdicts = [verdict for _, verdict in MUTATE["judge"](case, hsaco, limit=12)]
+    assert "missed" not in verdicts and verdicts.count("caught") >= 4
