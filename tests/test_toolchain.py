@@ -10,7 +10,10 @@ import dagisel
 from dagisel.sim.launch import load_case
 from dagisel.sim.run import run_case
 
-CASES = corpus_cases("clang/*/", "ir/cfg_*/", "ir/temporal_*/", "ir/irreducible/", "ir/buffer_*/", "triton/matmul_i8/")
+CONTROL_FLOW = (
+    "cfg_* temporal_* irreducible multi_exit i1_phi_nested phi_cycles empty_exec uniform_in_divergent spill_divergent"
+)
+CASES = corpus_cases("clang/*/", *[f"ir/{name}/" for name in CONTROL_FLOW.split()], "ir/buffer_*/", "triton/matmul_i8/")
 
 
 def text_section(data, folder):

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from dagisel.isa.inst import SCALAR, VECTOR
 from dagisel.isa.table import EARLY_CLOBBER, MAD64
 from dagisel.machine.assembly import Statement
-from dagisel.machine.model import EDGE, NO_RANGES, Group, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.machine.model import NO_RANGES, Group, MachineFunction, MachineInst, Temp, temps_in
 
 
 class Liveness:
@@ -84,7 +84,7 @@ class Liveness:
                                 temp.start, temp.block = slot - 1 if is_early else slot, index
                                 seen.add(temp)
                                 temps.append(temp)
-                    if constrained or inst.op is EDGE:
+                    if constrained:
                         self.constrained.append((slot, inst))
                         if isinstance(inst, Statement):
                             for temp in temps_in(inst.early_results()):

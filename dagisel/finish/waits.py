@@ -14,9 +14,9 @@ from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM
 from dagisel.machine.flow import rewrite_forward
 from dagisel.machine.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, MachineFunction, MachineInst
 from dagisel.machine.registers import noted
+from dagisel.select.memory_model import SYSTEM
 
 _NO_WAIT: Final = 63
-_SYSTEM_SCOPE: Final = 3
 # Two bits that are no register's.
 _PENDING: Final = 1 << 254
 _READS_WRITABLE: Final = 1 << 255  # a scalar load of memory that this wave may store to
@@ -90,7 +90,7 @@ class _Waits:
                 if (
                     self.system_store_hazard
                     and effects & STORE
-                    and inst.fields.get("scope") == _SYSTEM_SCOPE
+                    and inst.fields.get("scope") == SYSTEM
                     and not _is_atomic(inst)
                 ):
                     drain |= LOADS | STORES | SCALAR_LOADS

@@ -186,7 +186,7 @@ def matrix_multiply(context: Context, call: Value, args: list[Node]) -> Node:
     name = "v_" + "_".join(words)
     opcode = context.subtarget.isa.get(name)
     switches = [arg.bits for arg in args if arg.type is I1]
-    operands = tuple([context.in_registers(arg) for arg in args if arg.type is not I1])
+    operands = tuple([parts.to_registers(context.dag, arg) for arg in args if arg.type is not I1])
     fields = {}
     if len(switches) == 3:
         fields = {"neg": switches[0] | switches[1] << 1, "clamp": switches[2]}

@@ -55,7 +55,7 @@ def buffer_access(context: Context, call: Value, args: list[Node]) -> Node:
     at = descriptor_position(call)
     data, rest = args[:at], args[at + 1 :]
     place = Place(rest[words[1] == "struct"])
-    place.descriptor = context.in_registers(args[at])
+    place.descriptor = parts.to_registers(context.dag, args[at])
     place.index = rest[0] if words[1] == "struct" else None
     place.soffset = rest[1 + (words[1] == "struct")]
     type = data[0].type if data else call.type.plain
@@ -108,7 +108,7 @@ def scalar_buffer_load(context: Context, call: Value, args: list[Node]) -> Node:
     if type.bits < 32 and context.subtarget.isa.get("s_buffer_load_u8") is None:
         raise context.lacks(f"llvm.{call.text}")
     place = Place(args[1])
-    place.descriptor = context.in_registers(args[0])
+    place.descriptor = parts.to_registers(context.dag, args[0])
     access = Access(types.CONSTANT, None, type.store_size, 4)
     access.family = "buffer" if args[1].level == DIVERGENT else "s_buffer"
     access.unchanging = True

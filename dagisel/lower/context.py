@@ -10,7 +10,6 @@ from dagisel.dag.node import Node
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Global, Module, Unsupported, Value
 from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
-from dagisel.legalize import parts
 from dagisel.lower.memory import Memory
 from dagisel.machine.model import Frame
 from dagisel.prepare.linkage import Linkage
@@ -83,9 +82,6 @@ class Context:
             )
             left.maybe = node.maybe
         return dag.binary("ne", self._left[node], 0) if node.type is I1 else self._left[node]
-
-    def in_registers(self, node: Node) -> Node:
-        return parts.to_registers(self.dag, node)
 
 
 def vector_level(args: tuple[Node, ...]) -> int:

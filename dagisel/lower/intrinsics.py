@@ -39,7 +39,7 @@ def lower_intrinsic(context: Context, call: Value, args: list[Node], flags: int)
 
 def _by_rule(context: Context, row: Intrinsic, type: types.Type, args: list[Node], flags: int) -> Node:
     dag = context.dag
-    operands = tuple([context.in_registers(arg) for arg in args])
+    operands = tuple([parts.to_registers(context.dag, arg) for arg in args])
     held = type if type in LEGAL_TYPES or type is VOID else types.words(type.dwords)
     shape = shape_of(row.name, held, operands)
     if not dag.rules.candidates(SELECT, shape):
