@@ -105,7 +105,16 @@ def _run_all(
     # Only this process answers Ctrl-C; the workers finish the file that they are on.
     pool = ProcessPoolExecutor(min(jobs, len(files)), None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
     try:
-        yield from pool.map(task, files, outputs)
+        # A forked worker has this process's handler until it sets its own, so Ctrl-C is put off while they start.
+        interrupts: list[int] = []
+        handler = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+        try:
+            results = pool.map(task, files, outputs)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        if interrupts:
+            signal.raise_signal(signal.SIGINT)
+        yield from results
     except BrokenProcessPool:
         raise DagiselError("a worker process was killed; if memory ran out, try a lower -j") from None
     finally:
