@@ -58,7 +58,7 @@ _MAY_EXPAND: Final = (
     "amdgcn.wave.red",
 )
 # Optimizations that are part of another pass. `Options.disable` takes these names too.
-SWITCHES: Final = ("combine", "hoist", "merge-accesses", "schedule")
+SWITCHES: Final = ("combine", "hoist", "sink", "merge-accesses", "schedule")
 
 
 class Job:

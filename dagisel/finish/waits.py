@@ -10,10 +10,10 @@ from dagisel.dag.node import Access, Node
 from dagisel.ir.types import CONSTANT
 from dagisel.isa.counters import pack_combined, pack_waitcnt
 from dagisel.isa.inst import NULL, Inst, register
-from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, VMEM, WRITEBACK
+from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, TIED, VMEM, WRITEBACK
 from dagisel.machine.flow import rewrite_forward
 from dagisel.machine.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, MachineFunction, MachineInst
-from dagisel.machine.registers import noted
+from dagisel.machine.registers import bits_of, noted
 from dagisel.select.memory_model import SYSTEM
 
 _NO_WAIT: Final = 63
@@ -95,9 +95,10 @@ class _Waits:
                 ):
                     drain |= LOADS | STORES | SCALAR_LOADS
             if drain or touched & pending:
-                # On gfx11 these loads return in order, so one may overwrite another's result.
+                # On gfx11 these loads return in order, so one may overwrite another's result, or fill its other half.
                 in_order = not self.split and unit == VMEM and effects & LOAD and op.format != "FLAT" and not flat
-                load_count = 0 if drain & LOADS and loads else _later_than(loads, inst.reads if in_order else touched)
+                needed = bits_of(inst.uses[: len(op.sources)]) if effects & TIED else inst.reads
+                load_count = 0 if drain & LOADS and loads else _later_than(loads, needed if in_order else touched)
                 lds_count = 0 if drain & LDS_ACCESSES and lds else _later_than(lds, touched)
                 wait_scalar = scalar & touched != 0 or drain & SCALAR_LOADS != 0 and scalar != 0
                 if not self.split and (wait_scalar or scalar and lds_count != _NO_WAIT):

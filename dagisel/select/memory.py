@@ -58,7 +58,7 @@ def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, retu
         elif kind == "atomic":
             name = atomic_instruction(family, access.operation, returns)
     op = emitter.isa[name]
-    address = [_address(emitter, arg, op, at) for at, arg in enumerate(node.args[:count])]
+    address = address_operands(emitter, node.args[:count], op)
     sources = data + address if count == 3 else address[:1] + data + address[1:]
     if count == 3 and (returns or fields.get("tfe")):
         # A buffer atomic returns in its data's registers, and a load with a status word expects zeros in its own.
@@ -79,8 +79,9 @@ def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, retu
         emitter.unit.insts[-1].defs = []
 
 
-def _address(emitter: Emitter, node: Node, op: Opcode, position: int) -> Parts:
-    if node.op != "none":
-        return emitter.parts(node)
-    is_scalar_offset = position > 0 and op.format in ("SMEM", "MUBUF", "MTBUF")
-    return [register(NULL) if is_scalar_offset else NO_ADDRESS]
+def address_operands(emitter: Emitter, nodes: tuple[Node, ...], op: Opcode) -> list[Parts]:
+    no_offset = register(NULL) if op.format in ("SMEM", "MUBUF", "MTBUF") else NO_ADDRESS
+    return [
+        emitter.parts(node) if node.op != "none" else [no_offset if position else NO_ADDRESS]
+        for position, node in enumerate(nodes)
+    ]

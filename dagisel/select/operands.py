@@ -6,7 +6,7 @@ from dagisel.dag.node import NO_PARTS, Node
 from dagisel.ir.types import I1
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_FIELDS, NULL, SCALAR, VCC, VECTOR, Operand, register
-from dagisel.isa.table import COMMUTES, M0_IN, ONE_SCALAR, TIED, VALU, VCC_IN, WMMA, Opcode, Slot
+from dagisel.isa.table import COMMUTES, M0_IN, ONE_SCALAR, SALU, TIED, VALU, VCC_IN, WMMA, Opcode, Slot
 from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp
 
 Parts = list[Operand]  # a value, a dword at a time
@@ -20,7 +20,7 @@ _MOST_HOISTED_COPIES: Final = 12
 class Unit:
     """Instructions that the scheduler keeps together. SCC and M0 never live from one unit to another."""
 
-    __slots__ = ("after", "done", "inputs", "insts", "is_load", "is_root", "outputs", "position", "ready")
+    __slots__ = ("after", "done", "inputs", "insts", "is_load", "is_root", "other_half", "outputs", "position", "ready")
 
     def __init__(self) -> None:
         self.insts: list[MachineInst] = []
@@ -28,10 +28,15 @@ class Unit:
         self.outputs: list[Temp] = []
         self.after: list[Unit] = []
         self.is_load = False
+        self.other_half: Operand | None = None  # of a load into half a register: what the other half's load made
         self.is_root = False
         self.done = False
         self.position = 0
         self.ready = NEVER  # the cycle when its results can be used
+
+
+def _is_zero(part: Operand) -> bool:
+    return part.bank == CONSTANT and part.value == 0
 
 
 class Emitter:
@@ -159,6 +164,9 @@ class Emitter:
             if len(parts) == 1 and (first.bank == VECTOR and slot.takes_vgpr and slot.dwords < 2 or first.size == 0):
                 uses.append(first)
                 continue
+            if op.effects & (WMMA | TIED) == WMMA and position == 2 and all(map(_is_zero, parts)):
+                uses.append(first)  # an accumulator may be an inline constant
+                continue
             banks = (first.bank,) if len(parts) == 1 else tuple({part.bank for part in parts})
             if banks == (CONSTANT,) and slot.takes_constant:
                 fixed = constant(first.value | (parts[1].value << 32 if len(parts) > 1 else 0), slot.type)
@@ -223,7 +231,7 @@ class Emitter:
                 uses.append(self.in_bank(list(mask), SCALAR))
             elif op.effects & TIED or is_dpp:
                 tied = len(uses)
-                uses.append(self.in_bank(extra, VECTOR if op.unit == VALU else SCALAR, shared=False))
+                uses.append(self.in_bank(extra, SCALAR if op.unit == SALU else VECTOR, shared=False))
         elif op.effects & WMMA and any(part.bank != CONSTANT for part in sources[2]):
             tied = 2
         made: list[Parts] = []

@@ -101,7 +101,7 @@ def schedule(units: list[Unit], last_outside: int, live_out: int, subtarget: Sub
     waves = subtarget.chip.waves_for_vgprs(min(max(profile), 256), subtarget.wave_size)
     budget = min(subtarget.chip.vgprs_for_waves(waves, subtarget.wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
     if any(unit.is_load for unit in units):
-        order = _hoist_loads(order, profile, budget)
+        order = _hoist_loads(order, profile, budget, "split_counters" not in subtarget.features)
         if max(profile) + sum([len(unit.outputs) for unit in units if unit.is_load]) + _WINDOW // 2 >= budget:
             profile = _pressure(order, last_outside, live_out)
     return _fill_stalls(order) if max(profile) + _WINDOW // 2 < budget else order
@@ -125,8 +125,9 @@ def _fill_stalls(order: list[Unit]) -> list[Unit]:
         best, best_time = -1, NEVER
         for at in range(len(pending) - 1, max(len(pending) - _WINDOW, 0) - 1, -1):
             time = now
-            for earlier in pending[at].after:
-                if earlier.ready > time:
+            candidate = pending[at]
+            for earlier in candidate.after:
+                if earlier.ready > time and (candidate.other_half is None or earlier.ready == NEVER):
                     time = earlier.ready
             if time < best_time:
                 best, best_time = at, time
@@ -223,14 +224,18 @@ def _by_demand(units: list[Unit], goals: list[Unit], last_outside: int) -> list[
     return order
 
 
-def _hoist_loads(order: list[Unit], profile: list[int], budget: int) -> list[Unit]:
-    """A load goes up with the arithmetic of its address, but never takes another access with it."""
+def _hoist_loads(order: list[Unit], profile: list[int], budget: int, in_order: bool) -> list[Unit]:
+    """A load goes up with the arithmetic of its address, but never takes another access with it.
+
+    Unless loads return `in_order`, one that fills a register's second half must wait, and so goes after the others.
+    """
     for position, unit in enumerate(order):
         unit.position, unit.done = position, False
     loads = [unit for unit in reversed(order) if unit.is_load]
     result: list[Unit] = []
     ahead = [0, 0]  # registers of loads that ran early, by bank
     early: set[Unit] = set()
+    waiting: list[Unit] = []
     for position, unit in enumerate(order):
         while loads:
             load = loads[-1]
@@ -238,13 +243,19 @@ def _hoist_loads(order: list[Unit], profile: list[int], budget: int) -> list[Uni
                 size, bank = len(load.outputs), load.outputs[0].bank
                 if load.position - position > _FURTHEST_HOIST or not _is_free_to_go(load, early):
                     break
-                peak = max(profile[position : load.position + 1])
-                if ahead[bank] + size > (budget - peak if bank == VECTOR else _MOST_SCALAR_AHEAD):
-                    break
-                result += _needs(load)
-                ahead[bank] += size
-                early.add(load)
+                if load.other_half is None:
+                    peak = max(profile[position : load.position + 1])
+                    if ahead[bank] + size > (budget - peak if bank == VECTOR else _MOST_SCALAR_AHEAD):
+                        break
+                    ahead[bank] += size
+                    early.add(load)
+                if load.other_half is None or in_order:
+                    result += _needs(load)
+                else:
+                    waiting.append(load)
             loads.pop()
+        while waiting:
+            result += _needs(waiting.pop(0))
         if unit in early:
             early.remove(unit)
             ahead[unit.outputs[0].bank] -= len(unit.outputs)
@@ -259,7 +270,7 @@ def _is_free_to_go(load: Unit, early: set[Unit]) -> bool:
     pending = [load]
     for unit in pending:
         for earlier in unit.after:
-            if earlier in early and earlier.outputs[0].bank == VECTOR:
+            if earlier in early and earlier.outputs[0].bank == VECTOR and earlier.outputs[0] is not load.other_half:
                 return False
             if not earlier.done:
                 if earlier.is_root or earlier.is_load or len(pending) > 24:

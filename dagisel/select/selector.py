@@ -29,11 +29,13 @@ from dagisel.machine.model import (
     Temp,
 )
 from dagisel.select.control import Control
+from dagisel.select.halves import Halves
 from dagisel.select.matcher import Matcher
 from dagisel.select.memory import select_access
 from dagisel.select.merge import Merged, merge_accesses
 from dagisel.select.operands import Emitter, Unit
 from dagisel.select.schedule import connect, in_source_order, schedule
+from dagisel.select.sink import sink_nodes
 
 _ACCESSES: Final = frozenset(("load", "store", "atomic", "fence"))
 _MADE_ELSEWHERE: Final = frozenset(("phi", "input", "ret"))
@@ -58,6 +60,8 @@ def select_function(dag: Dag, frame: Frame) -> MachineFunction:
             code.loop_last = block.loop.last if block.loop.header is block else -1
         machine.blocks.append(code)
     count_uses(dag)
+    if dag.function.loops and dag.subtarget.enabled("sink"):
+        sink_nodes(dag)
     selector = _Selector(dag, machine)
     for block in reversed(dag.function.blocks):
         selector.block(block, machine.blocks[block.index])
@@ -104,8 +108,10 @@ class _Selector:
             self._return(nodes[-1])
         last_outside, live_out = self.machine.temp_count, emitter.outstanding
         accesses = [node for node in nodes if node.op == "load" or node.op == "store"]
-        merged = merge_accesses(accesses, self.dag.subtarget) if self.merging and len(accesses) > 1 else {}
-        units = self._units(nodes, merged) + emitter.copy_units[block.index]
+        merging = self.merging and len(accesses) > 1
+        merged = merge_accesses(accesses, self.dag.subtarget) if merging else {}
+        has_halves = merging and any(access_of(node).size == 2 for node in accesses)
+        units = self._units(nodes, merged, Halves(emitter, nodes) if has_halves else None) + emitter.copy_units[block.index]
         connect(units)
         if block.loop is not None and block.loop.last == block.index and self.scheduling:
             _step_phis_last(units, tail)
@@ -123,7 +129,7 @@ class _Selector:
         code.tail_start = len(code.labels) + 1
         code.labels += [body, *tail]
 
-    def _units(self, nodes: list[Node], merged: dict[Node, Merged | None]) -> list[Unit]:
+    def _units(self, nodes: list[Node], merged: dict[Node, Merged | None], halves: Halves | None) -> list[Unit]:
         emitter = self.emitter
         units = []
         ordered: dict[Node, Unit] = {}
@@ -138,7 +144,10 @@ class _Selector:
                 continue
             unit = emitter.unit = Unit()
             emitter.origin = node
-            if node.shape is not None:
+            made = node
+            if halves is not None and node in halves.nodes:
+                made = halves.select(node)
+            elif node.shape is not None:
                 if not (op == "ashr" and self._extends_load(node)):
                     self.matcher.select(node)
             elif op in _ACCESSES:
@@ -149,8 +158,8 @@ class _Selector:
             for member in group.members if group else (node,):
                 for part in member.parts:
                     emitter.outstanding -= part is not None and part.bank == VECTOR
-                if op == "load" or member in self.roots:
-                    ordered[member] = unit
+                if made.op == "load" or member in self.roots:
+                    ordered[member if group else made] = unit
                     unit.is_root = member in self.roots
                     unit.is_load = not unit.is_root
         for node, unit in ordered.items():
