@@ -66,4 +66,11 @@ def test_compile_loads_no_heavy_library(tmp_path):
         tmp_path / "k",
     ]
     loaded = set(subprocess.check_output([sys.executable, "-c", script, *words], text=True).split())
-    assert "llvmlite" in loaded and not loaded & {"numpy", "networkx", "graphviz", "tqdm", "pytest"}
+    assert "dagisel.pipeline" in loaded and not loaded & {
+        "llvmlite.binding",
+        "numpy",
+        "networkx",
+        "graphviz",
+        "tqdm",
+        "pytest",
+    }

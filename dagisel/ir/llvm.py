@@ -1,39 +1,18 @@
-"""Has llvmlite parse, upgrade, verify and print a module. Input that could crash LLVM goes to a child process."""
+"""Has the LLVM in llvmlite parse, upgrade, verify and print a module.
 
+Much bad IR makes LLVM abort or overflow its stack, so it runs in a child process, which is kept for the next module.
+"""
+
+import atexit
 import os
-import re
 import sys
-from functools import cache
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Final
 
-import llvmlite.binding as llvm
-
-# Without this option, invalid IR with debug information aborts the process inside the parser.
-_NO_ABORT: Final = "-disable-auto-upgrade-debug-info"
-# LLVM follows chains of metadata, named types and aliases by recursion, so a long enough chain overflows its stack.
-_CHAIN_LINK: Final = r"=\s*(?:distinct|!|type\b)|alias\s(?<!noalias\s)"
-_MAX_DEPTH_IN_PROCESS: Final = 8000
-_CHILD_SECONDS: Final = 120
-_CHILD_MEMORY_BYTES: Final = 8 << 30
-_INVALID: Final = 3  # the child's exit status when it prints LLVM's complaint
-_CHILD: Final = f"""
-import contextlib, sys
-sys.path.append(sys.argv[2])
-import llvmlite.binding as llvm
-with contextlib.suppress(ImportError, ValueError, OSError):
-    import resource
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    resource.setrlimit(resource.RLIMIT_AS, ({_CHILD_MEMORY_BYTES}, {_CHILD_MEMORY_BYTES}))
-llvm.set_option("dagisel", "{_NO_ABORT}")
-data = sys.stdin.buffer.read()
-try:
-    module = llvm.parse_bitcode(data) if sys.argv[1] == "bitcode" else llvm.parse_assembly(data.decode())
-    module.verify()
-except RuntimeError as error:
-    sys.stdout.buffer.write(str(error).encode())
-    sys.exit({_INVALID})
-sys.stdout.buffer.write(str(module).encode())
-"""
+from dagisel.errors import DagiselError
 
 
 class Invalid(Exception):
@@ -44,42 +23,87 @@ class Crashed(Exception):
     """LLVM died, or ran out of time or memory."""
 
 
-@cache
-def _configure() -> None:
-    llvm.set_option("dagisel", _NO_ABORT)
+def _folder_of(package: str) -> Path:
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        raise DagiselError(f"{package} is not installed")
+    return Path(spec.origin).parent
 
 
-def print_text(text: str, nesting: int) -> str:
-    """`nesting` is how deep the text's brackets go, and so how much each link can add to a chain."""
-    most_links = _MAX_DEPTH_IN_PROCESS // max(nesting, 2)
-    # Counting is quicker than matching, and no link is without one of these.
-    if text.count("=") + text.count("alias") > most_links and len(re.findall(_CHAIN_LINK, text)) > most_links:
-        return _print_in_child("text", text.encode())
-    _configure()
-    try:
-        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.verify()
-            return str(module)
-    except RuntimeError as error:
-        raise Invalid(str(error)) from None
-    except UnicodeDecodeError as error:  # the report quotes a name that is not UTF-8
-        raise Invalid(error.object.decode("utf-8", "replace")) from None
+class _Child:
+    def __init__(self) -> None:
+        program = _folder_of("dagisel.ir") / "_llvm_process.py"
+        command = [
+            sys.executable,
+            "-I",
+            "-S",
+            str(program),
+            *map(str, _folder_of("llvmlite").glob("binding/*llvmlite.*")),
+        ]
+        self.process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+        assert self.process.stdin is not None and self.process.stdout is not None
+        self.requests, self.replies = self.process.stdin, self.process.stdout
+        if not self.replies.read(1):
+            self.stop()
+            raise DagiselError(f"LLVM's parser does not start; to see why, run: {' '.join(command)}")
+
+    def ask(self, kind: bytes, data: bytes) -> tuple[bool, bytes]:
+        with suppress(BrokenPipeError):
+            self.requests.write(kind + len(data).to_bytes(8, "big") + data)
+            self.requests.flush()
+        head = self.replies.read(9)
+        size = int.from_bytes(head[1:], "big")
+        printed = self.replies.read(size)
+        if len(head) < 9 or len(printed) < size:
+            raise Crashed
+        return head[:1] == b"+", printed
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.replies.close()
+        with suppress(BrokenPipeError):
+            self.requests.close()
+
+
+# By the id of their parent, since a fork must not talk to them. A thread takes one out for as long as it uses it.
+_IDLE: Final[dict[int, list[_Child]]] = {}
+
+
+def stop_children() -> None:
+    for child in _IDLE.pop(os.getpid(), []):
+        child.stop()
+
+
+atexit.register(stop_children)
+
+
+def print_text(text: str) -> str:
+    return _print(b"t", text.encode())
 
 
 def print_bitcode(bitcode: bytes) -> str:
-    return _print_in_child("bitcode", bitcode)
+    return _print(b"b", bitcode)
 
 
-def _print_in_child(form: str, data: bytes) -> str:
-    import subprocess
+def _take_child(idle: list[_Child]) -> _Child:
+    with suppress(IndexError):
+        while (child := idle.pop()).process.poll() is not None:  # a Ctrl-C that the program survived has ended it
+            child.stop()
+        return child
+    return _Child()
 
-    site = os.path.normpath(os.path.join(llvm.__file__, "../../.."))
+
+def _print(kind: bytes, data: bytes) -> str:
+    idle = _IDLE.setdefault(os.getpid(), [])
+    child = _take_child(idle)
     try:
-        command = [sys.executable, "-P", "-c", _CHILD, form, site]
-        done = subprocess.run(command, input=data, capture_output=True, timeout=_CHILD_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise Crashed from None
-    printed = done.stdout.decode("utf-8", "replace")
-    if done.returncode:
-        raise Invalid(printed) if done.returncode == _INVALID else Crashed()
-    return printed
+        is_valid, printed = child.ask(kind, data)
+    except BaseException:  # after an interrupt too, or its reply would answer the next request
+        child.stop()
+        raise
+    idle.append(child)
+    text = printed.decode("utf-8", "replace")
+    if not is_valid:
+        raise Invalid(text)
+    return text

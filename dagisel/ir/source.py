@@ -65,9 +65,9 @@ def _nesting(code: str) -> int:
     return max(accumulate(memoryview(steps).cast("b")), default=0)
 
 
-def _past_limits(code: str, nesting: int) -> str:
+def _past_limits(code: str) -> str:
     """What in the text would crash LLVM's parser or stall it, if anything: it has no limits of its own."""
-    if nesting > MAX_NESTING:
+    if _nesting(code) > MAX_NESTING:
         return f"types or constants are nested more than {MAX_NESTING} deep"
     if code.count("type") > MAX_NAMED_TYPES and len(re.findall(r"=\s*type\b", code)) > MAX_NAMED_TYPES:
         return f"there are more than {MAX_NAMED_TYPES} named types"
@@ -87,12 +87,11 @@ class Source:
             line = self._line_at(self.text.index("\0"))
             raise CompileError("a NUL byte: this is not LLVM IR in UTF-8", self.name, line)
         code = re.sub(STRING_OR_COMMENT, "", self.text)
-        nesting = _nesting(code)
-        if excess := _past_limits(code, nesting):
+        if excess := _past_limits(code):
             raise CompileError(excess, self.name)
         text, chip = self._with_our_target()
         try:
-            module = read_module(self._canonical(text, nesting))
+            module = read_module(self._canonical(text))
         except UnreadableLine as error:
             raise self.error(str(error), error.symbol, error.where) from None
         for function in module.functions if chip else []:
@@ -113,16 +112,16 @@ class Source:
         # The layout decides default alignments while parsing. It goes on the first line, to keep line numbers.
         return f'target datalayout = "{DATA_LAYOUT}" ' + re.sub(_LAYOUT_LINE, "", text), chip
 
-    def _canonical(self, text: str, nesting: int) -> str:
+    def _canonical(self, text: str) -> str:
         try:
             try:
-                return llvm.print_text(text, nesting)
+                return llvm.print_text(text)
             except llvm.Invalid:
-                return llvm.print_text(respell_floats(text), nesting)
+                return llvm.print_text(respell_floats(text))
         except llvm.Invalid as error:
             raise self._llvm_error(str(error)) from None
         except llvm.Crashed:
-            message = "LLVM cannot read this: metadata, named types or aliases are chained too deeply"
+            message = "LLVM's parser crashes on this: it is invalid, or its metadata or types are chained too deeply"
             raise CompileError(message, self.name) from None
 
     def _llvm_error(self, report: str) -> CompileError:

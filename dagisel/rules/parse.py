@@ -28,6 +28,9 @@ INSTRUCTION: Final = 6
 _TYPES: Final = {"f16": F16, "bf16": BF16, "f32": F32, "f64": F64}
 TYPE_WORDS: Final = ("int", "wide", "float", "half", "root", "operand")
 QUANTITIES: Final = ("bits", "result_bits", "denormal_mode")
+_MOST_TERMS: Final = 128  # built by mypyc, recursion has no limit but the stack
+_MOST_COMMUTATIVE: Final = 8  # in a pattern; each doubles its orders
+_MOST_MEMBERS: Final = 4096  # of a family
 _TOKEN: Final = re.compile(r"[();]|[^\s();]+")
 _FAMILY: Final = re.compile(r"\{([^}]*)\}|\[([^\]]*)\]")
 _ROOT: Final = re.compile(r"[\s(]*([^:+*\s)]*)")
@@ -138,6 +141,8 @@ def expand_families(source: RuleText) -> list[str]:
     sizes = [{len(words) for is_square, words in lists if is_square == side} or {1} for side in (False, True)]
     if len(sizes[0]) > 1 or len(sizes[1]) > 1:
         raise RuleError("the lists of one family differ in length", source.file, source.line)
+    if min(sizes[0]) * min(sizes[1]) > _MOST_MEMBERS:
+        raise RuleError(f"a family may have at most {_MOST_MEMBERS} members", source.file, source.line)
     return [
         template % tuple([words[square if is_square else curly] for is_square, words in lists])
         for curly in range(min(sizes[0]))
@@ -152,11 +157,11 @@ def root_of(text: str) -> str:
 
 def parse_rule(source: RuleText, text: str, wave_size: int) -> Rule:
     try:
+        if text.count("(") > _MOST_TERMS:
+            raise ValueError(f"a rule may have at most {_MOST_TERMS} pairs of parentheses")
         return _Parser(source, text.replace("_bM", f"_b{wave_size}")).rule()
     except (ValueError, OverflowError) as error:
         raise RuleError(f"in {source.name}: {error}", source.file, source.line) from None
-    except RecursionError:
-        raise RuleError(f"in {source.name}: nested too deeply", source.file, source.line) from None
 
 
 class _Parser:
@@ -164,6 +169,7 @@ class _Parser:
         self.result = Rule(source)
         self.tokens: list[str] = _TOKEN.findall(text)[::-1]
         self.in_pattern = True
+        self.commutative = 0  # how many such operations it has read
 
     def next(self) -> str:
         if not self.tokens:
@@ -178,6 +184,8 @@ class _Parser:
         rule.pattern = self.term()
         if rule.pattern.kind != OPERATION or not rule.pattern.args and rule.pattern.name not in intrinsics.rows():
             raise ValueError("a pattern is an operation and its operands, in parentheses")
+        if self.commutative > _MOST_COMMUTATIVE:
+            raise ValueError(f"a pattern may have at most {_MOST_COMMUTATIVE} commutative operations")
         self.in_pattern = False
         if self.accept("if"):
             while self.tokens[-1:] != ["=>"]:
@@ -246,6 +254,7 @@ class _Parser:
         elif (head := _HEAD.fullmatch(token)) and not words:
             term = self.typed(Term(OPERATION, head[1]), head[2])
             term.shared = bool(head[4])
+            self.commutative += term.name in COMMUTATIVE
             for flag in head[3].split("+")[1:]:
                 if flag and flag not in FLAGS:
                     raise ValueError(f"'{flag}' is not a flag")

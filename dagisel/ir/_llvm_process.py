@@ -1,0 +1,56 @@
+"""The program that llvm.py starts. For each module on its input, it writes LLVM's printed form or LLVM's complaint.
+
+A message is one byte for its kind, eight for its length, and then its contents. This calls llvmlite's library directly,
+which takes 20 ms to start where `import llvmlite.binding` takes 65; pyproject.toml pins the release.
+"""
+
+import faulthandler
+import sys
+from ctypes import CDLL, byref, c_char_p, c_size_t, c_void_p
+
+SECONDS = 120  # for one module
+MEMORY_BYTES = 8 << 30
+
+
+def print_module(llvm: CDLL, kind: bytes, data: bytes) -> tuple[bytes, bytes]:
+    context, text = c_void_p(llvm.LLVMPY_ContextCreate()), c_char_p()
+    if kind == b"b":
+        module = c_void_p(llvm.LLVMPY_ParseBitcode(context, data, c_size_t(len(data)), byref(text)))
+    else:
+        module = c_void_p(llvm.LLVMPY_ParseAssembly(context, data, byref(text)))
+    is_valid = not text and not llvm.LLVMPY_VerifyModule(module, byref(text))
+    if is_valid:
+        llvm.LLVMPY_DisposeString(text)
+        llvm.LLVMPY_PrintModuleToString(module, byref(text))
+    printed = text.value or b""
+    llvm.LLVMPY_DisposeString(text)
+    llvm.LLVMPY_ContextDispose(context)  # and the module with it
+    return b"+" if is_valid else b"-", printed
+
+
+def serve(library: str) -> None:
+    llvm = CDLL(library)
+    for make in (llvm.LLVMPY_ContextCreate, llvm.LLVMPY_ParseAssembly, llvm.LLVMPY_ParseBitcode):
+        make.restype = c_void_p
+    # Without this option, invalid IR with debug information aborts inside the parser, and gets no message.
+    llvm.LLVMPY_SetCommandLine(b"dagisel", b"-disable-auto-upgrade-debug-info")
+    if sys.platform == "linux":
+        import resource
+
+        for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, MEMORY_BYTES)):
+            soft, hard = resource.getrlimit(limit)
+            resource.setrlimit(limit, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    replies.write(b"+")  # it has started
+    replies.flush()
+    while head := requests.read(9):
+        data = requests.read(int.from_bytes(head[1:]))
+        faulthandler.dump_traceback_later(SECONDS, exit=True)
+        kind, printed = print_module(llvm, head[:1], data)
+        replies.write(kind + len(printed).to_bytes(8) + printed)
+        replies.flush()
+        faulthandler.cancel_dump_traceback_later()
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])

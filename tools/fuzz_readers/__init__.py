@@ -1,0 +1,1 @@
+"""A mutation fuzzer for everything that dagisel reads."""
