@@ -1,6 +1,7 @@
 """`dagisel.compile` and its result."""
 
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 from dagisel.emit.program import Kernel
@@ -40,7 +41,8 @@ class Result:
 def compile(ir: str | bytes, mcpu: str = "", *, name: str = "<input>", **options: Any) -> Result:
     """Compiles LLVM IR, as text or bitcode. `name` is for messages; the other keywords are the fields of `Options`."""
     for key in ("disable", "rules"):
-        options[key] = tuple(map(str, options.get(key, ())))
+        given = options.get(key, ())
+        options[key] = tuple(map(str, [given] if isinstance(given, str | PathLike) else given))
     compilation = Compilation(ir, name, Options(mcpu, **options))
     compilation.run()
     return Result(compilation)

@@ -34,6 +34,7 @@ from dagisel.options import Options
 from dagisel.prepare import allocas
 from dagisel.prepare.atomics import expand_atomic
 from dagisel.prepare.control import canonicalize
+from dagisel.prepare.guard import guard_indices
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.loops import expand_operation
 from dagisel.prepare.uniform import serve_each_value, share_alloca_size
@@ -41,7 +42,7 @@ from dagisel.prepare.unroll import unroll_loops
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
 from dagisel.select.selector import select_function
-from dagisel.target.choice import choose_chip, choose_triple
+from dagisel.target.choice import check_features, choose_chip, choose_triple
 from dagisel.target.subtarget import Subtarget
 
 _MAY_EXPAND: Final = (
@@ -58,7 +59,7 @@ _MAY_EXPAND: Final = (
     "amdgcn.wave.red",
 )
 # Optimizations that are part of another pass. `Options.disable` takes these names too.
-SWITCHES: Final = ("combine", "hoist", "sink", "merge-accesses", "schedule")
+SWITCHES: Final = ("combine", "hoist", "guard-indices", "sink", "merge-accesses", "schedule")
 
 
 class Job:
@@ -135,6 +136,21 @@ def build_dag(job: Job, legalizing: bool = True, combining: bool = True) -> None
     Builder(job.context, job.layout).build()
 
 
+def _build(job: Job) -> None:
+    """Only the DAG knows which indices may wrap, so guarding them means building it again."""
+    build_dag(job)
+    families = job.context.wrapping
+    if (
+        families
+        and job.subtarget.enabled("guard-indices")
+        and guard_indices(job.function, families, job.subtarget.wave_size)
+    ):
+        canonicalize(job.function)
+        _analyze(job)
+        job.rewrites = job.rewrites and []
+        build_dag(job)
+
+
 def _select(job: Job) -> None:
     job.machine = select_function(job.context.dag, job.context.frame)
 
@@ -185,7 +201,7 @@ PASSES: Final = (
     Pass("promote-allocas", _promote, optional=True),
     Pass("unroll", _unroll, optional=True),  # after promotion, which makes the counters phis
     Pass("analyze", _analyze),
-    Pass("build", build_dag),  # combines and legalizes as it goes
+    Pass("build", _build),  # combines and legalizes as it goes
     Pass("select", _select),  # and schedules
     Pass("allocate", _allocate),
     Pass("moves", lambda job: job.allocator.lower()),
@@ -261,6 +277,7 @@ class Compilation:
         self._enter("link")
         triple = choose_triple(module, options)
         chip = choose_chip(module, options)
+        check_features(options.mattr)
         added = tuple([rule for path in options.rules for rule in read_rule_file(path)])
         if options.disable:
             _check_disabled(options.disable, added)

@@ -59,6 +59,7 @@ def findings(target, code, vgprs=64, user_sgprs=15):
 
 
 FAULTS = [
+    ("missing-wait", "gfx1100 function", f"{{{ALL}}}; {USE}; s_setpc_b64 s[4:5]"),
     ("missing-wait", "gfx1100", f"{LOAD}; {{s_waitcnt vmcnt(0)}}; {USE}"),
     ("missing-wait", "gfx1100", f"{LOAD}; {OTHER_LOAD}; s_waitcnt vmcnt({{2|1}}); {USE}"),
     ("missing-wait", "gfx1100", f"{LOAD}; global_store_b32 v0, v0, s[0:1]; s_waitcnt vmcnt({{1|0}}); {USE}"),
@@ -200,6 +201,7 @@ def test_a_fault_is_found_and_its_fix_accepted(name, target, code):
         ("gfx1200", f"{MARK}; v_readfirstlane_b32 s2, v1; s_mov_b32 s4, s2; {MARK}"),
         ("gfx1200", f"{LOAD}; global_store_b32 v0, v0, s[0:1] scope:SCOPE_SYS"),
         ("gfx1200", LONG_BRANCH),
+        ("gfx1200 shader", "s_getpc_b64 s[0:1]; s_mov_b64 s[2:3], s[0:1]; s_swappc_b64 s[30:31], s[2:3]"),
     ],
 )
 def test_safe_code_has_no_finding(target, code):

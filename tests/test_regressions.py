@@ -182,3 +182,157 @@ def test_the_verifier_accepts_a_phi_that_is_undefined_on_every_edge(chip):
       %result = add i32 %next, 0
     """
     assert run(chip, body) == (40 + LANE % 10).tolist()
+
+
+def test_an_argument_is_not_taken_for_a_constant_shift(chip):
+    """The amount arrives in s24, and shifts by 24 would make the load a signed one."""
+    function = f"""
+      define internal i32 @f({"i32 inreg, " * 12}i32 inreg %amount, ptr addrspace(1) %own) noinline {{
+        %byte = load i8, ptr addrspace(1) %own
+        %wide = zext i8 %byte to i32
+        %raised = shl i32 %wide, %amount
+        %lowered = ashr i32 %raised, %amount
+        ret i32 %lowered
+      }}"""
+    body = f"%result = call i32 @f({'i32 inreg 0, ' * 12}i32 inreg %n, ptr addrspace(1) %own)"
+    assert run(chip, body, 200, n=1, before=function) == [200] * 32
+
+
+def test_a_read_of_the_first_lane_stays_where_its_lanes_agree(chip):
+    body = """
+      %group = and i32 %x, 3
+      %tens = mul i32 %x, 10
+      br label %loop
+    loop:
+      %turn = phi i32 [ 0, %entry ], [ %next, %latch ]
+      %old = phi i32 [ 0, %entry ], [ %result, %latch ]
+      %mine = icmp eq i32 %group, %turn
+      br i1 %mine, label %read, label %latch
+    read:
+      %got = call i32 @llvm.amdgcn.readlane(i32 %tens, i32 %group)
+      br label %latch
+    latch:
+      %result = phi i32 [ %old, %loop ], [ %got, %read ]
+      %next = add i32 %turn, 1
+      %again = icmp ult i32 %next, %n
+      br i1 %again, label %loop, label %done
+    done:
+    """
+    assert run(chip, body, n=4) == (LANE % 4 * 10).tolist()
+
+
+def test_a_flat_argument_may_point_at_an_lds_variable(chip):
+    function = """
+      @cells = addrspace(3) global [32 x i32] poison
+      define internal i32 @f(ptr %flat, i32 %x) noinline {
+        %local = addrspacecast ptr %flat to ptr addrspace(3)
+        %named = getelementptr i32, ptr addrspace(3) @cells, i32 %x
+        store i32 1, ptr addrspace(3) %named
+        %passed = getelementptr i32, ptr addrspace(3) %local, i32 %x
+        store i32 2, ptr addrspace(3) %passed
+        %r = load i32, ptr addrspace(3) %named
+        ret i32 %r
+      }"""
+    body = "%result = call i32 @f(ptr addrspacecast (ptr addrspace(3) @cells to ptr), i32 %x)"
+    assert run(chip, body, before=function) == [2] * 32
+
+
+@pytest.mark.parametrize(("whole", "lossy"), [("i8", "i1"), ("i8", "<4 x i1>"), ("i32", "{ i8, i16 }")], ids=str)
+def test_a_variable_keeps_its_bits_whatever_else_reads_it(whole, lossy, chip):
+    bits = int(whole[1:])
+    body = f"""
+      %cell = alloca i32, addrspace(5)
+      %wide = zext i32 %x to i64
+      %narrow = trunc i64 %wide to {whole}
+      store {whole} %narrow, ptr addrspace(5) %cell
+      %back = load {whole}, ptr addrspace(5) %cell
+      %unused = load {lossy}, ptr addrspace(5) %cell
+      %grown = zext {whole} %back to i64
+      %result = trunc i64 %grown to i32
+    """
+    assert run(chip, body, 0xFEDCBAFE) == [0xFEDCBAFE & (1 << bits) - 1] * 32
+
+
+def test_a_loop_may_count_to_the_largest_integer(chip):
+    body = """
+      %start = or i32 %n, 2147483392
+      %first = and i32 %start, 2147483647
+      br label %loop
+    loop:
+      %i = phi i32 [ %first, %entry ], [ %next, %loop ]
+      %sum = phi i32 [ 0, %entry ], [ %result, %loop ]
+      %result = add i32 %sum, 1
+      %next = add nsw i32 %i, 1
+      %more = icmp ne i32 %i, 2147483647
+      br i1 %more, label %loop, label %done
+    done:
+    """
+    assert run(chip, body, n=250) == [6] * 32
+
+
+@pytest.mark.parametrize("length", ["200", "%length"])
+def test_a_narrow_length_is_unsigned(length, chip):
+    body = f"""
+      %bytes = alloca [400 x i8], align 4, addrspace(5)
+      %middle = getelementptr i8, ptr addrspace(5) %bytes, i32 150
+      %last = getelementptr i8, ptr addrspace(5) %middle, i32 199
+      store volatile i8 0, ptr addrspace(5) %last
+      %length = trunc i32 %n to i8
+      call void @llvm.memset(ptr addrspace(5) %middle, i8 7, i8 {length}, i1 false)
+      %byte = load volatile i8, ptr addrspace(5) %last
+      %result = zext i8 %byte to i32
+    """
+    assert run(chip, body, n=200) == [7] * 32
+
+
+@pytest.mark.parametrize(("element", "count"), [("i16", 2), ("i8", 4)])
+def test_a_poison_element_leaves_its_neighbours_alone(element, count, chip):
+    vector = f"<{count} x {element}>"
+    body = f"""
+      %zeros = call i32 @llvm.ctlz(i32 %n, i1 true)
+      %first = trunc i32 %zeros to {element}
+      %second = trunc i32 %x to {element}
+      %one = insertelement {vector} zeroinitializer, {element} %first, i32 0
+      %two = insertelement {vector} %one, {element} %second, i32 1
+      store volatile {vector} %two, ptr addrspace(1) %own
+      %place = getelementptr {element}, ptr addrspace(1) %own, i32 1
+      %back = load volatile {element}, ptr addrspace(1) %place
+      %result = zext {element} %back to i32
+    """
+    assert run(chip, body, n=0) == LANE.tolist()
+
+
+def test_an_exchange_between_lanes_is_not_moved_past_a_loop(chip):
+    body = """
+      %other = call i32 @llvm.amdgcn.ds.swizzle(i32 %x, i32 1055)
+      %odd = trunc i32 %x to i1
+      br i1 %odd, label %loop, label %done
+    loop:
+      %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+      %next = add i32 %i, 1
+      %again = icmp ult i32 %next, %n
+      br i1 %again, label %loop, label %after
+    after:
+      %sum = add i32 %other, %next
+      br label %done
+    done:
+      %result = phi i32 [ 0, %entry ], [ %sum, %after ]
+    """
+    assert run(chip, body, n=3) == np.where(LANE % 2, (LANE ^ 1) + 3, 0).tolist()
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "message"),
+    [
+        ("@v = addrspace(3) global i32 poison, !absolute_symbol !0\n!0 = !{i32 8, i32 9}", "", "absolute_symbol"),
+        ("@w = addrspace(3) global i32 poison\n@v = alias i32, ptr addrspace(3) @w", "", "is an alias"),
+        (
+            "@v = addrspace(3) global i32 poison\n",
+            "call void @llvm.amdgcn.s.setreg(i32 1, i32 0)\n%root = call float @llvm.sqrt(float 2.0)",
+            "MODE register",
+        ),
+    ],
+)
+def test_what_would_be_wrong_is_refused(before, body, message, chip):
+    with pytest.raises(dagisel.CompileError, match=message):
+        run(chip, body + "\n%result = load i32, ptr addrspace(3) @v", before=before)

@@ -28,6 +28,8 @@ GFX11 = [
      [TINY], [0x80000003, -1]),
     ("s_round_mode 1; v_add_f32 v20, v10, v11; s_round_mode 2; v_sub_f32 v21, v10, v10",
      [1.0, 1e-30], [0x3F800001, -0.0]),
+    ("s_round_mode 4; v_cvt_f32_f64 v20, v[10:11]; s_round_mode 1; v_cvt_f32_f64 v21, v[10:11]",
+     [1, 0x3FF00000], [0x3F800001, 0x3F800000]),
     ("s_round_mode 15; v_cvt_f32_u32 v20, v10; s_getreg_b32 s20, hwreg(HW_REG_MODE, 0, 8); v_mov_b32 v21, s20",
      [-1], [0x4F7FFFFF, 255]),
     ("v_max_f32 v20, v10, v11; v_max_f32 v21, v10, v12; v_min_f32 v22, 0, v13",
@@ -141,6 +143,18 @@ def test_buffer_range_checks(chip):
         (2 * LANE + 1) * (LANE < 3),
     ]  # fmt: skip
     assert (run(raw + indexed, results=4, chip=chip) == expected).all()
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_buffer_offset_wraps_before_the_range_check(chip):
+    body = descriptor(40) + "buffer_load_b32 v20, v10, s[8:11], null offen offset:20"
+    assert (run(body, -8, chip=chip) == 3).all()
+
+
+def test_byte_float_dot_takes_abs_and_neg_of_its_addend():
+    modifiers = ("neg_hi:[0,0,1]", "neg_lo:[0,0,1] neg_hi:[0,0,1]")
+    body = ";".join(f"v_dot4_f32_fp8_fp8 v{20 + at}, v10, v10, v11 {each}" for at, each in enumerate(modifiers))
+    assert run(body, 0x38, -4.0, results=2, chip="gfx1200")[:, 0].tolist() == [bits(5.0), bits(-3.0)]
 
 
 @pytest.mark.parametrize("chip", CHIPS)

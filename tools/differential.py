@@ -1,19 +1,20 @@
 """Runs every function of a module twice in the simulator, as llc's code and as ours, on the same random input.
 
 A function that is no kernel gets a kernel that calls it. A run means nothing, and is left out, where llc's own code
-faults or changes no memory. So is a difference where the IR leaves the result open: the input makes poison, or llc's
-code gives another result at -O0.
+faults or changes no memory. A difference gets a verdict of its own where a further run shows that the IR allows it.
 """
 
+import hashlib
 import re
 import zlib
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 from fuzz.host import interesting_words
 from llc_code import TRIPLE, link, llc_object
-from poison import trap_on_poison
+from poison import trap_on_poison, zero_poison_elements
 
 import dagisel
 from dagisel.errors import DagiselError
@@ -21,20 +22,26 @@ from dagisel.ir import types
 from dagisel.ir.source import Source
 from dagisel.loader.code_object import CodeObject
 from dagisel.sim.launch import Buffer, Case, LdsPointer, Output
+from dagisel.sim.memory import Region
 from dagisel.sim.run import run_case
 
-SAME, CLOSE, DIFFERENT, RACE, SKIPPED = (
+VERDICTS = SKIPPED, SAME, CLOSE, UNDEFINED, POISON_ELEMENTS, RACE, AS_UNOPTIMIZED, DIFFERENT = (
+    "not meaningful",
     "same",
     "within rounding",
+    "apart only on input that makes poison or is undefined",
+    "apart only in a shuffle's poison elements",
+    "apart only in bytes that several lanes store to",
+    "same as llc at -O0, but not at -O2",
     "different",
-    "same in one lane only",
-    "not meaningful",
 )
+_ASSUMPTIONS = ("no-nans-fp-math", "no-infs-fp-math")
 _LANES = 32
 _SLOT = 256  # bytes for each lane, of each argument, each pointee and the result
 _BUFFER_WORDS = 4096
 _MAX_STEPS = 30_000
 _FLOATS = {"half": np.float16, "float": np.float32, "double": np.float64}
+_EXPONENTS = (0x7C00, 0x7C000000, 0x7F800000, 0x7FF00000)  # in a word, of each width of float
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _DEFINITION = re.compile(rf"^define (.*?) @({_NAME})\(([^\n]*)\{{\n(.*?)^\}}", re.M | re.S)
 _LINKAGE = r"\b(internal|private|hidden|protected|dso_local|weak(_odr)?|linkonce(_odr)?)\b"
@@ -123,8 +130,14 @@ def _caller(function, name, head, parameters):
 
 def _quieten(words):
     """Without signalling NaNs of any width, which an operation may or may not treat as quiet ones."""
-    for exponent in (0x7C00, 0x7C000000, 0x7F800000, 0x7FF00000):
+    for exponent in _EXPONENTS:
         words[words & exponent == exponent] |= exponent >> 1 & ~exponent
+    return words
+
+
+def _make_finite(words):
+    for exponent in _EXPONENTS:
+        words[words & exponent == exponent] ^= 1 << exponent.bit_length() - 1
     return words
 
 
@@ -133,8 +146,8 @@ def _words(random, flavour, body, count):
         return random.integers(0, 8, count, np.uint32) * (
             np.arange(count, dtype=np.uint32) + 1 & 1 if "i64" in body else 1
         )
-    if flavour == "mixed":
-        return _quieten(interesting_words(random, count))
+    if flavour in ("mixed", "finite"):
+        return (_quieten if flavour == "mixed" else _make_finite)(interesting_words(random, count))
     kind = _FLOATS[max(_FLOATS, key=body.count)]
     return random.normal(0, 4, 4 * count // np.dtype(kind).itemsize).astype(kind).view(np.uint32)
 
@@ -197,30 +210,60 @@ def _describe(ours, theirs):
     return f"{len(wrong)} words; word {wrong[0]} is {ours[wrong[0]]:#x}, and {theirs[wrong[0]]:#x} from llc"
 
 
-def _compare_function(function, name, body, ours, llc):
-    verdict = SKIPPED, ""
+def _contested_words(case, code):
+    """Which of `_run`'s words two lanes store to."""
+    writers = {f"buffer {name}": np.zeros(data.nbytes, np.uint64) for name, data in case.buffers.items()}
+    store = Region.store
+
+    def noting(region, lanes, offsets, size, *data):
+        for lane, offset in zip(lanes.tolist(), offsets.tolist(), strict=True) if region.name in writers else ():
+            writers[region.name][offset : offset + size] |= np.uint64(1 << lane)
+        store(region, lanes, offsets, size, *data)
+
+    with patch.object(Region, "store", noting):
+        _run(case, code)
+    lanes = np.concatenate(list(writers.values()))
+    return (lanes & lanes - 1).reshape(-1, 4).any(axis=1)
+
+
+def _excuse(case, body, mine, theirs, builds):
+    """The reason why the IR allows this difference, or DIFFERENT."""
+    checked = _run(case, builds.llc(rewrite=trap_on_poison) or builds.llc())
+    if isinstance(checked, str) and "s_trap" in checked:
+        return UNDEFINED
+    if isinstance(mine, str):
+        return DIFFERENT
+
+    def agree(launch, rewrite=str):
+        expected = _run(launch, builds.llc(rewrite=rewrite) or builds.llc())
+        return not isinstance(expected, str) and _agreement(_run(launch, builds.ours(rewrite)), expected, body) == SAME
+
+    if zero_poison_elements(body) != body and agree(case, zero_poison_elements):
+        return POISON_ELEMENTS
+    if _contested_words(case, builds.llc())[mine != theirs].all() and agree(replace(case, block=(1, 1, 1))):
+        return RACE
+    unoptimized = _run(case, builds.llc("-O0") or builds.llc())
+    return DIFFERENT if _agreement(unoptimized, mine, body) == DIFFERENT else AS_UNOPTIMIZED
+
+
+def _compare_function(function, name, body, builds):
+    """The gravest verdict on any input, and what differed."""
     # Where the IR allows approximation or assumes away special values, only moderate input has one right answer.
-    for flavour in ("floats",) if _MAY_ROUND.search(body) else ("small", "floats", "mixed"):
-        case = _case(function, llc("-O2").kernel(name), body, flavour)
-        theirs = _run(case, llc("-O2"))
+    assumes = any(function.attributes.get(attribute) == "true" for attribute in _ASSUMPTIONS)
+    flavours = ("floats",) if _MAY_ROUND.search(body) else ("small", "floats", "finite" if assumes else "mixed")
+    verdicts = [(SKIPPED, "")]
+    for flavour in flavours:
+        case = _case(function, builds.llc().kernel(name), body, flavour)
+        theirs = _run(case, builds.llc())
         if isinstance(theirs, str) or theirs.tobytes() == b"".join(data.tobytes() for data in case.buffers.values()):
             continue
-        mine = _run(case, ours)
+        mine = _run(case, builds.ours())
         agreement = _agreement(mine, theirs, body)
-        if agreement != DIFFERENT:
-            verdict = agreement, ""
-        elif isinstance(_run(case, llc("-O2", True) or llc("-O2")), str):
-            continue
-        elif _agreement(_run(case, llc("-O0") or llc("-O2")), theirs, body) != DIFFERENT:
-            alone = replace(case, block=(1, 1, 1))
-            single = _run(alone, llc("-O2"))
-            races = (
-                function.is_kernel
-                and not isinstance(single, str)
-                and _agreement(_run(alone, ours), single, body) == SAME
-            )
-            return RACE if races else DIFFERENT, f"{flavour} input: {_describe(mine, theirs)}"
-    return verdict
+        if agreement == DIFFERENT:
+            verdicts.append((_excuse(case, body, mine, theirs, builds), f"{flavour} input: {_describe(mine, theirs)}"))
+        else:
+            verdicts.append((agreement, ""))
+    return max(verdicts, key=lambda verdict: VERDICTS.index(verdict[0]))
 
 
 def runnable(ir):
@@ -241,18 +284,32 @@ def runnable(ir):
     return text, subjects
 
 
-def compare_module(ir, chip):
+class _Builds:
+    """A module's code objects, each made when first asked for. The folder `store` keeps llc's for the next run."""
+
+    def __init__(self, ir, chip, store):
+        self.ir, self.chip, self.store = ir, chip, store
+        self.llc, self.ours = cache(self._llc), cache(self._ours)
+
+    def _llc(self, level="-O2", rewrite=str):
+        """None if llc fails."""
+        ir = rewrite(self.ir)
+        path = self.store / hashlib.sha256(f"{self.chip} {level} {ir}".encode()).hexdigest()
+        if not path.exists():
+            try:
+                path.write_bytes(link(llc_object(ir, self.chip, level)))
+            except AssertionError:
+                path.touch()
+        return CodeObject(data) if (data := path.read_bytes()) else None
+
+    def _ours(self, rewrite=str):
+        return CodeObject(dagisel.compile(rewrite(self.ir), mcpu=self.chip).hsaco)
+
+
+def compare_module(ir, chip, store):
     """(function's name, verdict, detail) for each function that can be launched."""
     text, subjects = runnable(ir)
-
-    @cache
-    def llc(level, trapping=False):
-        try:
-            return CodeObject(link(llc_object(trap_on_poison(text) if trapping else text, chip, level)))
-        except AssertionError:
-            return None
-
-    if not subjects or llc("-O2") is None or any(symbol.name and not symbol.defined for symbol in llc("-O2").symbols):
+    builds = _Builds(text, chip, store)
+    if not subjects or not builds.llc() or any(symbol.name and not symbol.defined for symbol in builds.llc().symbols):
         return []
-    ours = CodeObject(dagisel.compile(text, mcpu=chip).hsaco)
-    return [(function.name, *_compare_function(function, name, body, ours, llc)) for function, name, body in subjects]
+    return [(function.name, *_compare_function(function, name, body, builds)) for function, name, body in subjects]

@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
-from differential import DIFFERENT, RACE, compare_module  # noqa: E402
+from differential import DIFFERENT, compare_module  # noqa: E402
 
 import dagisel  # noqa: E402
 from dagisel.check.checker import check_code  # noqa: E402
@@ -104,7 +104,10 @@ def main():
     parser.add_argument("--differential", action="store_true", help="each file on one of its chips, in turn")
     parser.add_argument("--timeout", type=int, default=60, metavar="SECONDS", help="for a file on a chip")
     parser.add_argument("--top", type=int, default=25, metavar="N", help="causes to list of each kind")
-    args = parser.parse_args()
+    parser.add_argument("--cache", type=Path, default=ROOT / "build/llc", metavar="FOLDER", help="keeps llc's objects")
+    args = parser.parse_intermixed_args()
+    if args.differential:
+        args.cache.mkdir(parents=True, exist_ok=True)
     with open(args.folder / "index.tsv") as index:
         rows = [row for row in csv.DictReader(index, delimiter="\t") if not args.group or row["group"] in args.group]
     rows = [row for row in rows if not args.words or any(word in row["file"] for word in args.words)]
@@ -120,10 +123,10 @@ def main():
         passed[row["group"]] += problem is None
         if args.differential and problem is None:
             chip = chips[len(ir) % len(chips)]
-            compared, problem = guarded(args.timeout, compare_module, ir, chip)
+            compared, problem = guarded(args.timeout, compare_module, ir, chip, args.cache)
             verdicts.update(verdict for _, verdict, _ in compared or ())
             for name, verdict, detail in compared or ():
-                if verdict in (DIFFERENT, RACE):
+                if detail:
                     print(f"{row['file']} {chip} @{name}: {verdict}: {detail}", flush=True)
             problem = problem and (problem[0], f"with callers added: {problem[1]}", problem[2])
         if problem:

@@ -85,6 +85,8 @@ class Allocator:
             liveness = Liveness(machine, bank)
             coalescer = Coalescer(liveness)
             coalescer.run()
+            if bank == VECTOR and not attempt:
+                coalescer.keep_clear_of_other_lanes()
             may_fit = len(liveness.temps) < 200 or _peak(liveness) <= allowed.bit_count()
             for longest_first in (False, True) if may_fit else ():
                 colouring = Colouring(liveness, allowed)
@@ -127,6 +129,8 @@ class Allocator:
             for operand in inst.defs + inst.uses:
                 if operand.size > 1 and isinstance(operand, Group):
                     operand.code = operand.parts[0].code
+        for inst, phi in coalescer.reserved:
+            self.busy_after[inst] &= ~(1 << phi.code)
 
     def insert_copies(self) -> None:
         for block in self.machine.blocks if self.copies else ():

@@ -7,7 +7,7 @@ get a copy where they cannot; phis and moves join one where that causes no confl
 from bisect import bisect_right
 
 from dagisel.allocate.liveness import Liveness, ranges_of
-from dagisel.isa.inst import SCALAR, Operand
+from dagisel.isa.inst import CONSTANT, SCALAR, Operand
 from dagisel.machine.assembly import Statement
 from dagisel.machine.model import EDGE, Group, MachineInst, Temp
 
@@ -24,6 +24,12 @@ class Web:
         temp.web, temp.lane = self, lane
         self.temps.append(temp)
         _insert(self.lanes[lane], ranges_of(temp))
+
+    def reserve(self, lane: int, slot: int) -> bool:
+        is_free = not _overlap([slot, slot + 1], self.lanes[lane])
+        if is_free:
+            _insert(self.lanes[lane], [slot, slot + 1])
+        return is_free
 
 
 def _overlap(one: list[int], other: list[int]) -> bool:
@@ -88,6 +94,7 @@ class Coalescer:
         # For an instruction's operand: the temp that stands in for each part, which may need a copy from it.
         self.gathered: list[tuple[MachineInst, int, list[Temp]]] = []
         self.copies: list[Temp] = []  # the stand-ins that are new
+        self.reserved: list[tuple[MachineInst, Temp]] = []  # edges, with a phi whose register is its own already
 
     def run(self) -> None:
         bank, constrained = self.bank, self.liveness.constrained
@@ -115,6 +122,15 @@ class Coalescer:
                     if phi.bank == bank == source.bank and isinstance(phi, Temp) and isinstance(source, Temp):
                         one, other = web_of(phi), web_of(source)
                         _join(one, other, phi.lane - source.lane)
+
+    def keep_clear_of_other_lanes(self) -> None:
+        """A constant for the lanes that leave is cheapest to set if those that stay may get it as well."""
+        for slot, inst in self.liveness.constrained:
+            if inst.op is EDGE and len(inst.uses) > len(inst.moves):
+                for phi, source in zip(inst.moves, inst.uses, strict=False):
+                    if source.bank == CONSTANT and phi.bank == self.bank and isinstance(phi, Temp):
+                        if web_of(phi).reserve(phi.lane, slot):
+                            self.reserved.append((inst, phi))
 
     def _empty_web(self, width: int) -> Web:
         return Web(width, 1 if self.bank != SCALAR or width == 1 else 2 if width == 2 else 4)

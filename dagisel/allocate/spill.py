@@ -34,6 +34,7 @@ class Spiller:
         self.constants: dict[Temp, Inst] = {}
         self.homed: set[Temp] = set()  # in memory between labels
         self.cuts: dict[int, list[Temp]] = {}  # those that leave their registers before each instruction
+        self.evicted: set[object] = set()  # the homes of all those
         self.slots: dict[object, int] = {}
         self.in_own_slot: set[Temp] = set()  # phis
         self.rewritten: list[list[Temp]] = []  # groups that several instructions define: the masks of wave64
@@ -112,8 +113,7 @@ class Spiller:
                 distances.append(
                     (
                         temp in self.homed and following > last,
-                        (following - slot)
-                        * (32 if temp in self.constants or temp in self.homed else 1 if temp in self.in_phis else 8),
+                        (following - slot) * (32 if self._is_cheap(temp) else 1 if temp in self.in_phis else 8),
                         temp.number,
                         temp,
                     )
@@ -122,8 +122,13 @@ class Spiller:
         for _, _, _, temp in distances[: len(held) - limit]:
             del held[temp]
             self.cuts.setdefault(slot, []).append(temp)
+            self.evicted.add(_home(temp))
             if temp.start <= first or temp.end > last:
                 self.homed.add(temp)
+
+    def _is_cheap(self, temp: Temp) -> bool:
+        """Once a phi or one of its values is in memory, so are the others."""
+        return temp in self.constants or temp in self.homed or temp in self.in_phis and _home(temp) in self.evicted
 
     def _slot(self, temp: Temp) -> dict[str, int]:
         """Temps that would have shared a register share a slot."""

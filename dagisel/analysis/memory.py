@@ -77,7 +77,9 @@ class Pointers:
         if isinstance(root, Global):  # variables in dynamic LDS share one address
             return root if root.type.space == LOCAL and root.content.size and not root.text else SHARED
         if root.op == "argument" and root.type.space not in (LOCAL, PRIVATE):
-            return root if "noalias" in root.attributes[0].words else SHARED
+            if "noalias" in root.attributes[0].words:
+                return root
+            return None if self._space_of(root) == FLAT else SHARED  # a caller may pass an LDS variable
         return None
 
     def find_unchanging_loads(self) -> None:

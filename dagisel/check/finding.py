@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Finding:
-    name: str  # of the rule, as docs/checker.md lists them
+    name: str  # of the rule, as docs/hazards.md and docs/checker.md list them
     function: str
     address: int  # of the instruction that is at risk
     message: str

@@ -13,6 +13,7 @@ from dagisel.isa.table import BRANCH, CALL, CONDITIONAL, ENDS, SALU, instruction
 from dagisel.loader.code_object import CodeObject, Kernel
 from dagisel.loader.elf import Relocation, Section
 
+_OS_ABI_HSA: Final = 64
 _SHT_REL: Final = 9
 _GOT_RELOCATIONS: Final = (7, 8, 9)
 
@@ -70,8 +71,13 @@ class Routine:
         self.pc_registers = 0  # all that an s_getpc_b64 writes
         self.findings: list[Finding] = []
         self.steps = self._decode()
+        # A call into the middle of its own path names no other function.
+        inner = {step.address for step in self.steps} - {start}
+        self.callees = [to for to in self.callees if to.section not in (None, section) or to.address not in inner]
         self.entry = next((step for step in self.steps if step.address == start), None)
-        self.is_callable = any(step.returns for step in self.steps)
+        # Outside HSA a shader too may end in a jump, to the next of a chain.
+        is_hsa = image.file.os_abi == _OS_ABI_HSA
+        self.is_callable = any(step.leaves if is_hsa else step.returns for step in self.steps)
 
     def finding(self, name: str, step: Step, message: str, is_error: bool = True) -> Finding:
         return Finding(name, self.name, step.address, f"{step} {message}", is_error)

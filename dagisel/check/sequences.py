@@ -35,7 +35,7 @@ def check_sequences(routine: Routine) -> list[Finding]:
             found += _clause(routine, step)
         elif op.name == "s_trap" and step.immediate == 2 and "trap_hazard" in features:
             found += _trap(routine, step)
-        elif op.name == "s_sendmsg" and step.immediate == 3:
+        elif step.frees_vgprs:
             found += _dealloc(routine, step)
         elif op.name in ("s_addc_u32", "s_add_nc_u64") and "pc_extension_hazard" in features:
             found += _pc_extension(routine, step)

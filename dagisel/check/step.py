@@ -16,6 +16,8 @@ SGPRS: Final = (1 << VCC) - 1
 VCC_BITS: Final = 3 << VCC
 EXEC_BITS: Final = 3 << EXEC
 SCC_BIT: Final = 1 << SCC
+_RETURN_ADDRESS: Final = 30
+_DEALLOC_VGPRS: Final = 3
 
 
 def bits_of(operand: Operand) -> int:
@@ -88,7 +90,11 @@ class Step:
 
     @property
     def returns(self) -> bool:
-        return self.leaves and self.inst.uses[0].code == 30
+        return self.leaves and self.inst.uses[0].code == _RETURN_ADDRESS
+
+    @property
+    def frees_vgprs(self) -> bool:
+        return self.op.name == "s_sendmsg" and self.immediate == _DEALLOC_VGPRS
 
     def text(self, reference: str = "") -> str:
         if graphics.is_graphics(self.op):

@@ -38,7 +38,6 @@ _SINGLE_WAITS: Final[dict[str, tuple[int, ...]]] = {
     "s_wait_expcnt": (EXPORTS,), "s_waitcnt_vmcnt": (LOADS,), "s_waitcnt_vscnt": (STORES,),
     "s_waitcnt_lgkmcnt": (DS, SCALAR), "s_waitcnt_expcnt": (EXPORTS,),
 }  # fmt: skip
-_DEALLOC_VGPRS: Final = 3
 
 # A counter, the operation, and the registers that wait for it. What a caller or callee leaves in flight has the
 # function's entry or the call as its operation.
@@ -99,7 +98,7 @@ class _Waits:
             elif op.name == "s_barrier_wait":
                 flights = {flight: age for flight, age in flights.items() if not _signals(flight, step)}
             else:
-                if busy & (step.reads | step.writes) or (busy and step.leaves and step.returns):
+                if busy & (step.reads | step.writes) or (busy and step.returns):
                     reports += self._missing_waits(step, flights)
                 counters = counters_of(step, self.split)
                 if counters:
@@ -162,7 +161,7 @@ class _Waits:
         return reports
 
     def _memory_hazards(self, step: Step, flights: dict[Flight, int]) -> list[Report]:
-        if step.op.name == "s_sendmsg" and step.immediate == _DEALLOC_VGPRS:
+        if step.frees_vgprs:
             kernel = self.routine.kernel
             for flight in flights if kernel is None or kernel.descriptor.scratch_enabled else ():
                 if flight[0] == STORES and _may_be_scratch(flight[1]):

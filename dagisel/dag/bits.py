@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Final
 
-from dagisel.dag.node import Access, Node
+from dagisel.dag.node import Node
 from dagisel.ir.evaluate import trailing_zeros
 from dagisel.ir.model import NSW
 from dagisel.ir.tokens import signed
 
-_DEEPEST_SIGN_SEARCH: Final = 5
+_DEEPEST_SEARCH: Final = 5
 
 
 def up_to(bound: int) -> int:
@@ -18,6 +18,13 @@ def up_to(bound: int) -> int:
 
 def is_nonnegative(node: Node) -> bool:
     return not node.maybe >> node.type.bits - 1
+
+
+def is_sign_extension(node: Node) -> bool:
+    if node.op != "pair":
+        return False
+    low, high = node.args
+    return high.op == "ashr" and high.args[0] is low and high.args[1].bits == low.type.bits - 1
 
 
 def _without_overflow(node: Node, maybe: int) -> int:
@@ -82,6 +89,19 @@ TRANSFERS: Final[dict[str, Callable[[Node, int, int], int]]] = {
 }  # fmt: skip
 
 
+def assumes_no_poison(node: Node, depth: int = 0) -> bool:
+    """Whether what is known of a node's bits may rest on a promise in the IR, which a poison value breaks."""
+    if node.maybe == node.type.mask or node.op in ("const", "load", "zext") or _is_masked(node):
+        return False
+    if depth == _DEEPEST_SEARCH or node.flags & NSW or node.op in ("bounded", "phi"):
+        return True
+    return any(assumes_no_poison(arg, depth + 1) for arg in node.args)
+
+
+def _is_masked(node: Node) -> bool:
+    return node.op == "and" and node.args[1].op == "const" and node.maybe == node.args[1].bits
+
+
 def alignment_of(node: Node) -> int:
     return 1 << trailing_zeros(node.maybe, 30)
 
@@ -94,13 +114,11 @@ def signed_width(node: Node, depth: int = 0) -> int:
         value = signed(node.bits, width)
         return (~value if value < 0 else value).bit_length() + 1
     known = min(width, node.maybe.bit_length() + 1)
-    if depth == _DEEPEST_SIGN_SEARCH:
+    if depth == _DEEPEST_SEARCH:
         return known
     depth += 1
-    if op == "pair":
-        low, high = args
-        if high.op == "ashr" and high.args[0] is low and high.args[1].bits == low.type.bits - 1:
-            return signed_width(low, depth)
+    if is_sign_extension(node):
+        return signed_width(args[0], depth)
     elif op in ("ashr", "shl") and args[1].op == "const":
         return min(known, max(1, signed_width(args[0], depth) + (args[1].bits if op == "shl" else -args[1].bits)))
     elif op in ("add", "sub"):
@@ -109,6 +127,4 @@ def signed_width(node: Node, depth: int = 0) -> int:
         return min(known, signed_width(args[0], depth) + signed_width(args[1], depth))
     elif op in ("select", "smin", "smax", "and", "or", "xor"):
         return min(known, max(signed_width(args[-2], depth), signed_width(args[-1], depth)))
-    elif isinstance(node.detail, Access) and node.detail.signed:
-        return node.detail.size * 8
     return known

@@ -14,7 +14,7 @@ from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
 from dagisel.dag.node import Node
 from dagisel.ir.evaluate import fold
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Unsupported, Value
-from dagisel.ir.types import F16, F32, F64, I1, I32, I64, INTEGER, VOID, Type, integer
+from dagisel.ir.types import F16, F32, F64, I1, I32, I64, INTEGER, VECTOR, VOID, Type, integer
 from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED
 from dagisel.rules.parse import NUMBER, OPERATION, VARIABLE, Rule, RuleError, Term
 from dagisel.rules.ruleset import COMBINE, LEGALIZE, Candidate, RuleSet, Shape
@@ -101,6 +101,10 @@ class Dag:
         home, here = node.block, self.block
         return home is here or home.dominates(here) and (home.loop is None or here.index <= home.loop.last)
 
+    def is_pure(self, node: Node) -> bool:
+        """Whether each lane's result depends on nothing but that lane's operands."""
+        return (node.op, node.type, node.args, node.flags) in self._made
+
     def plain(self, op: str, type: Type, args: tuple[Node, ...], maybe: int = -1) -> Node:
         """A node that no rule rewrites: one that only names registers, or stands for a value of an illegal type."""
         key = (op, type, args, 0)
@@ -154,7 +158,9 @@ class Dag:
         shape = shape_of(op, type, args)
         plan = self.rules.plans.get(shape)
         if not isinstance(plan, Plan):
-            plan = self.rules.plans[shape] = Plan(self.rules, shape)
+            plan = Plan(self.rules, shape)
+            if type.kind <= VECTOR:  # other types end with their module
+                self.rules.plans[shape] = plan
         node = None
         if plan.combines and self.combining and self._depth < _DEEPEST_COMBINE:
             node = self._rewrite(plan.combines, type, args, flags)
@@ -253,6 +259,10 @@ class Dag:
         if not node.maybe & ~maybe or node.type.bits > 64:
             return node
         return self.plain("bounded", node.type, (node, self.constant(node.type, maybe)), maybe & node.maybe)
+
+    def without_facts(self, node: Node) -> Node:
+        """The same value, of which nothing is known: what is known of its bits need not hold when it is poison."""
+        return self.plain("freeze", node.type, (node,))
 
     def word(self, node: Node, index: int) -> Node:
         """One dword of a node that is in registers."""

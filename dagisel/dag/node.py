@@ -29,7 +29,7 @@ class Node:
         self.block = block
         self.source = source  # the IR instruction that it came from
         self.flags = 0
-        self.bits = 0  # of a constant
+        self.bits = 0  # of a constant, and 0 in any other node
         self.maybe = type.mask  # the bits that may be set
         self.chain: tuple[Node, ...] = ()  # the accesses that must come first
         self.detail: object = None  # an Access, a Global, a phi's sources, and so on
@@ -85,4 +85,10 @@ class Access:
 
 def access_of(node: Node) -> Access:
     assert isinstance(node.detail, Access)
+    return node.detail
+
+
+def register_of(node: Node) -> int:
+    """The register that an `input` arrives in, or that a `set_register` writes."""
+    assert isinstance(node.detail, int)
     return node.detail

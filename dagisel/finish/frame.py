@@ -19,6 +19,7 @@ from dagisel.machine.model import (
     TRAP,
     MachineFunction,
     MachineInst,
+    is_tail_call,
 )
 from dagisel.machine.registers import noted
 from dagisel.machine.scratch import lane_access, scratch_access
@@ -37,6 +38,9 @@ def lower_frame(machine: MachineFunction) -> None:
             op = inst.op
             if op is RETURN:
                 labels[-1].insts += frames.epilogue(inst)
+            elif op is CALL_SITE and is_tail_call(inst):
+                labels[-1].insts += frames.tail_call(inst)
+                labels.append(machine.label())
             elif op is CALL_SITE:
                 results = [register(RETURN_ADDRESS, 2), *inst.defs]
                 labels[-1].insts.append(frames.make("s_swappc_b64", results, [register(SCRATCH_SGPRS, 2), *inst.uses]))
@@ -106,11 +110,20 @@ class _Frames:
     def epilogue(self, ret: Inst) -> list[Inst]:
         if self.is_entry:  # a shader with results runs on into the code that takes them
             return [self.make("s_endpgm", [], [])] if self.machine.function.result is VOID else [_settle()]
+        return [*self._restore(), self.make("s_setpc_b64", [], [register(RETURN_ADDRESS, 2), *ret.uses])]
+
+    def tail_call(self, call: Inst) -> list[Inst]:
+        code, target = self._restore(), register(SCRATCH_SGPRS, 2)
+        if any(result.code == SCRATCH_SGPRS for inst in code for result in inst.defs):  # to reach far into the frame
+            target = register(SCRATCH_SGPRS - 4, 2)
+            code.insert(0, self.make("s_mov_b64", [target], [register(SCRATCH_SGPRS, 2)]))
+        return [*code, self.make("s_setpc_b64", [], [target, *call.uses])]
+
+    def _restore(self) -> list[Inst]:
         code: list[Inst] = []
         if self.frame.moves_stack:
             code.append(self.make("s_mov_b32", [self.stack], [register(self.frame.base)]))
-        code += [*self._sgprs(False), *self._vgprs(False, self.saved), *self._every_lane(False), _settle()]
-        return [*code, self.make("s_setpc_b64", [], [register(RETURN_ADDRESS, 2), *ret.uses])]
+        return [*code, *self._sgprs(False), *self._vgprs(False, self.saved), *self._every_lane(False), _settle()]
 
     def trap(self, label: Label) -> list[Label]:
         """Adds the trap to `label`, and returns the labels that follow it."""

@@ -1,8 +1,9 @@
 """Gathers the finished functions and the module's variables into a program, with each kernel's resources."""
 
 from dagisel.emit import program
+from dagisel.ir.edit import constant
 from dagisel.ir.model import Function, Global, Module, Unsupported, Value
-from dagisel.ir.types import LOCAL, VECTOR
+from dagisel.ir.types import LOCAL, PRIVATE, VECTOR
 from dagisel.isa.inst import VCC, VGPR
 from dagisel.lower.kernel import KernelLayout
 from dagisel.machine.model import MachineFunction, MachineInst
@@ -169,6 +170,10 @@ def _write_constant(value: Value, data: bytearray, offset: int, variable: progra
             _write_constant(member, data, offset + place, variable)
     elif op not in ("zero", "undef"):
         addend = 0
+        if op == "addrspacecast" and value.args[0].op in ("const", "zero") and type.bits != value.args[0].type.bits:
+            if type.space not in (LOCAL, PRIVATE) or value.args[0].number:
+                raise Unsupported(f"the initializer of @{variable.symbol.name} casts a number between address spaces")
+            value = constant(type, -1)  # the null pointer there
         while (
             value.op in ("getelementptr", "addrspacecast", "bitcast", "ptrtoint", "inttoptr") and len(value.args) == 1
         ):

@@ -19,6 +19,13 @@ def derived(model: Value, op: str, type: Type, args: list[Value], number: int = 
     return value
 
 
+def copy_of(inst: Value, args: list[Value]) -> Value:
+    copy = derived(inst, inst.op, inst.type, args, inst.number)
+    copy.name, copy.text, copy.flags, copy.numbers = inst.name, inst.text, inst.flags, inst.numbers
+    copy.attributes, copy.metadata, copy.ordering = inst.attributes, inst.metadata, inst.ordering
+    return copy
+
+
 def append(block: Block, value: Value) -> Value:
     value.block = block
     (block.phis if value.op == "phi" else block.insts).append(value)

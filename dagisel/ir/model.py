@@ -24,7 +24,8 @@ ULP1: Final = 1 << 12  # !fpmath allows an error of 1 ulp
 ULP2: Final = 1 << 13  # of 2.5 ulp
 VOLATILE: Final = 1 << 14
 MUSTTAIL: Final = 1 << 15
-LOW_ONLY: Final = 1 << 16  # in selection: only the low half of a 64-bit node is used
+TAIL: Final = 1 << 16  # the callee uses nothing of the caller's frame
+LOW_ONLY: Final = 1 << 17  # in selection: only the low half of a 64-bit node is used
 FLAGS: Final = {
     "nuw": NUW, "nsw": NSW, "exact": EXACT, "disjoint": DISJOINT, "inbounds": INBOUNDS, "nnan": NNAN, "ninf": NINF,
     "nsz": NSZ, "arcp": ARCP, "contract": CONTRACT, "afn": AFN, "reassoc": REASSOC, "ulp1": ULP1, "ulp2": ULP2,
@@ -115,7 +116,9 @@ class Value:
 class Global(Value):
     """A variable, a function or an alias. `name` is the symbol's."""
 
-    __slots__ = ("align", "constant", "content", "function", "initializer", "linkage", "section", "visibility")
+    __slots__ = (
+        "align", "constant", "content", "function", "initializer", "is_absolute", "linkage", "section", "visibility",
+    )  # fmt: skip
 
     def __init__(self, name: str) -> None:
         super().__init__("global", VOID)
@@ -127,6 +130,7 @@ class Global(Value):
         self.initializer: Value | None = None
         self.align = 0
         self.section = ""
+        self.is_absolute = False  # the IR fixes its address
         self.function: Function | None = None
 
     @property
@@ -219,6 +223,10 @@ class Module:
         self.globals: dict[str, Global] = {}
         self.functions: list[Function] = []  # the defined ones
         self._metadata: dict[str, str] | None = None
+        self._aggregates: dict[str, Type] = {}
+
+    def intern(self, type: Type) -> Type:
+        return self._aggregates.setdefault(type.name, type)
 
     def metadata(self, reference: str) -> str:
         """The text of a numbered metadata node, such as "!3"."""

@@ -11,6 +11,7 @@ from dagisel.ir import types
 from dagisel.ir.floats import float_value, parse_float
 from dagisel.ir.model import (
     MUSTTAIL,
+    TAIL,
     ULP1,
     ULP2,
     VOLATILE,
@@ -29,6 +30,7 @@ _BINARY: Final = frozenset("add sub mul udiv sdiv urem srem shl lshr ashr and or
 _LINKAGES: Final = frozenset(
     "private internal available_externally linkonce weak common appending extern_weak linkonce_odr weak_odr".split()
 )
+_TAIL_MARKS: Final = {"tail": TAIL, "musttail": MUSTTAIL}
 _ORDERINGS: Final = ("unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst")
 _ATTRIBUTE: Final = re.compile(r'"([^"]*)"(?:="([^"]*)")?|(\w+)(?:\(([^)]*)\))?')
 
@@ -42,6 +44,11 @@ class UnreadableLine(Unsupported):
 
 
 def read_module(text: str) -> Module:
+    # LLVM prints a few kinds of string without escapes, and a NUL in one ends the text that it hands over.
+    pieces = text.split('"')
+    if len(pieces) % 2 == 0 or "\n" in "".join(pieces[1::2]):
+        kinds = "a triple, a scope, a gc name or an attribute's name"
+        raise UnreadableLine(f"a quote, a newline or a NUL in {kinds} is not supported", "", None)
     module = Module(text)
     _Reader(module).read(text.split("\n"))
     return module
@@ -120,6 +127,7 @@ class _Reader(Cursor):
     def variable(self, line: str) -> None:
         tokens = self.start(line.partition(", !")[0] if '"' not in line else line)
         symbol = self.symbol(tokens[0])
+        symbol.is_absolute = ", !absolute_symbol !" in line.rpartition('"')[2]
         self.at = 2
         words = self.attributes_before_type().words
         self.linkage(symbol, words)
@@ -307,10 +315,12 @@ class _Reader(Cursor):
             value.type = value.args[1].type
         elif op == "cmpxchg":
             value.args = [self.typed_value(), self.typed_value(), self.typed_value()]
-            value.type = types.struct([value.args[1].type, I1])
+            value.type = self.module.intern(types.struct([value.args[1].type, I1]))
         tokens = self.tokens
         if tokens[self.at] != "align":
             scope = unquote(tokens[self.at + 2]) if tokens[self.at] == "syncscope" else ""
+            if scope and "\\" in tokens[self.at + 2]:
+                raise Unsupported(f"the scope {tokens[self.at + 2]} is not supported")
             value.ordering = Ordering([token for token in tokens[self.at :] if token in _ORDERINGS], scope)
         if op != "fence":
             value.number = int(tokens[-2])
@@ -318,7 +328,7 @@ class _Reader(Cursor):
     def call(self, value: Value) -> None:
         if value.op != "call":
             self.at += 1
-            value.flags = self.flags() | (MUSTTAIL if value.op == "musttail" else 0)
+            value.flags = self.flags() | _TAIL_MARKS.get(value.op, 0)
         attributes = [self.attributes_before_type()]
         value.type = self.type()
         if self.tokens[self.at] == "(":
@@ -332,6 +342,8 @@ class _Reader(Cursor):
             while self.tokens[self.at][0] != '"':
                 value.flags |= VOLATILE if self.next() == "sideeffect" else 0
             value.op, value.text = "asm", unquote(self.next()) + "\0" + unquote(self.next())
+            if value.text.count("\0") > 1:
+                raise Unsupported("a NUL in inline assembly is not supported")
         else:
             value.op = "call"
             callee = self.value(types.pointer(0))
@@ -340,9 +352,7 @@ class _Reader(Cursor):
         while not self.accept(")"):
             type = self.type()
             if type is METADATA:
-                argument = Value("metadata", type)
-                argument.text = self.next()
-                self.skip_parentheses()
+                argument = self.metadata_operand()
             else:
                 attributes.append(self.attributes_before_value())
                 argument = self.value(type)
@@ -350,6 +360,15 @@ class _Reader(Cursor):
         if callee is not None:
             value.args.append(callee)
         value.attributes = tuple(attributes)
+
+    def metadata_operand(self) -> Value:
+        operand = Value("metadata", METADATA)
+        if self.at_type():
+            self.typed_value()
+        else:
+            operand.text = self.next()
+            self.skip_parentheses()
+        return operand
 
     def other(self, value: Value) -> None:
         op = value.op

@@ -98,7 +98,7 @@ class Cursor:
 
     def _new_type(self, token: str) -> Type:
         if token == "{":
-            return types.struct(self._members())
+            return self.module.intern(types.struct(self._members()))
         if token == "<" and self.accept("{"):
             type = types.struct(self._members(), packed=True)
         elif token in ("<", "["):
@@ -119,7 +119,7 @@ class Cursor:
         else:
             raise Unsupported(f"the type {token} is not supported")
         self.at += 1
-        return type
+        return self.module.intern(type)
 
     def _members(self) -> list[Type]:
         members = []

@@ -1,4 +1,7 @@
-"""Types, with their sizes under the AMDGPU data layout. They are interned: compare them with `is`."""
+"""Types, with their sizes under the AMDGPU data layout. Compare them with `is`.
+
+Scalars and vectors are interned for the process. Arrays and structs vary without end, so each module has its own.
+"""
 
 from __future__ import annotations
 
@@ -102,18 +105,19 @@ def _sequence(name: str, kind: int, bits: int, align: int, count: int, element: 
     type.members = (element,)
     if element.plain is not element:
         type.plain = vector(count, element.plain) if kind == VECTOR else array(count, element.plain)
-    return _intern(type)
+    return type
 
 
 def vector(count: int, element: Type) -> Type:
     name = f"<{count} x {element.name}>"
     bits = count * element.bits
-    return BY_NAME.get(name) or _sequence(name, VECTOR, bits, power_of_two_above((bits + 7) // 8), count, element)
+    known = BY_NAME.get(name)
+    return known or _intern(_sequence(name, VECTOR, bits, power_of_two_above((bits + 7) // 8), count, element))
 
 
 def array(count: int, element: Type) -> Type:
     name = f"[{count} x {element.name}]"
-    return BY_NAME.get(name) or _sequence(name, ARRAY, count * element.size * 8, element.align, count, element)
+    return _sequence(name, ARRAY, count * element.size * 8, element.align, count, element)
 
 
 def struct(members: list[Type], packed: bool = False) -> Type:
@@ -129,7 +133,7 @@ def struct(members: list[Type], packed: bool = False) -> Type:
     type.count = len(members)
     type.members = tuple(members)
     type.offsets = tuple(offsets)
-    return _intern(type)
+    return type
 
 
 def shaped_like(model: Type, scalar: Type) -> Type:

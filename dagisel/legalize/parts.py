@@ -6,6 +6,7 @@
 - A bfloat is a `view` of an i32.
 """
 
+from dagisel.dag.bits import assumes_no_poison
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir import types
@@ -78,6 +79,8 @@ def concatenate(dag: Dag, pieces: list[tuple[int, Node]], count: int) -> list[No
         for index, dword in enumerate(to_dwords(dag, node)):
             at, shift = divmod(offset + 32 * index, 32)
             width = min(32, node.type.bits - 32 * index)
+            if not dword.maybe >> width and width < 32 and assumes_no_poison(dword):  # it must not spoil its neighbours
+                dword = dag.without_facts(dword)
             fields[at].append((shift, min(width, 32 - shift), dword))
             if shift + width > 32:
                 fields[at + 1].append((0, shift + width - 32, dag.binary("lshr", dword, 32 - shift)))

@@ -2,14 +2,14 @@
 
 from typing import Final
 
-from dagisel.dag.bits import is_nonnegative
+from dagisel.dag.bits import is_nonnegative, is_sign_extension
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.model import DISJOINT, NSW, NUW, UNIFORM
 from dagisel.ir.tokens import signed
 from dagisel.ir.types import I64
 
-_DEEPEST_SEARCH: Final = 4
+_DEEPEST_SEARCH: Final = 6
 
 
 def _constant_term(node: Node, no_wrap: int) -> int | None:
@@ -41,11 +41,7 @@ def split_constant(dag: Dag, node: Node, no_wrap: int = 0, depth: int = 0) -> tu
     if term is not None:
         rest, more = split_constant(dag, node.args[0], no_wrap, depth)
         return rest, term + more
-    if (
-        op == "add"
-        and node.args[1].op != "const"
-        and (not no_wrap or node.flags & no_wrap or _cannot_wrap(node, no_wrap))
-    ):
+    if _is_sum(node, no_wrap):
         for inner, other in (node.args, node.args[::-1]):
             rest, term = split_constant(dag, inner, no_wrap, depth)
             # Then the new sum lies between `other` and the old one, so it cannot wrap either.
@@ -58,13 +54,21 @@ def split_constant(dag: Dag, node: Node, no_wrap: int = 0, depth: int = 0) -> tu
             return dag.binary(op, rest, factor), term << factor % node.type.bits if op == "shl" else term * factor
     elif op == "pair" and node.type is I64:
         low, high = node.args
-        is_signed = high.op == "ashr" and high.args[0] is low and high.args[1].bits == 31
+        is_signed = is_sign_extension(node)
         if is_signed or high.op == "const" and not high.bits:
             rest, term = split_constant(dag, low, NSW if is_signed else NUW, depth)
             return (dag.node("sext" if is_signed else "zext", I64, (rest,)), term) if term else (node, 0)
         if low.op == "or" and (term := _constant_term(low, NUW)):
             return dag.pair(low.args[0], high), term
     return node, 0
+
+
+def _is_sum(node: Node, no_wrap: int) -> bool:
+    """Whether it adds two variables, with `no_wrap` exactly."""
+    if node.op == "or":
+        return node.flags & DISJOINT != 0 and node.args[1].op != "const"
+    is_sum = node.op == "add" and node.args[1].op != "const"
+    return is_sum and (not no_wrap or node.flags & no_wrap != 0 or _cannot_wrap(node, no_wrap))
 
 
 def _cannot_wrap(sum: Node, no_wrap: int) -> bool:

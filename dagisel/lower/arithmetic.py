@@ -22,7 +22,7 @@ def first_operand(context: Context, call: Value, args: list[Node]) -> Node:
 
 def opaque_copy(context: Context, call: Value, args: list[Node]) -> Node:
     dag = context.dag
-    return parts.from_bits(dag, args[0].type, [dag.plain("freeze", I32, (w,)) for w in parts.to_dwords(dag, args[0])])
+    return parts.from_bits(dag, args[0].type, [dag.without_facts(w) for w in parts.to_dwords(dag, args[0])])
 
 
 def one(context: Context, call: Value, args: list[Node]) -> Node:
@@ -178,7 +178,7 @@ def div_scale(context: Context, call: Value, args: list[Node]) -> Node:
 
 def matrix_multiply(context: Context, call: Value, args: list[Node]) -> Node:
     """The constants among the operands are, in order: the signs of A and B, and then a clamp or which half is used."""
-    words = intrinsic_of(call).name.split(".")[1:]
+    words: list[str] = []
     for count in range(len(call.text.split(".")) - 1, 3, -1):
         words = call.text.split(".")[1 : count + 1]
         if context.subtarget.isa.get("v_" + "_".join(words)) is not None:

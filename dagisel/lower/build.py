@@ -12,6 +12,7 @@ from dagisel.ir.types import FLAT, I1, I32, I64, VECTOR, VOID
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
 from dagisel.lower import calls, pointers, vectors
+from dagisel.lower.bounds import SIGNED_ORDERS, BoundsTests
 from dagisel.lower.context import Context
 from dagisel.lower.intrinsics import lower_intrinsic, operation_of
 from dagisel.lower.kernel import KernelLayout
@@ -33,6 +34,7 @@ class Builder:
         self.kernel = kernel
         self.lowering = self.dag.legalizer is not None
         self.extra_flags = CONTRACT if context.subtarget.options.fuse_fma else 0
+        self.bounds = BoundsTests(self.dag)
         self._phi_leaves: dict[Value, list[Node]] = {}
         self._incoming: dict[Value, dict[Block, Value]] = {}
 
@@ -101,6 +103,8 @@ class Builder:
         if type.bits > 64:
             self._check_size(type)
         if op in _ARITHMETIC:
+            if op in SIGNED_ORDERS and args[0].type is I32 and dag.combining and self.lowering:
+                return self.bounds.test(op, args[0], args[1])
             return dag.node(op, type, tuple(args), inst.flags | self.extra_flags)
         if op == "br":
             return self._branch(inst, args)
@@ -144,9 +148,8 @@ class Builder:
             may_be_null = inst.args[0].op not in ("alloca", "global")
             return pointers.cast_address(context, inst.args[0].type, inst.type, args[0], may_be_null)
         if op == "freeze":
-            # What was known of a poison value's bits need not hold for the value that it becomes.
             leaves = [
-                leaf if leaf.op == "const" or leaf.type is I1 else dag.plain("freeze", I32, (leaf,))
+                leaf if leaf.op == "const" or leaf.type is I1 else dag.without_facts(leaf)
                 for leaf in parts.to_leaves(dag, args[0])
             ]
             return parts.from_leaves(dag, type, leaves)
@@ -243,7 +246,7 @@ class Builder:
                 leaf = dag.unique(
                     "phi", I32 if type is I1 and block.is_masked and self.lowering else type, (), phi.level, block
                 )
-                leaf.maybe &= type.mask
+                leaf.maybe &= type.mask  # a boolean in a dword is 0 or 1
                 leaf.detail = []
                 leaves.append(leaf)
             dag.source = source
@@ -286,7 +289,9 @@ class Builder:
         counter, limit, step = test.args[0], test.args[1], stepped.args[1]
         cannot_wrap = (max(counter.maybe, limit.maybe) + step.maybe) >> 31 == 0
         if step.op == "const" and limit.block.index < dag.block.loop.first and (cannot_wrap or test.op in ("eq", "ne")):
-            return dag.binary(test.op, stepped, dag.binary("add", limit, step))
+            # The last step may overflow, so what `nsw` says of its bits must not decide the test.
+            compared = stepped if cannot_wrap else dag.without_facts(stepped)
+            return dag.binary(test.op, compared, dag.binary("add", limit, step))
         return test
 
     def _branch(self, branch: Value, args: list[Node]) -> Node:

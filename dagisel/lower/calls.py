@@ -14,7 +14,8 @@ from dagisel.legalize.integers import widened
 from dagisel.lower.context import Context
 from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.memory import Place
-from dagisel.machine.model import RETURN_ADDRESS, STACK_POINTER
+from dagisel.lower.tail_calls import calls_in_tail_position, may_recur
+from dagisel.machine.model import RETURN_ADDRESS, STACK_POINTER, Frame
 from dagisel.prepare.linkage import INPUTS
 
 _PLAIN_CONVENTIONS: Final = ("ccc", "fastcc", "coldcc", "spir_func")
@@ -80,6 +81,12 @@ class _Slots:
             return self.sgprs.pop(0)
         return self.vgprs.pop(0) if self.vgprs else ~self.take_stack(4, 4)
 
+    def take_argument(self, type: Type, attributes: Attributes) -> list[int]:
+        """The place of each piece, or the one place of a `byval` copy."""
+        if "byval" in attributes.words and attributes.pointee is not None:
+            return [~self.take_stack(attributes.pointee.size, attributes.align)]
+        return [self.take("inreg" in attributes.words) for _ in _piece_types(type)]
+
     def take_stack(self, size: int, align: int) -> int:
         self.stack = types.align_up(self.stack, max(align, 4)) + types.align_up(size, 4)
         return self.stack - types.align_up(size, 4)
@@ -111,7 +118,7 @@ def _reserved_inputs(attributes: dict[str, str], used: list[str]) -> list[str]:
 def _input(context: Context, code: int, type: Type = I32) -> Node:
     dag = context.dag
     node = dag.unique("input", type, (), dag.varying if code >= VGPR else UNIFORM, dag.function.blocks[0])
-    node.bits = code
+    node.detail = code
     return node
 
 
@@ -176,6 +183,9 @@ def enter_function(context: Context) -> None:
         context.inputs["return-address"] = _input(context, RETURN_ADDRESS, I64)
         if len(_piece_types(function.result.plain)) > _MOST_RESULT_REGISTERS:
             context.inputs["result-ptr"] = _input(context, slots.take(False))
+        if "call" in function.ops:
+            candidates = calls_in_tail_position(function, context.subtarget.optimize)
+            context.frame = Frame(function, tuple([call for call in candidates if _can_jump(context, call)]))
     else:
         raise context.unsupported(f"the calling convention {function.convention} is not supported")
     _architected_workgroup_ids(context)
@@ -185,12 +195,12 @@ def enter_function(context: Context) -> None:
         attributes = argument.attributes[0]
         if argument in dropped:
             continue
-        if "byval" in attributes.words and attributes.pointee is not None:
-            argument.node = context.frame_address(slots.take_stack(attributes.pointee.size, attributes.align))
+        places = slots.take_argument(argument.type.plain, attributes)
+        if "byval" in attributes.words:
+            argument.node = context.frame_address(~places[0])
             continue
         pieces = []
-        for _ in _piece_types(argument.type.plain):
-            slot = slots.take("inreg" in attributes.words)
+        for slot in places:
             if slot < 0 and function.is_entry:
                 raise context.unsupported("a shader has more arguments than registers for them")
             place = context.memory.place(PRIVATE, context.frame_address(~slot)) if slot < 0 else None
@@ -198,7 +208,22 @@ def enter_function(context: Context) -> None:
         if "zeroext" in attributes.words and argument.type.bits < 32:
             pieces[0].maybe = argument.type.mask
         argument.node = _from_pieces(dag, argument.type.plain, pieces)
-    context.frame.size = slots.stack
+    # A tail call's stack arguments take the place of our own, at the start of the frame.
+    context.frame.size = max([slots.stack] + [_most_stack_bytes(call) for call in context.frame.tail_calls])
+
+
+def _can_jump(context: Context, call: Value) -> bool:
+    """The callee must keep the registers that our caller expects, and have a place for its result."""
+    is_large = len(_piece_types(call.type.plain)) > _MOST_RESULT_REGISTERS
+    has_room = not is_large or call.type is context.function.result
+    return has_room and convention_in(call.attributes[0].words) in _PLAIN_CONVENTIONS
+
+
+def _most_stack_bytes(call: Value) -> int:
+    slots = _Slots([], 30)
+    for arg, attributes in zip(call.args[:-1], call.attributes[1:], strict=False):
+        slots.take_argument(arg.type.plain, attributes)
+    return slots.stack
 
 
 def _dropped_pixel_inputs(context: Context, slots: _Slots) -> set[Value]:
@@ -242,10 +267,11 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
     declared = callee.function if isinstance(callee, Global) else None
     if declared is not None and declared.is_entry:
         raise context.unsupported(f"@{declared.name} is a kernel or a shader, and cannot be called")
-    # A tail call is an ordinary call here, which only recursion could tell.
-    if call.flags & MUSTTAIL and declared in context.linkage.callees and declared is not None:
-        if context.function in context.linkage.reachable(declared):
-            raise context.unsupported("a recursive musttail call is not supported")
+    jumps = call in context.frame.tail_calls
+    # Only recursion could tell an ordinary call from a jump.
+    if call.flags & MUSTTAIL and not jumps and may_recur(context.linkage, context.function, callee):
+        where = f"under {_GFX}" if convention == _GFX else "unless all lanes make it together, to one callee"
+        raise context.unsupported(f"a recursive musttail call is not supported {where}")
     inputs: list[str] = []
     if convention == _GFX:
         slots = _gfx_slots(context, call.type.plain, call.attributes[0])
@@ -268,25 +294,35 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
     results = len(_piece_types(type))
     result_place = None
     if results > _MOST_RESULT_REGISTERS:
-        result_place = context.frame_address(context.frame.reserve(type.size, 16))
+        result_place = (
+            context.inputs["result-ptr"] if jumps else context.frame_address(context.frame.reserve(type.size, 16))
+        )
         operands.append(result_place)
         registers.append(slots.take(False))
         results = 0
-    stack = context.register(STACK_POINTER)
-    stack.maybe = 0x3FFFF0
+    on_stack: list[tuple[list[Node], int, int]] = []  # dwords, offset and size
     for arg, attributes in zip(args[:-1], call.attributes[1:], strict=False):
+        places = slots.take_argument(arg.type, attributes)
         if "byval" in attributes.words and attributes.pointee is not None:
             size, align = attributes.pointee.size, attributes.align or 1
             copy = memory.load_dwords(memory.place(PRIVATE, arg), _stack_access(size, align))
-            memory.store_dwords(copy, Place(stack, slots.take_stack(size, align)), _stack_access(size))
+            on_stack.append((copy, ~places[0], size))
             continue
-        for piece in _to_pieces(dag, arg, attributes):
-            slot = slots.take("inreg" in attributes.words)
+        for piece, slot in zip(_to_pieces(dag, arg, attributes), places, strict=True):
             if slot < 0:
-                memory.store_dwords([piece], Place(stack, ~slot), _stack_access(4))
+                on_stack.append(([piece], ~slot, 4))
             else:
                 operands.append(piece)
                 registers.append(slot)
+    stack = context.register(context.frame.base if jumps else STACK_POINTER)
+    stack.maybe = 0x3FFFF0
+    for dwords, offset, size in on_stack:  # after every load, since a jump's arguments overwrite our own
+        memory.store_dwords(dwords, Place(stack, offset), _stack_access(size))
+    if jumps:
+        operands += parts.to_dwords(dag, context.inputs["return-address"])
+        registers += [RETURN_ADDRESS, RETURN_ADDRESS + 1]
+        memory.chains.write("call", VOID, (*operands, args[-1]), dag.varying).detail = Transfer(registers)
+        return parts.zero(dag, type)  # for the code that follows, which nothing reaches
     context.frame.outgoing = max(context.frame.outgoing, slots.stack)
     node = memory.chains.write("call", types.words(results) if results else VOID, (*operands, args[-1]), dag.varying)
     node.detail = Transfer(registers, results)

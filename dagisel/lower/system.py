@@ -17,6 +17,8 @@ from dagisel.prepare.linkage import input_of
 _WORKGROUP_BARRIER: Final = 0xFFFFFFFF
 _NAMED_REGISTERS: Final = {"exec": (EXEC, 64), "exec_lo": (EXEC, 32), "exec_hi": (EXEC + 1, 32), "m0": (M0, 32)}
 _MODE_REGISTER: Final = 1
+_ONLY_MOVES: Final = "load store select bitcast ret call asm extractelement insertelement shufflevector".split()
+_DEALLOC_VGPRS: Final = 3  # a message
 _CYCLES: Final = 29  # with the high half in the next hardware register, where there is one
 
 
@@ -38,6 +40,8 @@ def launch_input(context: Context, call: Value, args: list[Node]) -> Node:
         if name == "kernarg-segment-ptr":
             return context.dag.constant(I64, 0)
         raise context.unsupported(f"llvm.{call.text} is not available in a shader")
+    if name == "implicitarg-ptr" and context.module.flag("amdhsa_code_object_version", 600) < 500:
+        raise context.unsupported(f"llvm.{call.text} is not supported with the hidden arguments of code object v4")
     if name.startswith("workgroup"):
         limit = context.subtarget.workgroup_counts["xyz".index(name[-1])]
         return context.dag.bounded(context.inputs[name], up_to(limit - 1))
@@ -79,7 +83,7 @@ def barrier(context: Context, call: Value, args: list[Node]) -> Node:
     number = args[0] if args else dag.i32(_WORKGROUP_BARRIER)
     if name == "s_get_barrier_state":
         if number.op != "const":
-            context.memory.chains.write("set_register", VOID, (number,), UNIFORM).bits = M0
+            context.memory.chains.write("set_register", VOID, (number,), UNIFORM).detail = M0
         return context.machine(
             name, I32, (number if number.op == "const" else context.register(M0),), UNIFORM, ordered=True
         )
@@ -113,11 +117,23 @@ def wait_for_counters(context: Context, call: Value, args: list[Node]) -> Node:
     return context.dag.none
 
 
+def send_message(context: Context, call: Value, args: list[Node]) -> Node:
+    message = args[0].bits & 0xFFFF
+    if message & 0xFF == _DEALLOC_VGPRS:
+        raise context.unsupported(f"llvm.{call.text} cannot send message {message}, which frees the wave's VGPRs")
+    name = call.text.removeprefix("amdgcn.").replace(".", "_")
+    return context.machine(name, VOID, (args[1],), UNIFORM, {"simm16": message}, ordered=True)
+
+
+def _is_float_work(inst: Value) -> bool:
+    has_floats = any(value.type.scalar.kind == types.FLOAT for value in (inst, *inst.args))
+    return has_floats and inst.op not in _ONLY_MOVES
+
+
 def set_hardware_register(context: Context, call: Value, args: list[Node]) -> Node:
     field = args[0].bits & 0xFFFF
-    if field & 63 == _MODE_REGISTER and any(
-        op[0] == "f" or "to" in op for op in context.function.ops - {"store", "fence"}
-    ):
+    insts = (inst for block in context.function.blocks for inst in block.insts)
+    if field & 63 == _MODE_REGISTER and any(map(_is_float_work, insts)):
         raise context.unsupported("setting the MODE register in a function with floating-point work is not supported")
     return context.machine("s_setreg_b32", VOID, (args[1],), UNIFORM, {"simm16": field}, ordered=True)
 
@@ -168,6 +184,6 @@ def trap(context: Context, call: Value, args: list[Node]) -> Node:
 
 LOWERINGS: Final[tuple[Lowering, ...]] = (
     workitem_id, launch_input, wave_id, wave_size, static_lds_size, is_in_aperture, cast_nonnull, barrier, keep_order,
-    wait_for_counters, set_hardware_register, cycle_counter, read_register, return_address, save_stack, restore_stack,
-    trap,
+    wait_for_counters, send_message, set_hardware_register, cycle_counter, read_register, return_address, save_stack,
+    restore_stack, trap,
 )  # fmt: skip

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from dagisel.ir.model import Function
+from dagisel.ir.model import Function, Value
 from dagisel.ir.reader import convention_in
 from dagisel.isa.inst import NO_FIELDS, UNASSIGNED, Inst, Label, Operand
 from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
@@ -126,6 +126,11 @@ class MachineBlock:
         self.loop_last = -1  # of a loop's header: the latch
 
 
+def is_tail_call(inst: Inst) -> bool:
+    """A call that is handed a return address does not come back, so nothing reaches the code after it."""
+    return inst.op is CALL_SITE and any(use.code == RETURN_ADDRESS for use in inst.uses)
+
+
 def preserved_sgprs(convention: str) -> int:
     """Those that a callee must leave as they were, other than the return address and the stack's registers."""
     saved = GFX_CALLEE_SAVED_SGPRS if convention == "amdgpu_gfx" else CALLEE_SAVED_SGPRS
@@ -135,12 +140,14 @@ def preserved_sgprs(convention: str) -> int:
 class Frame:
     """A function's private memory: stack arguments, then allocas, then spills."""
 
-    def __init__(self, function: Function) -> None:
-        self.has_calls = "call" in function.ops
-        self.kept_sgprs = -1  # by every call that the function makes
-        for block in function.blocks if self.has_calls else ():
+    def __init__(self, function: Function, tail_calls: tuple[Value, ...] = ()) -> None:
+        self.tail_calls = tail_calls  # these are jumps
+        self.has_calls = False  # that come back
+        self.kept_sgprs = -1  # by every such call
+        for block in function.blocks if "call" in function.ops else ():
             for inst in block.insts:
-                if inst.op == "call":
+                if inst.op == "call" and inst not in tail_calls:
+                    self.has_calls = True
                     convention = convention_in(inst.attributes[0].words)
                     self.kept_sgprs &= preserved_sgprs(convention) & -(1 << RETURN_ADDRESS)  # the rest take arguments
         self.is_dynamic = "alloca" in function.ops and any(

@@ -49,7 +49,13 @@ class _Variable:
             self.escapes |= self.size // step > _MOST_INDEXED_CELLS or step not in (1, 2, 4, 8)
             bounds = set() if self.escapes else set(range(0, self.size + 1, step))
         self.escapes |= len(bounds) > _MOST_CELLS or any(not 0 <= bound <= self.size for bound in bounds)
-        natural = {} if strides else {(place.offset, type.store_size): type for place, type in self.accesses}
+        # A type with unused bits or padding would lose what an access of another type put there.
+        has_one_type = len({type for _, type in self.accesses}) == 1 and len(starts) == 1
+        natural = {
+            (place.offset, type.store_size): type
+            for place, type in self.accesses
+            if not strides and (has_one_type or type.kind <= types.VECTOR and type.bits % 8 == 0)
+        }
         ordered = sorted(bounds)
         for start, end in zip(ordered, ordered[1:], strict=False):
             size = end - start

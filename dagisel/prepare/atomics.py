@@ -1,10 +1,11 @@
 """Atomic operations that no instruction does safely become compare-and-swap loops."""
 
+import re
 from typing import Final
 
 from dagisel.analysis.memory import Pointers
 from dagisel.ir.edit import Expansion
-from dagisel.ir.model import Unsupported, Value
+from dagisel.ir.model import VOLATILE, Unsupported, Value
 from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, LOCAL, PRIVATE, VECTOR, Type
 from dagisel.target.subtarget import Subtarget
 
@@ -80,7 +81,8 @@ def expand_atomic(atomic: Value, pointers: Pointers, subtarget: Subtarget) -> Ex
         return None
     else:
         text = _retry_loop(atomic)
-    return Expansion(text.replace("PTR", pointer.name).replace("T", type.name))
+    words = {"PTR": pointer.name, "T": type.name, "VOLATILE ": "volatile " if atomic.flags & VOLATILE else ""}
+    return Expansion(re.sub(r"\b(?:PTR\b|T\b|VOLATILE )", lambda match: words[match[0]], text))
 
 
 def _update(atomic: Value) -> str:
@@ -106,7 +108,8 @@ def _without_atomicity(atomic: Value, name: str) -> str:
         update = "%same = icmp eq T %old, %b\n%new = select i1 %same, T %c, T %old\n" + _pair(name, "%old", "%same")
     else:
         update = f"{_update(atomic)}\n{name} = freeze T %old"
-    return f"%old = load T, PTR %a, align {atomic.number}\n{update}\nstore T %new, PTR %a, align {atomic.number}"
+    place = f"PTR %a, align {atomic.number}"
+    return f"%old = load VOLATILE T, {place}\n{update}\nstore VOLATILE T %new, {place}"
 
 
 def _unless_private(atomic: Value) -> str:
@@ -136,7 +139,7 @@ retry:
 %old = bitcast {bits} %expected to T
 {_update(atomic)}
 %wanted = bitcast T %new to {bits}
-%outcome = cmpxchg PTR %a, {bits} %expected, {bits} %wanted {_ordering(atomic)}, align {atomic.number}{_DONE}
+%outcome = cmpxchg VOLATILE PTR %a, {bits} %expected, {bits} %wanted {_ordering(atomic)}, align {atomic.number}{_DONE}
 %seen = extractvalue {{ {bits}, i1 }} %outcome, 0
 %swapped = extractvalue {{ {bits}, i1 }} %outcome, 1
 %result = bitcast {bits} %seen to T
@@ -171,7 +174,7 @@ retry:
 %flips = zext {bits} %flipped to i32
 %raised = shl i32 %flips, %shift
 %wanted = xor i32 %expected, %raised
-%outcome = cmpxchg PTR %dword, i32 %expected, i32 %wanted {_ordering(atomic)}, align 4
+%outcome = cmpxchg VOLATILE PTR %dword, i32 %expected, i32 %wanted {_ordering(atomic)}, align 4
 %seen = extractvalue {{ i32, i1 }} %outcome, 0
 %swapped = extractvalue {{ i32, i1 }} %outcome, 1
 br i1 %swapped, label %after, label %retry"""

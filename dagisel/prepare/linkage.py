@@ -138,6 +138,9 @@ class Linkage:
                 self.callees[function] = []
 
     def lds_offset(self, function: Function, variable: Global) -> int:
+        if variable.text == "alias" or variable.is_absolute:
+            kind = "an alias" if variable.text else "at an address fixed by !absolute_symbol"
+            raise Unsupported(f"the LDS variable @{variable.name} is {kind}, which is not supported")
         if variable.initializer is not None and variable.initializer.op != "undef":
             raise Unsupported(f"the LDS variable @{variable.name} has an initializer, which nothing could store")
         if self.lds_bytes.get(function, 0) > MAX_LDS_BYTES:

@@ -157,16 +157,20 @@ class _Transfer:
         target, source = self.call.args[0].type, self.call.args[1].type
         aligns = [min(attributes.align or 1, step) for attributes in self.call.attributes[1:3]]
         type = f"<{size} x i8>"
+        index = f"i64 {offset}" if offset.isdigit() else f"{self.length} {offset}"
+        if self.length.bits < 64 and not offset.isdigit():  # a length is unsigned, and an index signed
+            self.lines.append(f"%{name}.offset = zext {index} to i64")
+            index = f"i64 %{name}.offset"
         if self.is_fill:
             self.lines.append(f"%{name}.byte = insertelement <1 x i8> poison, i8 %b, i32 0")
             self.lines.append(
                 f"%{name} = shufflevector <1 x i8> %{name}.byte, <1 x i8> poison, <{size} x i32> zeroinitializer"
             )
         else:
-            self.lines.append(f"%{name}.from = getelementptr i8, {source} %b, {self.length} {offset}")
+            self.lines.append(f"%{name}.from = getelementptr i8, {source} %b, {index}")
             self.lines.append(f"%{name} = load {self.volatile}{type}, {source} %{name}.from, align {aligns[1]}")
         return [
-            f"%{name}.to = getelementptr i8, {target} %a, {self.length} {offset}",
+            f"%{name}.to = getelementptr i8, {target} %a, {index}",
             f"store {self.volatile}{type} %{name}, {target} %{name}.to, align {aligns[0]}",
         ]
 

@@ -149,7 +149,7 @@ class Control:
                 sources = emitter.emit(
                     emitter.isa[f"s_cselect_{self.matcher.mask}"], [ones, [word(0)] * len(ones)], []
                 )[0]
-            for register_, part in zip(emitter.parts(phi), sources, strict=True):
+            for register_, part in zip(emitter.phi_parts(phi), sources, strict=True):
                 is_crossing = register_.bank == SCALAR and part.bank == VECTOR
                 moves.append((register_, emitter.fresh_copy(part, SCALAR) if is_crossing else part))
         return moves

@@ -41,10 +41,11 @@ def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, retu
     for member in members if kind == "load" or returns else ():
         wanted += [None] * ((access_of(member).offset - access.offset) // 4 - len(wanted) if size else 0)
         wanted += emitter.results(member)
+    gain = 0
     if not size:
         found = two_address_fields(members[0], members[1])
         assert found is not None
-        form, fields["offset0"], fields["offset1"] = found
+        form, fields["offset0"], fields["offset1"], gain = found
         name = f"ds_{kind}_{form}_b{8 * access.size}"
     else:
         fields["offset"] = access.offset
@@ -59,6 +60,8 @@ def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, retu
             name = atomic_instruction(family, access.operation, returns)
     op = emitter.isa[name]
     address = address_operands(emitter, node.args[:count], op)
+    if gain:
+        address[0] = [emitter.shared_sum(address[0][0], gain)]
     sources = data + address if count == 3 else address[:1] + data + address[1:]
     if count == 3 and (returns or fields.get("tfe")):
         # A buffer atomic returns in its data's registers, and a load with a status word expects zeros in its own.

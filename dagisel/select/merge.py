@@ -112,13 +112,15 @@ def _filling(members: list[Node], at: int, size: int) -> Merged | None:
     return Merged(taken, size) if len(taken) > 1 and (filled == size or may_overread) else None
 
 
-def two_address_fields(low: Node, high: Node) -> tuple[str, int, int] | None:
-    """The form and the two offsets of an LDS instruction that makes both accesses."""
+def two_address_fields(low: Node, high: Node) -> tuple[str, int, int, int] | None:
+    """The form and the two offsets of an LDS instruction that makes both accesses, and what its address must gain."""
     first, second = access_of(low), access_of(high)
     size = first.size
     if size != second.size or size > 8 or min(first.align, second.align) < size:
         return None
-    for form, step in (("2addr", size), ("2addr_stride64", 64 * size)):
-        if first.offset % step == 0 and second.offset % step == 0 and second.offset // step < 256:
-            return form, first.offset // step, second.offset // step
+    rounded = first.offset & -256 * size  # which other pairs may share
+    for form, step, gain in (("2addr", size, 0), ("2addr_stride64", 64 * size, 0), ("2addr", size, rounded)):
+        near, far = first.offset - gain, second.offset - gain
+        if near % step == 0 and far % step == 0 and far // step < 256:
+            return form, near // step, far // step, gain
     return None

@@ -1,5 +1,6 @@
 """Gives nodes their registers, and fits them to what each operand of an instruction can be."""
 
+from collections.abc import Callable
 from typing import Final
 
 from dagisel.dag.node import NO_PARTS, Node
@@ -7,7 +8,7 @@ from dagisel.ir.types import I1
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_FIELDS, NULL, SCALAR, VCC, VECTOR, Operand, register
 from dagisel.isa.table import COMMUTES, M0_IN, ONE_SCALAR, SALU, TIED, VALU, VCC_IN, WMMA, Opcode, Slot
-from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp
+from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp, temps_in
 
 Parts = list[Operand]  # a value, a dword at a time
 _SAME_REGISTERS: Final = frozenset(("view", "freeze", "bounded"))
@@ -53,7 +54,8 @@ class Emitter:
         self.block_index = 0
         self.moves = (self.isa["s_mov_b32"], self.isa["v_mov_b32"])
         self.copy_units: list[list[Unit]] = [[] for _ in machine.function.blocks]
-        self._copies: dict[tuple[object, int, int], list[Temp]] = {}
+        self._unread: dict[tuple[Node, int], Temp] = {}  # of phis
+        self._copies: dict[tuple[object, int], list[Temp]] = {}
 
     def width(self, node: Node) -> int:
         return self.mask_dwords if node.type is I1 else node.type.dwords
@@ -81,9 +83,25 @@ class Emitter:
         if part is None:
             bank = VECTOR if node.level and node.type is not I1 else SCALAR
             self.outstanding += bank
-            part = node.parts[index] = self.machine.temp(bank)
-            part.block = node.block.index
+            temp = self.machine.temp(bank)
+            temp.block = node.block.index
+            if op == "phi" and (written := self._unread.pop((node, index), None)):
+                written.number, temp = temp.number, written  # numbers tell which temps were asked for first
+            part = node.parts[index] = temp
         return part
+
+    def phi_parts(self, phi: Node) -> Parts:
+        """For an edge to write. That is no reason for them to be live before it."""
+        parts: Parts = []
+        for index in range(self.width(phi)):
+            part = phi.parts[index] if phi.parts else None
+            if part is None and (part := self._unread.get((phi, index))) is None:
+                part = self._unread[phi, index] = self.machine.temp(
+                    VECTOR if phi.level and phi.type is not I1 else SCALAR
+                )
+                part.block = phi.block.index
+            parts.append(part)
+        return parts
 
     def parts(self, node: Node) -> Parts:
         count = self.width(node)
@@ -115,26 +133,41 @@ class Emitter:
         self.move(copy, source)
         return copy
 
-    def shared_copy(self, parts: Parts, bank: int) -> Operand:
-        """A copy in a unit of its own, which the block shares. A loop's is made before the loop if it can be."""
-        source = parts[0]
+    def _shared(self, source: Operand, identity: object, may_hoist: bool, make: Callable[[], list[Temp]]) -> list[Temp]:
+        """What `make` derives from `source`, in a unit that the block shares. A loop's goes before it if it can."""
         made_in = source.block if isinstance(source, Temp) else 0 if source.bank == CONSTANT else -1
         if made_in < 0:
-            return self.fresh_copy(source, bank)
+            return make()
         home = self.block_index
-        identity = tuple([part.value for part in parts]) if source.bank == CONSTANT else source
         loop = self.machine.function.blocks[home].loop
-        if loop is not None and made_in < loop.first and self.subtarget.optimize:
-            has_room = len(self.copy_units[loop.first - 1]) < _MOST_HOISTED_COPIES and len(parts) <= 2
-            if has_room or (identity, bank, loop.first - 1) in self._copies:
+        if may_hoist and loop is not None and made_in < loop.first and self.subtarget.optimize:
+            has_room = len(self.copy_units[loop.first - 1]) < _MOST_HOISTED_COPIES
+            if has_room or (identity, loop.first - 1) in self._copies:
                 home = loop.first - 1
-        copies = self._copies.get((identity, bank, home))
-        if copies is None:
+        temps = self._copies.get((identity, home))
+        if temps is None:
             user, self.unit = self.unit, Unit()
-            copies = self._copies[identity, bank, home] = [self.fresh_copy(part, bank) for part in parts]
+            temps = self._copies[identity, home] = make()
             self.copy_units[home].append(self.unit)
             self.unit = user
+        return temps
+
+    def shared_copy(self, parts: Parts, bank: int) -> Operand:
+        identity = tuple([part.value for part in parts]) if parts[0].bank == CONSTANT else parts[0]
+        # A read of the first lane stays in its block, since other lanes, with other values, may be on before the loop.
+        may_hoist = len(parts) <= 2 and (bank == VECTOR or parts[0].bank != VECTOR)
+        copies = self._shared(parts[0], (identity, bank), may_hoist, lambda: [self.fresh_copy(p, bank) for p in parts])
         return copies[0] if len(copies) == 1 else Group(copies)
+
+    def shared_sum(self, source: Operand, term: int) -> Operand:
+        """In a VGPR."""
+        if source.bank == CONSTANT:
+            return word(source.value + term & 0xFFFFFFFF)
+
+        def add() -> list[Temp]:
+            return temps_in(self.emit(self.isa["v_add_nc_u32"], [[word(term)], [source]], [])[0])
+
+        return self._shared(source, (source, "+", term), True, add)[0]
 
     def in_bank(self, parts: Parts, bank: int, shared: bool = True) -> Operand:
         first = parts[0]

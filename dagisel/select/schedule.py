@@ -4,12 +4,13 @@ The first order is driven by demand. Effects and the values that leave the block
 after what it needs, and a unit that frees a register runs as soon as it can.
 """
 
-from typing import Final
+from typing import Final, NamedTuple
 
 from dagisel.isa.inst import VECTOR
 from dagisel.isa.table import DOUBLE, SALU, SLOW, TRANS, VALU, VMEM
 from dagisel.machine.model import Group, Temp
 from dagisel.select.operands import NEVER, Unit
+from dagisel.target.chips import MAX_WAVES_PER_SIMD
 from dagisel.target.subtarget import Subtarget
 
 _SPARE_VGPRS: Final = 6  # for what allocation loses to gaps between tuples
@@ -81,30 +82,70 @@ def in_source_order(units: list[Unit]) -> list[Unit]:
     return order
 
 
-def schedule(units: list[Unit], last_outside: int, live_out: int, subtarget: Subtarget) -> list[Unit]:
-    """Temps numbered up to `last_outside` are used after the block; `live_out` VGPRs are live at its end."""
+class Surroundings(NamedTuple):
+    """What the rest of the function keeps in registers."""
+
+    last_outside: int  # temps numbered up to this are used after the block
+    live_out: int  # VGPRs
+    loop_first: int  # the header of the block's loop, or -1
+    is_hot: bool  # whether its own speed matters as much as the occupancy that it leaves to the other blocks
+
+
+class _Order:
+    """An order with its loads moved up as far as its occupancy allows."""
+
+    def __init__(self, units: list[Unit], profile: list[int], subtarget: Subtarget) -> None:
+        chip, wave_size = subtarget.chip, subtarget.wave_size
+        self.peak = max(profile)
+        self.waves = chip.waves_for_vgprs(min(self.peak + _SPARE_VGPRS, 256), wave_size)
+        self.budget = min(chip.vgprs_for_waves(self.waves, wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
+        self.units = units
+        if any(unit.is_load for unit in units):
+            self.units = _hoist_loads(units, profile, self.budget, "split_counters" not in subtarget.features)
+        self.has_room = max(profile) + _WINDOW // 2 < self.budget
+
+    def is_better(self, other: "_Order", is_hot: bool) -> bool:
+        if is_hot and self.peak <= self.budget and other.peak <= other.budget:
+            return _duration(self.units) * other.waves < _duration(other.units) * self.waves
+        return self.peak < other.peak
+
+
+def schedule(units: list[Unit], around: Surroundings, subtarget: Subtarget) -> list[Unit]:
     if len(units) < 3:
         return in_source_order(units)
+    kept: set[Temp] = set()  # the VGPRs that it touches and that outlive it
+    live_out = around.live_out
     for position, unit in enumerate(units):
         unit.position = position
+        for temp in unit.inputs + unit.outputs:
+            if temp.bank == VECTOR and temp not in kept:
+                if temp.number <= around.last_outside:
+                    kept.add(temp)
+                elif 0 <= temp.block < around.loop_first:
+                    kept.add(temp)
+                    live_out += 1
     order = in_source_order(units)
-    profile = _pressure(order, last_outside, live_out)
-    roomy = subtarget.chip.vgprs_for_waves(16, subtarget.wave_size) - _SPARE_VGPRS
-    if max(profile) > min(roomy, subtarget.vgpr_limit - _SPARE_VGPRS):
-        for goals in ([unit for unit in order if unit.is_root], _by_depth(order)):
-            thrifty = _by_demand(units, goals, last_outside)
-            thrifty_profile = _pressure(thrifty, last_outside, live_out)
-            if max(thrifty_profile) < max(profile):
-                order, profile = thrifty, thrifty_profile
-            if max(profile) <= roomy:
-                break
-    waves = subtarget.chip.waves_for_vgprs(min(max(profile), 256), subtarget.wave_size)
-    budget = min(subtarget.chip.vgprs_for_waves(waves, subtarget.wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
-    if any(unit.is_load for unit in units):
-        order = _hoist_loads(order, profile, budget, "split_counters" not in subtarget.features)
-        if max(profile) + sum([len(unit.outputs) for unit in units if unit.is_load]) + _WINDOW // 2 >= budget:
-            profile = _pressure(order, last_outside, live_out)
-    return _fill_stalls(order) if max(profile) + _WINDOW // 2 < budget else order
+    best = _Order(order, _pressure(order, kept, live_out), subtarget)
+    for by_depth in (False, True):
+        if best.waves == MAX_WAVES_PER_SIMD and best.peak <= best.budget:
+            break
+        thrifty = _by_demand(units, _by_depth(order) if by_depth else [unit for unit in order if unit.is_root], kept)
+        candidate = _Order(thrifty, _pressure(thrifty, kept, live_out), subtarget)
+        if candidate.is_better(best, around.is_hot):
+            best = candidate
+    return _fill_stalls(best.units) if best.has_room else best.units
+
+
+def _duration(order: list[Unit]) -> int:
+    """The cycles that one wave would take."""
+    ready: dict[Unit, int] = {}
+    now = 0
+    for unit in order:
+        if unit.other_half is None:
+            now = max(now, max([ready.get(earlier, 0) for earlier in unit.after], default=0))
+        now += len(unit.insts)
+        ready[unit] = now - 1 + _latency(unit)
+    return now
 
 
 def _latency(unit: Unit) -> int:
@@ -140,18 +181,18 @@ def _fill_stalls(order: list[Unit]) -> list[Unit]:
     return result
 
 
-def _pressure(order: list[Unit], last_outside: int, live_out: int) -> list[int]:
+def _pressure(order: list[Unit], kept: set[Temp], live_out: int) -> list[int]:
     """How many VGPRs are live after each unit."""
     profile = []
-    live: set[Temp] = set()
+    live = set(kept)
     count = live_out
     for unit in reversed(order):
         profile.append(count)
         for temp in unit.outputs:
-            if temp.bank == VECTOR and (temp.number <= last_outside or temp in live):
+            if temp in live:
                 count -= 1
         for temp in unit.inputs:
-            if temp.bank == VECTOR and temp.number > last_outside and temp not in live:
+            if temp.bank == VECTOR and temp not in live:
                 live.add(temp)
                 count += 1
     return profile[::-1]
@@ -175,7 +216,7 @@ def _by_depth(order: list[Unit]) -> list[Unit]:
     return goals + sorted(level, key=depths.__getitem__)
 
 
-def _by_demand(units: list[Unit], goals: list[Unit], last_outside: int) -> list[Unit]:
+def _by_demand(units: list[Unit], goals: list[Unit], kept: set[Temp]) -> list[Unit]:
     followers: dict[Unit, list[Unit]] = {unit: [] for unit in units}
     readers: dict[Temp, list[Unit]] = {}
     for unit in units:
@@ -188,7 +229,7 @@ def _by_demand(units: list[Unit], goals: list[Unit], last_outside: int) -> list[
         blockers[unit] = len(earlier)
         for other in earlier:
             followers[other].append(unit)
-    unread = {temp: len(users) + (temp.number <= last_outside) for temp, users in readers.items()}
+    unread = {temp: len(users) + (temp in kept) for temp, users in readers.items()}
     order: list[Unit] = []
 
     def run(first: Unit) -> None:
@@ -198,7 +239,7 @@ def _by_demand(units: list[Unit], goals: list[Unit], last_outside: int) -> list[
             if unit.done or blockers[unit]:
                 continue
             freed = sum(temp.bank for temp in unit.inputs if unread[temp] == 1)
-            made = sum(temp.bank for temp in unit.outputs if temp in unread or temp.number <= last_outside)
+            made = sum(temp.bank for temp in unit.outputs if temp in unread or temp in kept)
             if unit is not first and (freed < made or not freed):
                 continue
             unit.done = True
@@ -227,13 +268,14 @@ def _by_demand(units: list[Unit], goals: list[Unit], last_outside: int) -> list[
 def _hoist_loads(order: list[Unit], profile: list[int], budget: int, in_order: bool) -> list[Unit]:
     """A load goes up with the arithmetic of its address, but never takes another access with it.
 
-    Unless loads return `in_order`, one that fills a register's second half must wait, and so goes after the others.
+    `profile` is brought up to date. Unless loads return `in_order`, one that fills a register's second half must wait,
+    and so goes after the others.
     """
     for position, unit in enumerate(order):
         unit.position, unit.done = position, False
     loads = [unit for unit in reversed(order) if unit.is_load]
     result: list[Unit] = []
-    ahead = [0, 0]  # registers of loads that ran early, by bank
+    scalar_ahead = 0
     early: set[Unit] = set()
     waiting: list[Unit] = []
     for position, unit in enumerate(order):
@@ -244,10 +286,15 @@ def _hoist_loads(order: list[Unit], profile: list[int], budget: int, in_order: b
                 if load.position - position > _FURTHEST_HOIST or not _is_free_to_go(load, early):
                     break
                 if load.other_half is None:
-                    peak = max(profile[position : load.position + 1])
-                    if ahead[bank] + size > (budget - peak if bank == VECTOR else _MOST_SCALAR_AHEAD):
+                    if bank == VECTOR:
+                        passed = [count + size for count in profile[position : load.position]]
+                        if passed and max(passed) > budget:
+                            break
+                        profile[position : load.position] = passed
+                    elif scalar_ahead + size > _MOST_SCALAR_AHEAD:
                         break
-                    ahead[bank] += size
+                    else:
+                        scalar_ahead += size
                     early.add(load)
                 if load.other_half is None or in_order:
                     result += _needs(load)
@@ -258,7 +305,7 @@ def _hoist_loads(order: list[Unit], profile: list[int], budget: int, in_order: b
             result += _needs(waiting.pop(0))
         if unit in early:
             early.remove(unit)
-            ahead[unit.outputs[0].bank] -= len(unit.outputs)
+            scalar_ahead -= 0 if unit.outputs[0].bank == VECTOR else len(unit.outputs)
         elif not unit.done:
             unit.done = True
             result.append(unit)

@@ -6,7 +6,7 @@ Users come before definitions, so a node that a user's rule has folded is never 
 from typing import Final
 
 from dagisel.dag.graph import Dag
-from dagisel.dag.node import NO_PARTS, Access, Node, access_of
+from dagisel.dag.node import NO_PARTS, Access, Node, access_of, register_of
 from dagisel.ir.model import UNIFORM, Block, Global
 from dagisel.ir.types import I1
 from dagisel.isa.constants import word
@@ -34,7 +34,7 @@ from dagisel.select.matcher import Matcher
 from dagisel.select.memory import select_access
 from dagisel.select.merge import Merged, merge_accesses
 from dagisel.select.operands import Emitter, Unit
-from dagisel.select.schedule import connect, in_source_order, schedule
+from dagisel.select.schedule import Surroundings, connect, in_source_order, schedule
 from dagisel.select.sink import sink_nodes
 
 _ACCESSES: Final = frozenset(("load", "store", "atomic", "fence"))
@@ -106,18 +106,20 @@ class _Selector:
         tail = list(self.control.block_end(block))
         if nodes and nodes[-1].op == "ret":
             self._return(nodes[-1])
-        last_outside, live_out = self.machine.temp_count, emitter.outstanding
+        loop = block.loop
+        is_hot = loop is not None or not self.dag.function.loops
+        around = Surroundings(self.machine.temp_count, emitter.outstanding, loop.first if loop else -1, is_hot)
         accesses = [node for node in nodes if node.op == "load" or node.op == "store"]
         merging = self.merging and len(accesses) > 1
         merged = merge_accesses(accesses, self.dag.subtarget) if merging else {}
         has_halves = merging and any(access_of(node).size == 2 for node in accesses)
-        units = self._units(nodes, merged, Halves(emitter, nodes) if has_halves else None) + emitter.copy_units[block.index]
-        connect(units)
-        if block.loop is not None and block.loop.last == block.index and self.scheduling:
-            _step_phis_last(units, tail)
-        order = (
-            schedule(units, last_outside, live_out, self.dag.subtarget) if self.scheduling else in_source_order(units)
+        units = (
+            self._units(nodes, merged, Halves(emitter, nodes) if has_halves else None) + emitter.copy_units[block.index]
         )
+        connect(units)
+        if loop is not None and loop.last == block.index and self.scheduling:
+            _step_phis_last(units, tail)
+        order = schedule(units, around, self.dag.subtarget) if self.scheduling else in_source_order(units)
         body = self.machine.label()
         code.phis = self.control.phis_of(block) if block.phis else []
         emitter.outstanding -= sum(phi.bank for phi in code.phis)
@@ -203,7 +205,7 @@ class _Selector:
         elif op == "call":
             self._call(node)
         elif op == "set_register":
-            emitter.move(register(node.bits), emitter.part(node.args[0], 0))
+            emitter.move(register(register_of(node)), emitter.part(node.args[0], 0))
         elif op == "trap":
             emitter.add(TRAP, [], [])
         elif op == "asm":
@@ -233,7 +235,7 @@ class _Selector:
         self.emitter.add(INPUTS, [temp for temp, _ in wanted], []).moves = [register(code) for _, code in wanted]
 
     def _inputs(self, nodes: list[Node]) -> None:
-        self._receive([(part, node.bits + at) for node in nodes for at, part in enumerate(node.parts)])
+        self._receive([(part, register_of(node) + at) for node in nodes for at, part in enumerate(node.parts)])
 
     def _call(self, node: Node) -> None:
         emitter, transfer = self.emitter, node.detail

@@ -20,19 +20,27 @@ def _outside_inner_loops(block: Block, home: Block) -> Block:
     return block
 
 
-def _frees_a_register(node: Node) -> bool:
-    """Its operands are live for longer instead, so there may be no more of them."""
-    if node.shape is None or not node.level or node.type is I1:
-        return False
-    return sum([arg.type.dwords for arg in node.args if arg.level]) <= node.type.dwords
+def _is_live_in(node: Node, block: Block, last_use: dict[Node, int]) -> bool:
+    if node.op == "pair":
+        return all(not arg.level or _is_live_in(arg, block, last_use) for arg in node.args)
+    return block.loop is not None and node.block.index < block.loop.first or last_use.get(node, 0) >= block.index
+
+
+def _costs_no_register(node: Node, place: Block, last_use: dict[Node, int]) -> bool:
+    """Its operands may be live for longer instead."""
+    extended = [arg.type.dwords for arg in node.args if arg.level and not _is_live_in(arg, place, last_use)]
+    return sum(extended) <= (0 if node.type is I1 else node.type.dwords)
 
 
 def sink_nodes(dag: Dag) -> None:
     needed_in: dict[Node, Block] = {}
+    last_use: dict[Node, int] = {}
 
     def need(node: Node, block: Block) -> None:
         other = needed_in.get(node)
-        needed_in[node] = block if other is None or other is block else _common_dominator(block, other)
+        if other is not block:
+            needed_in[node] = block if other is None else _common_dominator(block, other)
+            last_use[node] = max(block.index, last_use.get(node, 0))
 
     for block, condition in dag.conditions.items():
         need(condition, block)
@@ -47,16 +55,20 @@ def sink_nodes(dag: Dag) -> None:
             if not node.uses:
                 continue
             place = needed_in.get(node, block)
+            is_pure = dag.is_pure(node)
             if place is not block and node.op not in FREE:
-                place = _outside_inner_loops(place, block) if _frees_a_register(node) else block
+                may_move = is_pure and node.shape and node.level and place.index > block.index
+                place = _outside_inner_loops(place, block) if may_move else block
+                place = place if _costs_no_register(node, place, last_use) else block
             if place is block or node.op in FREE:
                 kept.append(node)
             else:
                 node.block = place
                 arrivals.setdefault(place, []).append(node)
+            may_cross_lanes = not is_pure and node.op != "load" and node.op != "store"  # and read those that are off
             for arg in node.args:
                 if arg.level:
-                    need(arg, place if node.op != "machine" else arg.block)  # it may read lanes that are off
+                    need(arg, dag.function.blocks[0] if may_cross_lanes else place)
         dag.nodes[block.index] = kept[::-1]
     for block, nodes in arrivals.items():
         dag.nodes[block.index][:0] = reversed(nodes)

@@ -147,7 +147,8 @@ def _buffer(inst: Inst, storing: bool) -> Locate:
         zeros = np.zeros(len(lanes), np.int64)
         index = _active(w, w.v[vaddr.code - VGPR]) if has_index else zeros
         index = index + lanes if buffer.adds_lane else index
-        offset = (_active(w, w.v[vaddr.code - VGPR + has_index]) if has_offset else zeros) + (immediate + extra)
+        own = _active(w, w.v[vaddr.code - VGPR + has_index]) if has_offset else zeros
+        offset = (own + immediate & WORD) + extra  # llc counts on the wrap when it moves a constant out of an add
         inside = buffer.in_range(index, offset, size)
         count = np.count_nonzero(inside)
         partly = count < len(lanes) and np.count_nonzero(buffer.in_range(index, offset, 4)) > count

@@ -1,32 +1,24 @@
-"""A loaded code object: its image in memory, and its instructions, each prepared when a wave first reaches it."""
+"""The instructions of a loaded code object, each prepared when a wave first reaches it."""
 
 from functools import cache
-from typing import Final
 
-from dagisel.errors import DagiselError
 from dagisel.isa.decode import DecodeError, decode
 from dagisel.isa.inst import M0, VGPR, Inst, register
 from dagisel.isa.printer import format_inst
 from dagisel.isa.table import LDS, PERMLANE, SALU, SMEM, VALU, VMEM, WMMA, InstructionSet
 from dagisel.loader.code_object import CodeObject, Kernel
-from dagisel.loader.elf import STB_WEAK
 from dagisel.sim import cross_lane
 from dagisel.sim.access import compile_access, compile_scalar_load
 from dagisel.sim.control import NO_EFFECT, compile_control
 from dagisel.sim.fault import Fault
+from dagisel.sim.image import load_image
 from dagisel.sim.matrix import compile_matrix
-from dagisel.sim.memory import GlobalMemory, Region
+from dagisel.sim.memory import GlobalMemory
 from dagisel.sim.scalar import compile_scalar
 from dagisel.sim.step import Act, Context, Step
 from dagisel.sim.vector import compile_vector
 from dagisel.sim.wave import Wave
 from dagisel.target.chips import MAX_SGPRS, Chip
-
-MAX_IMAGE_BYTES: Final = 1 << 28
-
-# Dynamic relocations: the bytes that each patches, and the shift that gives them.
-_ABSOLUTE: Final = {1: (4, 0), 2: (4, 32), 3: (8, 0), 6: (4, 0)}
-_RELATIVE64: Final = 13
 
 
 @cache
@@ -41,7 +33,7 @@ class Program:
         self.kernel = kernel
         self.isa = _hardware_instructions(code.chip)
         self.wave_size = kernel.descriptor.wave_size
-        self.base = _load_image(code, memory)
+        self.base = load_image(code, memory)
         self._steps: dict[int, dict[int, Step]] = {}
 
     def steps(self, mode: int) -> dict[int, Step]:
@@ -145,32 +137,3 @@ def _compile_valu(step: Step, context: Context) -> None:
         step.execute = compile_vector(inst, context)
         if op.results and op.results[0].type in ("b16", "f16", "bf16"):
             step.keep_destination()
-
-
-def _load_image(code: CodeObject, memory: GlobalMemory) -> int:
-    """Place the segments, apply the dynamic relocations, and return the address of the start."""
-    size = max((segment.address + segment.size for segment in code.segments), default=0)
-    if size > MAX_IMAGE_BYTES:
-        raise DagiselError(f"the code object needs {size} bytes of memory; the limit is {MAX_IMAGE_BYTES}", code.file)
-    image = Region("the code object", size)
-    base = memory.add(image)
-    image.fill(0, bytes(size))
-    for segment in code.segments:
-        image.fill(segment.address, segment.data)
-    for relocation in code.relocations:
-        symbol = relocation.symbol
-        if relocation.section is not None or relocation.type == 0:
-            continue
-        if relocation.type == _RELATIVE64:
-            value, (length, shift) = base, (8, 0)
-        elif relocation.type not in _ABSOLUTE:
-            raise code.malformed(f"dynamic relocation type {relocation.type} is not supported")
-        elif symbol.defined or symbol.binding == STB_WEAK:
-            value, (length, shift) = symbol.value + (base if symbol.section else 0), _ABSOLUTE[relocation.type]
-        else:
-            raise DagiselError(f"the code object needs {symbol.name}, which it does not define", code.file)
-        if relocation.offset + length > size:
-            raise code.malformed("a relocation lies outside the segments")
-        patch = (value + relocation.addend >> shift) % (1 << 8 * length)
-        image.fill(relocation.offset, patch.to_bytes(length, "little"))
-    return base

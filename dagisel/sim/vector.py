@@ -100,6 +100,8 @@ def _compile_halves(inst: Inst, context: Context) -> tuple[Read, Write]:
 def _sources(inst: Inst, context: Context) -> list[_Source]:
     op, fields = inst.op, inst.fields
     op_sel, abs, neg = fields.get("op_sel", 0), fields.get("abs", 0), fields.get("neg", 0)
+    if op.name.startswith("v_dot4_f32"):  # the addend has no high half, so that half's neg bit serves as abs
+        abs = fields.get("neg_hi", 0) & 4
     sources = [
         _Source(operand, slot.type, bool(op_sel >> i & 1), bool(abs >> i & 1), bool(neg >> i & 1))
         for i, (operand, slot) in enumerate(zip(inst.uses, op.sources, strict=True))
@@ -126,7 +128,8 @@ def _mask_writer(inst: Inst, context: Context) -> Write:
 def _compile_operation(name: str, sources: list[_Source], result: str, inst: Inst, context: Context) -> Read:
     """Gives the bits of a result of this type, or booleans if there is no type; with a flag if the row has one."""
     width = width_of(result) if result else 0
-    function = float_function(name, context.ieee, context.rounding(width), width) or integer_function(name)
+    rounding = context.rounding(64 if name == "cvt_f32_f64" else width)  # the field that llc sets for it
+    function = float_function(name, context.ieee, rounding, width) or integer_function(name)
     if function is None:
         raise Fault("the simulator does not know this instruction")
     signed = name.rpartition("_")[2][0] == "i"

@@ -3,6 +3,7 @@
 from dagisel.ir.model import Module, Unsupported
 from dagisel.options import Options
 from dagisel.target.chips import CHIPS, Chip
+from dagisel.target.subtarget import SWITCHABLE_FEATURES
 
 
 def choose_chip(module: Module, options: Options) -> Chip:
@@ -21,6 +22,18 @@ def choose_chip(module: Module, options: Options) -> Chip:
     if others and not options.retarget:
         raise Unsupported(f"-mcpu={name} contradicts the IR, whose target-cpu is {others[0]}")
     return CHIPS[name]
+
+
+def check_features(mattr: str) -> None:
+    """LLVM has hundreds that change nothing here, so only a word that cannot be one, or a misspelling, is refused."""
+    for word in filter(None, mattr.split(",")):
+        if word[0] not in "+-":
+            raise Unsupported(f"a feature in -mattr starts with + or -: try +{word}")
+        if word[1:] not in SWITCHABLE_FEATURES:
+            from difflib import get_close_matches
+
+            for near in get_close_matches(word[1:], SWITCHABLE_FEATURES, 1, 0.85):
+                raise Unsupported(f"no feature is named {word[1:]}; try {near}")
 
 
 def choose_triple(module: Module, options: Options) -> str:

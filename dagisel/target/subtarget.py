@@ -9,6 +9,7 @@ from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS, Chip
 
 MAX_WORKGROUP_SIZE: Final = 1024
 KEEP_DENORMALS: Final = 3
+SWITCHABLE_FEATURES: Final = ("wavefrontsize32", "wavefrontsize64", "cumode", "unaligned-access-mode")
 _GRAPHICS_STAGES: Final = ("amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
 
 

@@ -28,6 +28,7 @@ from dagisel.machine.model import (
     MachineFunction,
     MachineInst,
     Temp,
+    is_tail_call,
 )
 from dagisel.verify.fault import VerifyError
 from dagisel.verify.machine import describe
@@ -294,6 +295,8 @@ class _Checker:
         def step(at: int, state: State) -> list[tuple[int, State]]:
             insts = labels[at][0].insts
             state = _Walk(self, SCALAR, state).run(insts).result() if insts else state
+            if any(map(is_tail_call, insts)):
+                return []
             last = insts[-1] if insts else None
             successors = []
             if last is not None and last.target is not None:

@@ -25,11 +25,12 @@ class Work(Protocol):
 
 
 def verify_after(name: str, job: Work) -> None:
-    if name in ("control-flow", "expand", "promote-allocas", "analyze"):
+    if name in ("control-flow", "expand", "promote-allocas", "unroll", "analyze"):
         verify_ir(job.function)
         if name == "analyze":
             verify_levels(job.function, job.subtarget.single_lane)
     elif name == "build":
+        verify_ir(job.function)
         verify_dag(job.context.dag)
     elif name == "select":
         verify_selected(job.machine)

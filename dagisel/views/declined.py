@@ -1,5 +1,6 @@
 """Goes through the rules for a node as the selector does, and says why each one declines."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from dagisel.dag.graph import shape_of
@@ -26,6 +27,17 @@ def place_of(rule: Rule) -> str:
 
 def cite(rule: Rule) -> str:
     return f"{rule.name} ({place_of(rule)})"
+
+
+# The page asks about every node of a function, and parsing the same rules again took a third of its time.
+@lru_cache(maxsize=256)
+def _rules_for(rules: RuleSet, stage: str, op: str) -> list[Rule]:
+    return rules.parse_all(stage, op)
+
+
+@lru_cache(maxsize=1024)
+def _orders(rule: Rule) -> list[Term]:
+    return rule.orders()
 
 
 def _flags(node: Node) -> int:
@@ -81,11 +93,11 @@ def _facts(guard: Term, match: Match) -> str:
 
 
 def matched_order(rule: Rule, node: Node, subtarget: Subtarget) -> Term | None:
-    return next((order for order in rule.orders() if _try_order(rule, order, node, subtarget) is None), None)
+    return next((order for order in _orders(rule) if _try_order(rule, order, node, subtarget) is None), None)
 
 
 def _refusal(rule: Rule, node: Node, subtarget: Subtarget, wrong_unit: bool) -> Refusal | None:
-    outcomes = [_try_order(rule, order, node, subtarget) for order in rule.orders()]
+    outcomes = [_try_order(rule, order, node, subtarget) for order in _orders(rule)]
     closest = None if None in outcomes else max(filter(None, outcomes), key=lambda found: found[0])
     if closest is not None and closest[0] == 0:
         return Refusal(rule, closest[1], 0)
@@ -106,7 +118,7 @@ def try_rules(
     is_scalar = node.level == UNIFORM
     has_suited = any(rules.makes_scalar(rule) == is_scalar for rule, _ in candidates)
     refusals: dict[str, Refusal] = {}
-    for rule in rules.parse_all(stage, node.op):
+    for rule in _rules_for(rules, stage, node.op):
         pattern = rule.pattern
         if not type_fits(pattern, node.type) or len(pattern.args) != len(node.args):
             continue

@@ -146,8 +146,8 @@ def _qualifiers(node: Node) -> list[str]:
         return [symbol_name(detail.name)]
     if isinstance(detail, Access) and detail.operation:
         return [detail.operation]
-    if node.op in ("input", "set_register"):
-        return [register_name(node.bits, max(node.type.dwords, 1))]
+    if isinstance(detail, int):
+        return [register_name(detail, max(node.type.dwords, 1))]
     if node.op == "getelementptr" and node.source.op == node.op:
         scales = "".join(f" + {scale}*index" for scale in node.source.numbers)
         offset = f" + {signed(node.source.number & (1 << 64) - 1, 64)}" if node.source.number else ""
