@@ -308,7 +308,7 @@ class Compilation:
                 if observe is None:
                     _release(job)
             self._enter("link")
-        version = module.flag("amdhsa_code_object_version", 600) // 100
+        version = module.code_object_version
         self.program = Program(chip, triple, max(version, 5), [entry.code for entry in finished.values()], [], [])
         for function, entry in finished.items():
             self._function = function.name

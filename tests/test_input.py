@@ -168,6 +168,29 @@ REFUSALS = {
     "huge splat": (lambda: "@x = global <1000000000 x i32> splat (i32 1)", "vector of 1000000000 elements"),
     "huge constant": (lambda: "@x = addrspace(4) constant [40000000000 x i8] zeroinitializer", "@x is too large"),
     "huge alignment": (lambda: "@x = addrspace(1) global i8 1, align 4294967296", "@x is too large"),
+    "huge variable": (lambda: f"@x = addrspace(1) global [{2**64 - 1} x i8] zeroinitializer", "@x is too large"),
+    "huge argument": (lambda: "define amdgpu_kernel void @k([4000000000 x i8] %a) { ret void }", "is too large"),
+    "a remainder of fp128": (
+        lambda: "define fp128 @f(fp128 %x) { %r = frem fp128 %x, %x\n ret fp128 %r }",
+        "frem on fp128 is not supported",
+    ),
+    "an unknown code object version": (
+        lambda: '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 65536}',
+        "version 65536 is not supported",
+    ),
+    "a workgroup size that is no number": (
+        lambda: "define amdgpu_kernel void @k() !reqd_work_group_size !{i32 poison, i32 1, i32 1} { ret void }",
+        "not three sizes",
+    ),
+    "a quote in a scope": (lambda: wrap_kernel('fence syncscope("\\22") acquire'), "not supported"),
+    "a NUL in assembly": (lambda: wrap_kernel('call void asm sideeffect "\\00", ""()'), "a NUL in inline assembly"),
+    "an intrinsic that LLVM crashes on": (
+        lambda: (
+            wrap_kernel("call void @llvm.amdgcn.atomic.inc.i32.p1()\ncall void @llvm.x86.sse2.pmulu.dq()")
+            + "\ndeclare void @llvm.x86.sse2.pmulu.dq()"
+        ),
+        "error: ",
+    ),
     "too much scratch": (
         lambda: wrap_kernel("%a = alloca [300000 x i8], addrspace(5)\nstore volatile i8 0, ptr addrspace(5) %a"),
         "scratch for each lane; the chip has 262136",
@@ -186,6 +209,33 @@ REFUSALS = {
 def test_a_refusal_says_what_is_wrong(name):
     make, message = REFUSALS[name]
     assert re.search(message, refusal(make()))
+
+
+@pytest.mark.parametrize(
+    "ir",
+    [
+        'define amdgpu_kernel void @k() "amdgpu-ieee" { ret void }',
+        '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 undef}',
+        """define i32 @f(i32 %i) {
+          %array = alloca [4 x i32], addrspace(5)
+          %outside = getelementptr i32, ptr addrspace(5) %array, i32 65
+          store i32 1, ptr addrspace(5) %outside
+          %chosen = getelementptr i32, ptr addrspace(5) %array, i32 %i
+          %r = load i32, ptr addrspace(5) %chosen
+          ret i32 %r
+        }""",
+    ],
+)
+def test_odd_but_valid_ir_compiles(ir):
+    assert code(ir).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("mattr", "advice"), [("cumode", "try [+]cumode"), ("+wavefrontsize46", "try wavefrontsize64")]
+)
+def test_a_misspelt_feature(mattr, advice):
+    with pytest.raises(dagisel.CompileError, match=advice):
+        dagisel.compile(CLEAN, "gfx1100", mattr=mattr)
 
 
 def test_an_unknown_or_missing_chip():

@@ -97,6 +97,10 @@ def test_a_rule_that_cannot_be_checked_does_not_pass(tmp_path, capsys, rule, rea
     ("rule", "message"),
     [
         ("(add x y) => (sub x", "ends too soon"),
+        ("(add x y) if (! :) => x", "unexpected ':'"),
+        ("(add:i32 x y) => (add x 1.5)", "1.5 is not a value of type i32"),
+        ("(add:i32 x y) => (frob (s_and_b32 x y))", "an instruction cannot be an operand"),
+        ("(add x y) => " + "(not " * 200 + "x" + ")" * 200, "at most 128 pairs"),
         ("(add x) => x", "'add' takes 2 operands"),
         ("(add:i32 x y) => (eq x y)", "the result is i1"),
         ("(add:i32 x y) => (sub x)", "wrong operands"),

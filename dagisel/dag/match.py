@@ -21,7 +21,12 @@ Bindings = list[Node | None]
 
 def literal_bits(number: int | float, type: Type) -> int:
     """A number with a point is a value; one without is a bit pattern."""
-    return float_bits(number, type) if isinstance(number, float) else number & type.mask
+    if isinstance(number, int):
+        return number & type.mask
+    try:
+        return float_bits(number, type)
+    except (KeyError, OverflowError):
+        raise ValueError(f"{number} is not a value of type {type}") from None
 
 
 def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, selecting: bool) -> bool:

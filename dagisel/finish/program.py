@@ -1,5 +1,7 @@
 """Gathers the finished functions and the module's variables into a program, with each kernel's resources."""
 
+from typing import Final
+
 from dagisel.emit import program
 from dagisel.ir.edit import constant
 from dagisel.ir.model import Function, Global, Module, Unsupported, Value
@@ -10,9 +12,10 @@ from dagisel.machine.model import MachineFunction, MachineInst
 from dagisel.prepare.linkage import Linkage
 from dagisel.target.chips import MAX_LDS_BYTES, MAX_SGPRS, MAX_WAVES_PER_SIMD
 
-_MAX_DATA_BYTES = 1 << 30
-_MAX_ALIGN = 1 << 24
-_USER_SGPRS = {
+_MAX_DATA_BYTES: Final = 1 << 30
+_MAX_ZEROED_BYTES: Final = 1 << 40
+_MAX_ALIGN: Final = 1 << 24
+_USER_SGPRS: Final = {
     "dispatch-ptr": "dispatch_ptr", "queue-ptr": "queue_ptr", "kernarg-segment-ptr": "kernarg_segment_ptr",
     "dispatch-id": "dispatch_id",
 }  # fmt: skip
@@ -140,6 +143,8 @@ def add_data(module: Module, result: program.Program) -> None:
             has_data = symbol.initializer.op not in ("zero", "undef")
             if variable.align > _MAX_ALIGN or variable.size > _MAX_DATA_BYTES and (has_data or variable.constant):
                 raise Unsupported(f"@{symbol.name} is too large: the limits are 1 GiB of data and alignment to 16 MiB")
+            if variable.size > _MAX_ZEROED_BYTES:
+                raise Unsupported(f"@{symbol.name} is too large: the limit for a variable of zeros is 1 TiB")
             if has_data:
                 data = bytearray(variable.size)
                 _write_constant(symbol.initializer, data, 0, variable)

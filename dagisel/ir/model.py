@@ -239,6 +239,10 @@ class Module:
         _, found, rest = attachments.partition(f"!{kind} ")
         return self.metadata(rest.split()[0].rstrip(",")) if found else ""
 
-    def flag(self, name: str, default: int) -> int:
-        _, found, rest = self.text.partition(f'!"{name}", i32 ')
-        return int(rest[: rest.index("}")]) if found else default
+    @property
+    def code_object_version(self) -> int:
+        named = re.search(r'!"amdhsa_code_object_version", i\d+ (-?\d+)', self.text)
+        version = int(named[1]) if named else 600
+        if version not in (400, 500, 600):
+            raise Unsupported(f"the code object version {version} is not supported: it must be 400, 500 or 600")
+        return version // 100

@@ -40,6 +40,8 @@ class Builder:
 
     def build(self) -> None:
         dag, context = self.dag, self.context
+        for type in (dag.function.result, *[argument.type for argument in dag.function.args]):
+            self._check_size(type)
         if not self.lowering:
             for argument in dag.function.args:
                 dag.source = argument

@@ -43,12 +43,13 @@ class _Variable:
         """Chooses the cells, or finds that the variable stays in memory."""
         starts = {place.offset for place, _ in self.accesses}
         bounds = starts | {place.offset + type.store_size for place, type in self.accesses}
+        self.escapes |= any(not 0 <= bound <= self.size for bound in bounds)
         strides = [stride for place, _ in self.accesses for _, stride in place.indices]
         if strides:
             step = gcd(*bounds, *strides, self.size)
             self.escapes |= self.size // step > _MOST_INDEXED_CELLS or step not in (1, 2, 4, 8)
             bounds = set() if self.escapes else set(range(0, self.size + 1, step))
-        self.escapes |= len(bounds) > _MOST_CELLS or any(not 0 <= bound <= self.size for bound in bounds)
+        self.escapes |= len(bounds) > _MOST_CELLS
         # A type with unused bits or padding would lose what an access of another type put there.
         has_one_type = len({type for _, type in self.accesses}) == 1 and len(starts) == 1
         natural = {

@@ -82,6 +82,8 @@ br label %after"""
 
 def _float_remainder(inst: Value) -> Expansion:
     """Subtracts the largest power-of-two multiple of the divisor that fits, which is exact, until none does."""
+    if inst.type.bits > 64:
+        raise Unsupported(f"frem on {inst.type} is not supported", inst)
     if inst.type in (F16, BF16):
         text = "%x = fpext T %a to float\n%y = fpext T %b to float\n%r = call float @self(float %x, float %y)\n"
         text += "%result = fptrunc float %r to T\nbr label %after"

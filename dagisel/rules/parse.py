@@ -200,6 +200,8 @@ class _Parser:
             term = self.term()
             rule.steps.append(([self.variable(name, binds=True) for name in names], term))
             if not self.tokens:
+                if rule.instructions and all(step.kind != INSTRUCTION for _, step in rule.steps):
+                    raise ValueError(f"an instruction cannot be an operand of '{term.name}'")
                 return rule
             if not self.accept(";"):
                 raise ValueError(f"unexpected '{self.next()}' after the result")
@@ -227,9 +229,9 @@ class _Parser:
         token = self.next()
         if token == "(":
             return self.application(words)
-        if token in (")", ";", "=>"):
-            raise ValueError(f"unexpected '{token}'")
         name, _, type_word = token.partition(":")
+        if name in (")", ";", "=>", ""):
+            raise ValueError(f"unexpected '{token}'")
         if name[:1].isdigit() or name[:1] == "-" or name in ("inf", "nan"):
             term = Term(NUMBER, name)
             is_float = "." in name or name.endswith(("inf", "nan")) or "p" in name

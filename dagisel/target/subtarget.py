@@ -21,6 +21,15 @@ def _numbers(function: Function, attribute: str) -> list[int]:
         raise Unsupported(f'the attribute "{attribute}"="{text}" is not a list of numbers') from None
 
 
+def _required_size(node: str) -> tuple[int, ...]:
+    if not node:
+        return ()
+    sizes = [part.rpartition(" ")[2] for part in node[:-1].split(",")]
+    if len(sizes) != 3 or not all(size.isdecimal() and 1 <= int(size) <= MAX_WORKGROUP_SIZE for size in sizes):
+        raise Unsupported(f"!reqd_work_group_size is {node}, and not three sizes from 1 to {MAX_WORKGROUP_SIZE}")
+    return tuple(map(int, sizes))
+
+
 def _denormal_mode(text: str) -> int:
     """The descriptor's mode: bit 0 keeps denormal inputs, bit 1 denormal results."""
     results, _, inputs = text.partition(",")
@@ -49,10 +58,10 @@ class Subtarget:
         self.denormals_f16_f64 = _denormal_mode(every_type)
         self.denormals_f32 = _denormal_mode(attributes.get("denormal-fp-math-f32", every_type))
         is_shader = function.is_entry and not function.is_kernel
-        self.ieee_mode = "ieee_mode" in chip.features and attributes.get("amdgpu-ieee", str(not is_shader))[0] in "tT"
+        wants_ieee = attributes["amdgpu-ieee"] == "true" if "amdgpu-ieee" in attributes else not is_shader
+        self.ieee_mode = "ieee_mode" in chip.features and wants_ieee
 
-        required = module.attached(function.metadata, "reqd_work_group_size")
-        self.required_size = tuple(int(part.split()[-1]) for part in required[2:-1].split(",")) if required else ()
+        self.required_size = _required_size(module.attached(function.metadata, "reqd_work_group_size"))
         default_size = self.wave_size if function.convention in _GRAPHICS_STAGES else MAX_WORKGROUP_SIZE
         self.max_workgroup_size = (_numbers(function, "amdgpu-flat-work-group-size") or [default_size])[-1]
         if not 1 <= self.max_workgroup_size <= MAX_WORKGROUP_SIZE:

@@ -6,6 +6,7 @@ go anywhere: out of several loops, or into the middle of one, which makes an irr
 
 from random import Random
 
+from fuzz.exchanges import EXCHANGES
 from fuzz.expressions import I1, I32, I64, Expressions, Type, Value, literal
 from fuzz.program import AREA_BYTES, DEVICE, HOST, INPUT_BYTES, MAX_BLOCK, Block, Function, Program
 
@@ -36,7 +37,7 @@ def generate(seed):
     globals = [
         f"@table = internal addrspace(4) constant [{AREA_BYTES // 8} x i64] [{table}], align 16",
         f"@lds = internal addrspace(3) global [{AREA_BYTES * MAX_BLOCK} x i8] poison, align 16",
-        f"@exchange = internal addrspace(3) global [{MAX_BLOCK} x i32] poison, align 4",
+        f"@exchange = internal addrspace(3) global [{MAX_BLOCK} x i64] poison, align 8",
     ]
     scalars = [random.getrandbits(random.choice((3, 32))), random.getrandbits(random.choice((20, 64)))]
     groups, attribute = random.choice((1, 2)) if block > 1 else 1, random.choice(("", "noalias"))
@@ -80,7 +81,8 @@ class _Writer(Expressions):
         self.sources.append((Value(I64, "%b"), True, False))
         self._declare(count)
         self._region(self.random.choice((6, 15, 25, 40, 70)), 0)
-        self._exchange(block)
+        for _ in range(self.random.choice((0, 0, 0, 1, 3))):
+            self._exchange(block)
         self._finish()
         for number, (variable, _) in enumerate(self.variables):
             value = self.replace_nan(self._read(variable))
@@ -98,6 +100,8 @@ class _Writer(Expressions):
         self._region(self.random.choice((2, 8)), 1)
         self._finish()
         returned = self._read(self.variables[0][0])
+        if alike := [callee for callee in self.callees if callee[2] == result]:
+            returned = self._call_of(self.random.choice(alike), Value("ptr", "%own"), "tail ")
         arguments = ", ".join([f"{_GLOBAL} %in", "ptr %own", *map(str, values)])
         header = f"define internal {convention} {result} {name}({arguments}) noinline"
         return Function(header, self.prologue, self.blocks, [*self._take(), f"ret {returned}"])
@@ -196,6 +200,38 @@ class _Writer(Expressions):
             source, _ = self._address(self._input() if name == "memcpy" else self._area(), size)
         self._statement(f"call void @llvm.{name}({target.type} align {align} {target.name}, {source}, {length}, i1 0)")
 
+    def _tile(self, variable):
+        """Loads at neighbouring indices, some under a test of a bound. The sums may wrap, and still reach the input."""
+        random = self.random
+        element = random.choice((I32, Type("i16")))
+        count = random.choice((4, 8, 8, 12, 28))
+        near = self.binary("and", self.leaf(I32), 63)
+        bias = random.choice((0, 0, -20, 2**31 - 200))
+        first = self.binary("add", near, bias)
+        base = self.emit(_GLOBAL, f"getelementptr {element}, {_GLOBAL} %in, i64 {-bias}")
+        bound = (
+            self.leaf(I32)
+            if random.random() < 0.5
+            else self.binary("add", self.binary("and", self.leaf(I32), 63), bias)
+        )
+        predicate = random.choice(("", "", "slt", "sle", "sgt", "sge"))
+        add, stride = random.choice(("add", "add nsw")), random.choice((1, 2, 3))
+        wraps = add == "add" and bias > 0 and random.random() < 0.5
+        if wraps:  # each load is made from whichever of two bases its index is near
+            first = self.binary("add", first, 160)
+        tile = literal(Type(element.element, count), 0)
+        for at in range(count):
+            index = self.binary(add, first, at * stride)
+            address = self.emit(_GLOBAL, f"getelementptr {element}, {base}, {self.cast('sext', index, I64)}")
+            if wraps:
+                address = self.select(self.compare("slt", index, 0), Value(_GLOBAL, "%in"), address)
+            loaded = self.emit(element, f"load {element}, {address}, align {element.width // 8}")
+            if predicate:
+                loaded = self.select(self.compare(predicate, index, bound), loaded, literal(element, 0))
+            tile = self.emit(tile.type, f"insertelement {tile}, {loaded}, i32 {at}")
+        words = self.cast("bitcast", tile, Type("i32", tile.type.bits // 32))
+        self._assign(variable, self.intrinsic("vector.reduce.add", words, type=I32))
+
     def _atomic(self, variable):
         type, number = self.random.choice((I32, I32, I64)), self.random.randrange(len(_ATOMICS))
         value = self.expression(type, 1)
@@ -239,38 +275,23 @@ class _Writer(Expressions):
         return self._split(I32, [f"$ = call i32 @llvm.amdgcn.readfirstlane({same})"], [f"$ = or {same}, 0"])
 
     def _exchange(self, block):
-        """At the start, each work-item takes a word that another has put in LDS."""
-        if self.random.random() < 0.8:
-            return
+        """At the start, where every lane is on, each work-item takes a value that another has loaded."""
+        type = self.random.choice((I32, I32, I64, Type("i16")))
+        device, host = self.random.choice(EXCHANGES)(self.random, type, block).lines(self.random.randrange(9))
         self.uniform = False
-        other = self.binary("urem", self.binary("add", Value(I32, "%item"), self.random.randrange(99)), block)
-        device = [
-            f"$.from = getelementptr i32, {_GLOBAL} %in, i32 %item",
-            f"$.word = load i32, {_GLOBAL} $.from",
-            f"$.mine = getelementptr i32, {_LOCAL} @exchange, i32 %item",
-            f"store i32 $.word, {_LOCAL} $.mine",
-            'fence syncscope("workgroup") release',
-            "call void @llvm.amdgcn.s.barrier()",
-            'fence syncscope("workgroup") acquire',
-            f"$.theirs = getelementptr i32, {_LOCAL} @exchange, {other}",
-            f"$ = load i32, {_LOCAL} $.theirs",
-        ]
-        word = self._split(I32, device, [f"$.from = getelementptr i32, ptr %in, {other}", "$ = load i32, ptr $.from"])
-        variable = self.variables[0][0]
-        store = f"store {self.convert(word, variable.type)}, {_PRIVATE} {variable.name}"
-        self.blocks[0].statements.append([*self._take(), store])
+        variable = self.random.choice(self.variables)[0]
+        value = self.convert(self._split(type, device, host), variable.type)
+        self.blocks[0].statements.append([*self._take(), f"store {value}, {_PRIVATE} {variable.name}"])
 
-    def _call(self, variable):
-        name, convention, result, parameters = self.random.choice(self.callees)
+    def _call_of(self, callee, area, mark=""):
+        name, convention, result, parameters = callee
         if self.random.random() < 0.2:  # through a pointer that the compiler cannot see to be the same in all lanes
             slot = Value(_PRIVATE, "%pointer")
             self.lines.append(f"store volatile ptr {name}, {slot}")
             name = self.emit("ptr", f"load volatile ptr, {slot}").name
-        own = self.cast("addrspacecast", self.random.choice(self.areas), "ptr")
+        own = self.cast("addrspacecast", area, "ptr")
         arguments = ", ".join(str(self.operand(type, 0)) for type in parameters)
-        self._assign(
-            variable, self.emit(result, f"call {convention} {result} {name}({_GLOBAL} %in, {own}, {arguments})")
-        )
+        return self.emit(result, f"{mark}call {convention} {result} {name}({_GLOBAL} %in, {own}, {arguments})")
 
     def _simple(self):
         roll = self.random.random()
@@ -285,8 +306,10 @@ class _Writer(Expressions):
             self._atomic(variable)
         elif roll < 0.26 and self.areas[0].type == _GLOBAL:
             self._assign(variable, self._first_lane() if self.uniform else self._own_ballot_bit())
-        elif roll < 0.36 and self.callees:
-            self._call(variable)
+        elif roll < 0.275:
+            self._tile(variable)
+        elif roll < 0.37 and self.callees:
+            self._assign(variable, self._call_of(self.random.choice(self.callees), self.random.choice(self.areas)))
         else:
             value = self.expression(variable.type, self.random.randint(0, 3))
             if self.random.random() < 0.5:  # so that earlier results still reach the output
@@ -313,6 +336,9 @@ class _Writer(Expressions):
             roll, part = self.random.random(), self.random.randint(1, size)
             if self.random.random() < self.simple_share or depth > 3:
                 self._simple()
+                size -= 1
+            elif roll < 0.04 and not depth:
+                self._counted_loop()
                 size -= 1
             elif roll < 0.27:
                 condition = self._condition()
@@ -369,6 +395,24 @@ class _Writer(Expressions):
             following = self.fresh("b")
             block.branch = [*self._take(), store, f"br {again}, label %{header}, label %{following}"]
             self._open(following)
+
+    def _counted_loop(self):
+        """As a front end writes one: the test comes first, and the limit is a constant."""
+        random = self.random
+        first, step = random.choice((0, 0, 3)), random.choice((1, 1, 2))
+        counter = self._variable(I32)
+        self._assign(counter, literal(I32, first))
+        header, body, following = (self.fresh("b") for _ in range(3))
+        self.blocks.append(Block(header, ends_a_loop=True))
+        again = self.compare(random.choice(("ult", "sle")), self._read(counter), random.choice((0, 2, 7, 19, 41)))
+        self.blocks[-1].branch = [*self._take(), f"br {again}, label %{body}, label %{following}"]
+        self.blocks.append(Block(body))
+        self.sources.append((counter, True, True))
+        for _ in range(random.randint(1, 3)):
+            self._simple()
+        stepped = f"store {self.binary('add', self._read(counter), step)}, {_PRIVATE} {counter.name}"
+        self.blocks[-1].branch = [*self._take(), stepped, f"br label %{header}"]
+        self._open(following)
 
     def _finish(self):
         self._open()

@@ -1,7 +1,7 @@
 """A random program, and its text for the device and for the host.
 
 Statements talk to each other only through variables in memory, which become SSA values when the text is made. So any
-statement can be dropped, and any branch made to fall through, and the program stays valid and defined.
+statement can be dropped, and most branches made to fall through, and the program stays valid and defined.
 """
 
 import re
@@ -27,6 +27,7 @@ class Block:
     label: str
     statements: list[list[str]] = field(default_factory=list)
     branch: list[str] | None = None  # None falls through to the next block
+    ends_a_loop: bool = False  # then its branch must stay
 
 
 @dataclass

@@ -79,7 +79,8 @@ def shrink(program, fails):
 def _drop_parts(program, fails):
     """Empties runs of statements and branches, halving the runs' length. Says whether any stayed empty."""
     blocks = [block for function in reversed(program.functions) for block in reversed(function.blocks)]
-    parts = [part for block in blocks for part in [block.branch, *reversed(block.statements)] if part]
+    parts = [[None if block.ends_a_loop else block.branch, *reversed(block.statements)] for block in blocks]
+    parts = [part for of_block in parts for part in of_block if part]
     total = length = len(parts)
     while length > 1:
         length = (length + 1) // 2
