@@ -149,7 +149,7 @@ class Spiller:
         demoted: dict[Temp, dict[str, int]] = {}
         for slot, inst, phi, source in moves:
             is_in_place = isinstance(source, Temp) and _home(source) == _home(phi)
-            is_wanted = is_live(phi, slot) or not is_in_place and _home(phi) in read[inst]
+            is_wanted = not is_in_place and (is_live(phi, slot) or _home(phi) in read[inst])
             if is_wanted if phi in spilled else source in spilled:
                 demoted[phi] = {"slot": -phi.number}
         self.in_own_slot = {phi for _, _, phi, _ in moves if phi in spilled and phi not in demoted}
