@@ -94,10 +94,11 @@ class Surroundings(NamedTuple):
 class _Order:
     """An order with its loads moved up as far as its occupancy allows."""
 
-    def __init__(self, units: list[Unit], profile: list[int], subtarget: Subtarget) -> None:
+    def __init__(self, units: list[Unit], profile: list[int], subtarget: Subtarget, least_budget: int = 0) -> None:
         chip, wave_size = subtarget.chip, subtarget.wave_size
         self.peak = max(profile)
-        self.waves = chip.waves_for_vgprs(min(self.peak + _SPARE_VGPRS, 256), wave_size)
+        self.waves = chip.waves_for_vgprs(min(max(self.peak, least_budget) + _SPARE_VGPRS, 256), wave_size)
+        self.before_hoisting = units
         self.budget = min(chip.vgprs_for_waves(self.waves, wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
         self.units = units
         if any(unit.is_load for unit in units):
@@ -133,6 +134,10 @@ def schedule(units: list[Unit], around: Surroundings, subtarget: Subtarget) -> l
         candidate = _Order(thrifty, _pressure(thrifty, kept, live_out), subtarget)
         if candidate.is_better(best, around.is_hot):
             best = candidate
+    if not best.has_room and around.is_hot and around.loop_first < 0:
+        order = best.before_hoisting  # fewer round trips to memory may be worth a step of occupancy
+        roomier = _Order(order, _pressure(order, kept, live_out), subtarget, best.budget + 1)
+        best = roomier if roomier.is_better(best, True) else best
     return _fill_stalls(best.units) if best.has_room else best.units
 
 
@@ -274,6 +279,9 @@ def _hoist_loads(order: list[Unit], profile: list[int], budget: int, in_order: b
     for position, unit in enumerate(order):
         unit.position, unit.done = position, False
     loads = [unit for unit in reversed(order) if unit.is_load]
+    halves = set() if in_order else {load.other_half for load in loads if load.other_half}
+    if halves:  # they make two round trips, so they go first
+        loads.sort(key=lambda load: not load.other_half and load.outputs[0] not in halves, reverse=True)
     result: list[Unit] = []
     scalar_ahead = 0
     early: set[Unit] = set()
