@@ -1,19 +1,21 @@
 """Gives each web and each lone temp the lowest registers that are free wherever it is live.
 
-Each slot keeps its busy registers as a bit set, so one pass over a range finds every free register at once.
+Each register keeps its busy slots as a bit set, so one AND tests a whole life. Short lives come last, in one sweep.
 """
 
 from bisect import bisect_left
 from functools import reduce
 from heapq import heappop, heappush
-from operator import or_
+from itertools import accumulate
+from operator import or_, xor
 from typing import Final
 
 from dagisel.allocate.coalesce import Web
-from dagisel.allocate.liveness import Liveness, ranges_of
+from dagisel.allocate.liveness import Liveness, members, ranges_of
 from dagisel.isa.inst import SCALAR, VCC, VECTOR, VGPR
 from dagisel.machine.assembly import Statement, in_bank
 from dagisel.machine.model import CALL_SITE, CALLEE_SAVED_VGPRS, EDGE, Temp
+from dagisel.target.chips import MAX_VGPRS
 
 _ALIGNED: Final = {align: sum(1 << at for at in range(0, 256, align)) for align in (1, 2, 4)}
 _LOW_EVEN: Final = _ALIGNED[2] & (1 << 32) - 1
@@ -25,46 +27,82 @@ def _priority(width: int, temp: Temp, longest_first: bool) -> int:
     return -width - (_LONG + (temp.end - temp.start) if longest_first and temp.end - temp.start > _LONG else 0)
 
 
+def _slots(ranges: list[int]) -> int:
+    slots = 0
+    for at in range(0, len(ranges), 2):
+        slots |= (1 << ranges[at + 1] - ranges[at]) - 1 << ranges[at]
+    return slots
+
+
 class Colouring:
     def __init__(self, liveness: Liveness, allowed: int) -> None:
         self.liveness = liveness
         self.allowed = allowed
         self.is_scalar = liveness.bank == SCALAR
         self.base = 0 if self.is_scalar else VGPR
-        self.busy = [0] * (liveness.bounds[-1] + 1)
         self.vcc = 3 << VCC if self.is_scalar else 0
+        self.busy: list[int] = []  # each slot's registers
+        self._occupied = [0] * MAX_VGPRS  # each register's slots
+        self._changes = [0] * (liveness.bounds[-1] + 1)  # the registers that become busy or free at each slot
         preserved = liveness.machine.frame.kept_sgprs if self.is_scalar else CALLEE_SAVED_VGPRS
+        clobbers: dict[int, int] = {}
         for slot, inst in liveness.constrained:
             if inst.op is CALL_SITE:
-                self.busy[slot] = (allowed | self.vcc) & ~preserved
+                clobbers[slot] = (allowed | self.vcc) & ~preserved
             elif isinstance(inst, Statement):
-                self.busy[slot - 1] |= in_bank(inst.taken_before, liveness.bank)
-                self.busy[slot] |= in_bank(inst.taken_after, liveness.bank)
+                clobbers[slot - 1] = clobbers.get(slot - 1, 0) | in_bank(inst.taken_before, liveness.bank)
+                clobbers[slot] = in_bank(inst.taken_after, liveness.bank)
+        slots_of: dict[int, int] = {}
+        for slot, registers in clobbers.items():
+            slots_of[registers] = slots_of.get(registers, 0) | 1 << slot
+            self._changes[slot] ^= registers
+            self._changes[slot + 1] ^= registers
+        for registers, slots in slots_of.items():
+            for register in members(registers):
+                self._occupied[register] |= slots
 
-    def _taken(self, ranges: list[int]) -> int:
-        taken = 0
-        for at in range(0, len(ranges), 2):
-            taken = reduce(or_, self.busy[ranges[at] : ranges[at + 1]], taken)
-        return taken
+    def _hint(self, temp: Temp) -> int:
+        like = temp.like
+        return (
+            like.code if like is not None and like.code >= self.base and like.code != VCC else temp.hint
+        ) - self.base
 
-    def _take(self, ranges: list[int], register: int) -> None:
-        busy, bit = self.busy, 1 << register
-        for at in range(0, len(ranges), 2):
-            start, end = ranges[at], ranges[at + 1]
-            busy[start:end] = [taken | bit for taken in busy[start:end]]
+    def _may_take_hint(self, hint: int, free: int, length: int) -> bool:
+        return hint >= 0 and free >> hint & 1 != 0 and (hint != VCC or not self.is_scalar or length <= _LONGEST_IN_VCC)
 
-    def _choose(self, free: int, hint: int, length: int, preferred: int) -> int:
-        if hint >= 0 and free >> hint & 1 and (hint != VCC or not self.is_scalar or length <= _LONGEST_IN_VCC):
-            return hint
-        free &= self.allowed
-        free = free & preferred or free
-        return (free & -free).bit_length() - 1
+    def _take_row(self, lanes: list[list[int]], align: int, hint: int, length: int) -> int:
+        """The first of some neighbouring registers, each free over its lane's ranges, or -1."""
+        usable = self.allowed | self.vcc if len(lanes) <= 2 else self.allowed  # no tuple runs on into VCC
+        starts = _ALIGNED[align]
+        for lane in range(len(lanes)):
+            starts &= usable >> lane
+        wanted = [_slots(ranges) for ranges in lanes]
+        occupied = self._occupied
+        first = hint if self._may_take_hint(hint, starts, length) else -1
+        starts &= self.allowed
+        while first >= 0 or starts:
+            if first < 0:
+                first = (starts & -starts).bit_length() - 1
+                starts &= starts - 1
+            register = first
+            for slots in wanted:
+                if occupied[register] & slots:
+                    first = -1
+                    break
+                register += 1
+            else:
+                for lane, ranges in enumerate(lanes):
+                    occupied[first + lane] |= wanted[lane]
+                    for slot in ranges:
+                        self._changes[slot] ^= 1 << first + lane
+                break
+        return first
 
     def run(self, stand_ins: list[Temp], longest_first: bool) -> bool:
         """Says whether everything found a register. Fixed and hinted temps go first, then the widest webs."""
         jobs: dict[Temp | Web, tuple[int, int, int]] = {}
         simple = []
-        edges = [slot for slot, inst in self.liveness.constrained if inst.op is EDGE] + [len(self.busy)]
+        edges = [slot for slot, inst in self.liveness.constrained if inst.op is EDGE] + [len(self._changes)]
         for temp in self.liveness.temps + stand_ins:
             web = temp.web
             rank = 0 if temp.fixed else 1 if temp.start <= 1 and temp.hint >= 0 and temp.hint != VCC else 2
@@ -77,35 +115,22 @@ class Colouring:
                 simple.append(temp)
         for job in sorted(jobs, key=jobs.__getitem__):
             if isinstance(job, Temp):
-                ranges = ranges_of(job)
-                if not self._place(job, self._taken(ranges), -1):
-                    return False
-                self._take(ranges, job.code - self.base)
-            elif not self._place_web(job):
+                register = self._take_row([ranges_of(job)], 1, self._hint(job), job.end - job.start)
+                job.code = self.base + register
+            else:
+                register = self._place_web(job)
+            if register < 0:
                 return False
+        self.busy = list(accumulate(self._changes, xor))
         return self._sweep(simple)
 
-    def _place(self, temp: Temp, taken: int, preferred: int) -> bool:
-        like = temp.like
-        hint = like.code if like is not None and like.code >= self.base and like.code != VCC else temp.hint
-        register = self._choose((self.allowed | self.vcc) & ~taken, hint - self.base, temp.end - temp.start, preferred)
-        temp.code = self.base + register
-        return register >= 0
-
-    def _place_web(self, web: Web) -> bool:
-        free = _ALIGNED[web.align]
-        usable = self.allowed | self.vcc if len(web.lanes) <= 2 else self.allowed  # no tuple runs on into VCC
-        for lane, ranges in enumerate(web.lanes):
-            free &= (usable & ~self._taken(ranges)) >> lane
+    def _place_web(self, web: Web) -> int:
         hint = max([temp.hint - temp.lane for temp in web.temps if temp.hint >= 0], default=-1)
-        register = self._choose(free, hint - self.base, web.lanes[0][-1] - web.lanes[0][0] if web.lanes[0] else 0, -1)
-        if register < 0:
-            return False
-        for lane, ranges in enumerate(web.lanes):
-            self._take(ranges, register + lane)
+        length = web.lanes[0][-1] - web.lanes[0][0] if web.lanes[0] else 0
+        register = self._take_row(web.lanes, web.align, hint - self.base, length)
         for temp in web.temps:
             temp.code = self.base + register + temp.lane
-        return True
+        return register
 
     def _sweep(self, temps: list[Temp]) -> bool:
         """Most temps have one short range. Taken in order, they need not be entered in `busy`.
@@ -113,7 +138,7 @@ class Colouring:
         Neighbouring results get one even and one odd VGPR where that costs no occupancy, so that they can be paired.
         """
         temps.sort(key=_start)
-        busy = self.busy
+        busy, usable = self.busy, self.allowed | self.vcc
         ending: list[tuple[int, int]] = []
         active = bit = 0
         preferred = -1
@@ -125,9 +150,16 @@ class Colouring:
                 active ^= heappop(ending)[1]
             if rotates:
                 preferred = -(bit << 1)
-            if not self._place(temp, reduce(or_, busy[start : temp.end], active), preferred):
-                return False
-            bit = 1 << temp.code - self.base
+            free = usable & ~reduce(or_, busy[start : temp.end], active)
+            register = self._hint(temp) if temp.hint >= 0 or temp.like is not None else -1
+            if register < 0 or not self._may_take_hint(register, free, temp.end - start):
+                free &= self.allowed
+                if not free:
+                    return False
+                free = free & preferred or free
+                register = (free & -free).bit_length() - 1
+            temp.code = self.base + register
+            bit = 1 << register
             active |= bit
             heappush(ending, (temp.end, bit))
             if not self.is_scalar:

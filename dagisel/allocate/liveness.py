@@ -129,21 +129,21 @@ class Liveness:
                 live_out[inside] |= live_in[index]
         before = 0
         for index in range(len(blocks)):
-            for number in _members(before ^ live_in[index]):
+            for number in members(before ^ live_in[index]):
                 leaving[number].ranges.append(bounds[index])
-            for number in _members(made[index]):
+            for number in members(made[index]):
                 temp = leaving[number]
                 temp.ranges = [temp.start] if live_out[index] >> number & 1 else [temp.start, temp.end]
-            for number in _members(live_in[index] & ~live_out[index]):
+            for number in members(live_in[index] & ~live_out[index]):
                 leaving[number].ranges.append(self._last_uses[leaving[number]][index])
             before = live_out[index]
-        for number in _members(before):
+        for number in members(before):
             leaving[number].ranges.append(bounds[-1])
         for temp in leaving:
             temp.end = temp.ranges[-1]
 
 
-def _members(bits: int) -> list[int]:
+def members(bits: int) -> list[int]:
     numbers = []
     while bits:
         numbers.append(bits.bit_length() - 1)

@@ -4,7 +4,6 @@ A message is one byte for its kind, eight for its length, and then its contents.
 which takes 20 ms to start where `import llvmlite.binding` takes 65; pyproject.toml pins the release.
 """
 
-import faulthandler
 import sys
 from ctypes import CDLL, byref, c_char_p, c_size_t, c_void_p
 
@@ -12,8 +11,8 @@ SECONDS = 120  # for one module
 MEMORY_BYTES = 8 << 30
 
 
-def print_module(llvm: CDLL, kind: bytes, data: bytes) -> tuple[bytes, bytes]:
-    context, text = c_void_p(llvm.LLVMPY_ContextCreate()), c_char_p()
+def print_module(llvm: CDLL, context: c_void_p, kind: bytes, data: bytes) -> tuple[bytes, bytes]:
+    text = c_char_p()
     if kind == b"b":
         module = c_void_p(llvm.LLVMPY_ParseBitcode(context, data, c_size_t(len(data)), byref(text)))
     else:
@@ -24,8 +23,15 @@ def print_module(llvm: CDLL, kind: bytes, data: bytes) -> tuple[bytes, bytes]:
         llvm.LLVMPY_PrintModuleToString(module, byref(text))
     printed = text.value or b""
     llvm.LLVMPY_DisposeString(text)
-    llvm.LLVMPY_ContextDispose(context)  # and the module with it
     return b"+" if is_valid else b"-", printed
+
+
+def limit_memory() -> None:
+    import resource
+
+    for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, MEMORY_BYTES)):
+        soft, hard = resource.getrlimit(limit)
+        resource.setrlimit(limit, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
 
 
 def serve(library: str) -> None:
@@ -35,21 +41,22 @@ def serve(library: str) -> None:
     # Without this option, invalid IR with debug information aborts inside the parser, and gets no message.
     llvm.LLVMPY_SetCommandLine(b"dagisel", b"-disable-auto-upgrade-debug-info")
     if sys.platform == "linux":
-        import resource
-
-        for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, MEMORY_BYTES)):
-            soft, hard = resource.getrlimit(limit)
-            resource.setrlimit(limit, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
+        limit_memory()
+    alarm = CDLL(None).alarm if sys.platform != "win32" else int  # the signal module is slow to import
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     replies.write(b"+")  # it has started
     replies.flush()
-    while head := requests.read(9):
+    while True:
+        context = c_void_p(llvm.LLVMPY_ContextCreate())
+        if not (head := requests.read(9)):
+            return
         data = requests.read(int.from_bytes(head[1:]))
-        faulthandler.dump_traceback_later(SECONDS, exit=True)
-        kind, printed = print_module(llvm, head[:1], data)
+        alarm(SECONDS)
+        kind, printed = print_module(llvm, context, head[:1], data)
+        alarm(0)
         replies.write(kind + len(printed).to_bytes(8) + printed)
         replies.flush()
-        faulthandler.cancel_dump_traceback_later()
+        llvm.LLVMPY_ContextDispose(context)  # and the module with it, while the compiler goes on
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import Final
 from dagisel.ir import types
 from dagisel.ir.floats import float_value, parse_float
 from dagisel.ir.model import (
+    FLAGS,
     MUSTTAIL,
     TAIL,
     ULP1,
@@ -43,14 +44,14 @@ class UnreadableLine(Unsupported):
         self.symbol = symbol
 
 
-def read_module(text: str) -> Module:
+def read_module(text: str, lines: list[str]) -> Module:
     # LLVM prints a few kinds of string without escapes, and a NUL in one ends the text that it hands over.
     pieces = text.split('"')
     if len(pieces) % 2 == 0 or "\n" in "".join(pieces[1::2]):
         kinds = "a triple, a scope, a gc name or an attribute's name"
         raise UnreadableLine(f"a quote, a newline or a NUL in {kinds} is not supported", "", None)
     module = Module(text)
-    _Reader(module).read(text.split("\n"))
+    _Reader(module).read(lines)
     return module
 
 
@@ -218,8 +219,9 @@ class _Reader(Cursor):
                 ordinal += 1
                 value.block = block
                 (block.phis if value.op == "phi" else block.insts).append(value)
-                function.ops.add(value.text or value.op)
                 function.ops.add(value.op)
+                if value.text:
+                    function.ops.add(value.text)
         self.current = None
         function.globals = list(self.named)
         if function.symbol.linkage != "available_externally":
@@ -244,7 +246,8 @@ class _Reader(Cursor):
         self.current = value
         value.ordinal = ordinal
         value.op = op
-        value.flags = self.flags()
+        if tokens[self.at] in FLAGS:
+            value.flags = self.flags()
         if op in _BINARY:
             value.type = type = self.type()
             value.args = [self.value(type), self.value(type)]

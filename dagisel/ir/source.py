@@ -20,6 +20,7 @@ DATA_LAYOUT: Final = (
 MAX_INPUT_BYTES: Final = 64 << 20
 MAX_NESTING: Final = 128
 MAX_NAMED_TYPES: Final = 10_000  # LLVM takes quadratic time over a chain of them
+_TOO_DEEP: Final = f"types or constants are nested more than {MAX_NESTING} deep"
 _BITCODE_MAGIC: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _BRACKET_STEPS: Final = bytes.maketrans(b"([{<)]}>", b"\x01\x01\x01\x01\xff\xff\xff\xff")
 _NOT_BRACKETS: Final = bytes([byte for byte in range(256) if byte not in b"([{<)]}>"])
@@ -60,16 +61,17 @@ def _decode(data: str | bytes, name: str) -> str:
     return re.sub(r"[\ud800-\udfff]", lambda match: f"\\{ord(match[0]) & 0xFF:02X}", text)
 
 
-def _nesting(code: str) -> int:
-    steps = code.encode().translate(_BRACKET_STEPS, _NOT_BRACKETS)
-    return max(accumulate(memoryview(steps).cast("b")), default=0)
+def _is_too_deep(text: str) -> bool:
+    steps = re.sub(STRING_OR_COMMENT, "", text).encode().translate(_BRACKET_STEPS, _NOT_BRACKETS)
+    return max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_NESTING
 
 
-def _past_limits(code: str) -> str:
-    """What in the text would crash LLVM's parser or stall it, if anything: it has no limits of its own."""
-    if _nesting(code) > MAX_NESTING:
-        return f"types or constants are nested more than {MAX_NESTING} deep"
-    if code.count("type") > MAX_NAMED_TYPES and len(re.findall(r"=\s*type\b", code)) > MAX_NAMED_TYPES:
+def _past_limits(text: str) -> str:
+    """What in the text would stall LLVM's parser, if anything: it has no limits of its own."""
+    if text.count("type") <= MAX_NAMED_TYPES and not re.search(r"<\s*(?:;|\d{6})", text):
+        return ""
+    code = re.sub(STRING_OR_COMMENT, "", text)
+    if len(re.findall(r"=\s*type\b", code)) > MAX_NAMED_TYPES:
         return f"there are more than {MAX_NAMED_TYPES} named types"
     if vector := re.search(r"<\s*(\d{6,})", code):
         return f"a vector of {vector[1]} elements is too large"
@@ -86,12 +88,15 @@ class Source:
         if "\0" in self.text:
             line = self._line_at(self.text.index("\0"))
             raise CompileError("a NUL byte: this is not LLVM IR in UTF-8", self.name, line)
-        code = re.sub(STRING_OR_COMMENT, "", self.text)
-        if excess := _past_limits(code):
+        if excess := _past_limits(self.text):
             raise CompileError(excess, self.name)
         text, chip = self._with_our_target()
+        text = self._canonical(text)
+        lines = text.split("\n")
+        if _is_too_deep("\n".join([line for line in lines if len(line) > 2 * MAX_NESTING])):
+            raise CompileError(_TOO_DEEP, self.name)
         try:
-            module = read_module(self._canonical(text))
+            module = read_module(text, lines)
         except UnreadableLine as error:
             raise self.error(str(error), error.symbol, error.where) from None
         for function in module.functions if chip else []:
@@ -116,11 +121,13 @@ class Source:
         try:
             try:
                 return llvm.print_text(text)
-            except llvm.Invalid:
+            except llvm.Invalid:  # it may be a newer LLVM's
                 return llvm.print_text(respell_floats(text))
         except llvm.Invalid as error:
             raise self._llvm_error(str(error)) from None
         except llvm.Crashed:
+            if _is_too_deep(text):
+                raise CompileError(_TOO_DEEP, self.name) from None
             message = "LLVM's parser crashes on this: it is invalid, or its metadata or types are chained too deeply"
             raise CompileError(message, self.name) from None
 

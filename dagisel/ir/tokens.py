@@ -6,7 +6,7 @@ from typing import Final
 from dagisel.ir import types
 from dagisel.ir.floats import parse_float
 from dagisel.ir.model import FLAGS, Attributes, Global, Module, Unsupported, Value
-from dagisel.ir.types import BY_NAME, FLOAT, STRUCT, VECTOR, Type
+from dagisel.ir.types import BY_NAME, FLOAT, STRUCT, VECTOR, VOID, Type
 
 # Commas carry no meaning in canonical text. The commonest compound types are one token.
 _TOKEN: Final = re.compile(r'ptr addrspace\(\d+\)|[%@!c]?"[^"]*"|[-+\w.$%@#!]+|<\d+ x \w+>|[^ ,]')
@@ -243,21 +243,25 @@ class Cursor:
 
     def address(self, value: Value) -> None:
         """The operands of getelementptr, with types turned into byte offsets and strides."""
-        indexed = types.array(0, self.type())
+        first = self.type()  # what the first index counts
+        outer = VOID  # what the next index looks into
         value.args = [self.typed_value()]
         value.type = value.args[0].type
         while self.tokens[self.at] not in ("", ")"):
             index = self.typed_value()
             if index.type.kind == VECTOR:
                 value.type = types.vector(index.type.count, value.type.scalar)
-            position = 0
-            if index.op == "const" or indexed.kind == STRUCT:
-                position = signed((index.args[0] if index.args else index).number, index.type.scalar.bits)
-                value.number += indexed.offset(position)
+            if outer.kind == STRUCT:
+                position = (index.args[0] if index.args else index).number
+                value.number += outer.offsets[position]
+                outer = outer.members[position]
+                continue
+            outer = first if outer is VOID else outer.element
+            if index.op == "const":
+                value.number += signed(index.number, index.type.bits) * outer.size
             else:
                 value.args.append(index)
-                value.numbers += (indexed.element.size,)
-            indexed = indexed.member(position)
+                value.numbers += (outer.size,)
 
 
 _CONSTANT_WORDS: Final = CASTS | frozenset(

@@ -104,7 +104,9 @@ class Emitter:
         return parts
 
     def parts(self, node: Node) -> Parts:
-        count = self.width(node)
+        if len(node.parts) == 1 and (only := node.parts[0]) is not None:
+            return [only]
+        count = self.mask_dwords if node.type is I1 else node.type.dwords
         return [self.part(node, 0)] if count == 1 else [self.part(node, index) for index in range(count)]
 
     def exec_parts(self) -> Parts:
@@ -185,12 +187,24 @@ class Emitter:
     def _fit(self, op: Opcode, sources: list[Parts], is_dpp: bool) -> list[Operand]:
         """One literal, and in a vector instruction at most two scalar values. The rest is copied to registers."""
         slots = op.sources
+        uses: list[Operand] = []
+        for slot in slots:  # most often every source is in place
+            parts = sources[len(uses)]
+            first = parts[0]
+            if len(parts) != 1 or slot.dwords != 1:
+                break
+            if not (slot.takes_vgpr if first.bank == VECTOR else first.bank == SCALAR and op.unit == SALU):
+                if first.bank != CONSTANT or first.code == LITERAL or not slot.takes_constant or slot.type != "b32":
+                    break
+            uses.append(first)
+        else:
+            return uses
         room = 9 if op.unit != VALU else 0 if is_dpp else 1 if op.effects & (ONE_SCALAR | VCC_IN) else 2
         if slots and slots[-1].is_mask:
             room -= 1
         scalars: list[object] = []
         literal = _NO_LITERAL if op.name == "v_fma_mix_f32" else -1  # the assembler would read it as a half
-        uses: list[Operand] = []
+        uses = []
         for position, slot in enumerate(slots):
             parts = sources[position]
             first = parts[0]
