@@ -182,6 +182,14 @@ REFUSALS = {
         lambda: "define amdgpu_kernel void @k() !reqd_work_group_size !{i32 poison, i32 1, i32 1} { ret void }",
         "not three sizes",
     ),
+    "a global atomic on a buffer": (
+        lambda: wrap_kernel("call float @llvm.amdgcn.global.atomic.fmin.num(ptr addrspace(7) null, float 1.0)"),
+        "not supported in address space 7",
+    ),
+    "a huge byval argument": (
+        lambda: wrap_kernel("call void null(ptr addrspace(5) byval([400000000 x i8]) null)"),
+        "byval argument of more than",
+    ),
     "a quote in a scope": (lambda: wrap_kernel('fence syncscope("\\22") acquire'), "not supported"),
     "a NUL in assembly": (lambda: wrap_kernel('call void asm sideeffect "\\00", ""()'), "a NUL in inline assembly"),
     "an intrinsic that LLVM crashes on": (

@@ -101,6 +101,7 @@ def test_a_rule_that_cannot_be_checked_does_not_pass(tmp_path, capsys, rule, rea
         ("(add:i32 x y) => (add x 1.5)", "1.5 is not a value of type i32"),
         ("(add:i32 x y) => (frob (s_and_b32 x y))", "an instruction cannot be an operand"),
         ("(add x y) => " + "(not " * 200 + "x" + ")" * 200, "at most 128 pairs"),
+        ("(add:i32 x y) => (abs)", "'abs' has no operands"),
         ("(add x) => x", "'add' takes 2 operands"),
         ("(add:i32 x y) => (eq x y)", "the result is i1"),
         ("(add:i32 x y) => (sub x)", "wrong operands"),
@@ -110,6 +111,13 @@ def test_a_rule_that_cannot_be_checked_does_not_pass(tmp_path, capsys, rule, rea
 def test_a_malformed_rule_is_an_error(tmp_path, capsys, rule, message):
     status, printed = verify(tmp_path, capsys, f"mine: {rule}")
     assert status == 1 and re.search(f"my.rules:1: error: in mine: .*{message}", printed)
+
+
+def test_a_rule_that_mixes_up_types_is_named_when_it_fires(tmp_path):
+    (tmp_path / "my.rules").write_text("mine: (add:i32 x y) => (fptoui:i32 (fpext:f64 7:i32))")
+    with pytest.raises(dagisel.DagiselError, match="my.rules:1: error: in mine"):
+        ir = "define i32 @f(i32 %x) { %r = add i32 %x, %x\n ret i32 %r }"
+        dagisel.compile(ir, "gfx1100", rules=tmp_path / "my.rules")
 
 
 def test_listing(capsys):

@@ -25,7 +25,7 @@ _SPECIAL: Final = _ALWAYS_DIVERGENT | _FLOAT_ARITHMETIC | {"load", "intrinsic", 
 
 
 def first_waiting(waiting: int) -> int:
-    return (waiting & -waiting).bit_length() - 1
+    return (waiting ^ waiting - 1).bit_length() - 1 if waiting else -1
 
 
 def is_direct(waiting: int, block: Block, target: Block) -> bool:
@@ -127,7 +127,7 @@ class _Analysis:
 
     def _route(self, block: Block) -> None:
         """Passes the waiting set on along every edge that the wave may take."""
-        waiting = block.waiting & ~(1 << block.index)
+        waiting = block.still_waiting
         if block.is_masked:
             self._resume(waiting)
         block.diverges = block.insts[-1].level == DIVERGENT and len(block.succs) == 2

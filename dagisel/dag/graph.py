@@ -72,6 +72,7 @@ class Dag:
         self.none = Node("none", VOID, (), UNIFORM, self.block, self.source)  # an operand that is left out
         self._made: dict[tuple[str, Type, tuple[Node, ...], int], Node] = {}
         self._constants: dict[tuple[Type, int], Node] = {}
+        self._dwords: dict[int, Node] = {}  # the commonest constants, under a quicker key
         self._hoisted = [0] * len(function.blocks)
         self._depth = 0
 
@@ -84,7 +85,10 @@ class Dag:
         return node
 
     def i32(self, bits: int) -> Node:
-        return self.constant(I32, bits)
+        node = self._dwords.get(bits)
+        if node is None:
+            node = self._dwords[bits] = self.constant(I32, bits)
+        return node
 
     def unique(self, op: str, type: Type, args: tuple[Node, ...], level: int, block: Block | None = None) -> Node:
         """A node that is never merged with another, nor moved to another block."""
@@ -186,15 +190,22 @@ class Dag:
         return self._rewrite(plan.expansions, type, args, flags) if isinstance(plan, Plan) else None
 
     def _rewrite(self, candidates: list[Candidate], type: Type, args: tuple[Node, ...], flags: int) -> Node | None:
+        last = args[-1]
         for rule, pattern in candidates:
+            if pattern.last_bit >= 0 and last.bits != pattern.last_bit:
+                continue
+            if pattern.ends_in_twins and last is not args[len(args) - 2]:
+                continue
             bound: Bindings = [None] * len(rule.variables)
             if pattern.flags & ~flags or not match_operands(pattern, args, bound, False):
                 continue
             match = Match(bound, type, args[0].type, flags, self.subtarget)
             try:
-                if match.failed_guard(rule) is None:
+                if not rule.guards or match.failed_guard(rule) is None:
                     return self.apply(rule, match)
-            except ValueError as error:
+            except (ValueError, LookupError) as error:
+                if isinstance(error, LookupError) and rule not in self.rules.added:
+                    raise
                 raise RuleError(f"in {rule.name}: {error}", rule.source.file, rule.source.line) from None
         return None
 

@@ -12,7 +12,7 @@ from dagisel.ir.tokens import signed
 from dagisel.ir.types import F16, FLOAT, Type
 from dagisel.isa.constants import word
 from dagisel.isa.inst import LITERAL
-from dagisel.rules.parse import CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
+from dagisel.rules.parse import COMPUTATION, CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
 from dagisel.rules.ruleset import type_fits
 from dagisel.target.subtarget import Subtarget
 
@@ -136,6 +136,12 @@ class Match:
 
     def compute(self, term: Term) -> int:
         kind = term.kind
+        if kind == COMPUTATION:
+            name, args = term.name, term.args
+            second = self.compute(args[1]) if len(args) > 1 else 0
+            if name in _ON_NODES:
+                return _ON_NODES[name](self.node(args[0]), second)
+            return _ON_NUMBERS[name](self.compute(args[0]), second)
         if kind == VARIABLE:
             node = self.node(term)
             if node.op != "const":
@@ -143,13 +149,9 @@ class Match:
             return node.bits
         if kind == NUMBER:
             return literal_bits(term.number, self.operand) if isinstance(term.number, float) else term.number
-        name = term.name
-        if kind == WORD:
-            return int(not self.word(name[1:])) if name[0] == "!" else self.word(name)
-        second = self.compute(term.args[1]) if len(term.args) > 1 else 0
-        if name in _ON_NODES:
-            return _ON_NODES[name](self.node(term.args[0]), second)
-        return _ON_NUMBERS[name](self.compute(term.args[0]), second)
+        if kind != WORD:
+            raise ValueError(f"'{term}' is not a number")
+        return int(not self.word(term.name[1:])) if term.name[0] == "!" else self.word(term.name)
 
     def word(self, name: str) -> int:
         if name == "bits":

@@ -3,7 +3,6 @@
 from typing import Final
 
 from dagisel.dag.node import Node
-from dagisel.isa.encode import size_in_bytes
 from dagisel.isa.inst import Address, Inst, Label, Operand, register
 from dagisel.isa.table import BARRIER, BRANCH, CONDITIONAL, DOUBLE, NEEDS_LANES, SALU, VALU, WAIT
 from dagisel.machine.flow import falls_through
@@ -115,15 +114,14 @@ def _is_cheap(region: list[Label], end: Label | None) -> bool:
 
 def relax_branches(machine: MachineFunction) -> None:
     """A long jump overwrites SCC, which is dead at every branch's target."""
-    isa = machine.subtarget.isa
     if sum(len(label.insts) for label in machine.labels) * _LONGEST_INSTRUCTION < _REACH:
         return
     starts = {}
     size = 0
     for label in machine.labels:
         starts[label] = size
-        # Each branch is counted at its longest, so that one pass is enough.
-        size += sum(size_in_bytes(inst, isa) if inst.target is None else 64 for inst in label.insts)
+        # Everything is counted at its longest, so that nothing is encoded and one pass is enough.
+        size += sum([_LONGEST_INSTRUCTION if inst.target is None else 64 for inst in label.insts])
     labels = []
     for at, label in enumerate(machine.labels):
         labels.append(label)

@@ -179,6 +179,11 @@ class Block:
         return self.waiting >> self.index & 1 == 1
 
     @property
+    def still_waiting(self) -> int:
+        """The blocks where lanes may be waiting while this one runs."""
+        return self.waiting ^ 1 << self.index if self.is_masked else self.waiting
+
+    @property
     def succs(self) -> list[Block]:
         return self.insts[-1].targets
 

@@ -9,7 +9,7 @@ from dagisel.ir.model import FLAGS, Attributes, Global, Module, Unsupported, Val
 from dagisel.ir.types import BY_NAME, FLOAT, STRUCT, VECTOR, VOID, Type
 
 # Commas carry no meaning in canonical text. The commonest compound types are one token.
-_TOKEN: Final = re.compile(r'ptr addrspace\(\d+\)|[%@!c]?"[^"]*"|[-+\w.$%@#!]+|<\d+ x \w+>|[^ ,]')
+_TOKEN: Final = re.compile(r'[ ,]*+(ptr addrspace\(\d+\)|[-+A-Za-z0-9_.$%@#!]++(?!")|<\d+ x \w+>|[%@!c]?"[^"]*"|[^ ,])')
 _ESCAPE: Final = re.compile(rb"\\(\\|[0-9A-F]{2})")
 _INTEGER_TYPE: Final = re.compile(r"i\d+")
 _UNSUPPORTED_TYPES: Final = ("x86_fp80", "ppc_fp128", "x86_amx", "target", "label")

@@ -118,6 +118,8 @@ def scalar_buffer_load(context: Context, call: Value, args: list[Node]) -> Node:
 
 def _pointer_access(context: Context, call: Value, pointer: Node) -> tuple[Place, Access]:
     space = call.args[0].type.space
+    if call.args[0].type.bits != 64:
+        raise context.unsupported(f"llvm.{call.text} is not supported in address space {space}")
     access = Access(space, None, call.type.store_size, call.type.store_size)
     access.family = "flat" if space == types.FLAT else "global"
     return context.memory.place(space, pointer), access

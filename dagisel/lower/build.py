@@ -59,7 +59,10 @@ class Builder:
                 phi.node = self._phi_value(phi)
             for inst in block.insts:
                 dag.source = inst
-                args = [self.operand(arg) for arg in inst.args]
+                args = []
+                for arg in inst.args:
+                    node = arg.node
+                    args.append(node if isinstance(node, Node) and node.block is block else self.operand(arg))
                 inst.node = self.instruction(inst, args)
 
     def operand(self, value: Value) -> Node:

@@ -27,6 +27,7 @@ _INPUT_REGISTERS: Final = {
 }  # fmt: skip
 _LDS_KERNEL_ID: Final = 15
 _WORKITEM_IDS: Final = VGPR + 31
+_MOST_BYVAL_BYTES: Final = 1 << 16
 _MOST_RESULT_REGISTERS: Final = 32
 _PIXEL_INPUTS: Final = 16
 
@@ -305,6 +306,8 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
         places = slots.take_argument(arg.type, attributes)
         if "byval" in attributes.words and attributes.pointee is not None:
             size, align = attributes.pointee.size, attributes.align or 1
+            if size > _MOST_BYVAL_BYTES:
+                raise context.unsupported(f"a byval argument of more than {_MOST_BYVAL_BYTES} bytes is not supported")
             copy = memory.load_dwords(memory.place(PRIVATE, arg), _stack_access(size, align))
             on_stack.append((copy, ~places[0], size))
             continue

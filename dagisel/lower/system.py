@@ -173,7 +173,7 @@ def save_stack(context: Context, call: Value, args: list[Node]) -> Node:
 
 def restore_stack(context: Context, call: Value, args: list[Node]) -> Node:
     # Lanes that wait elsewhere may still use what others have finished with, so then nothing is freed.
-    if context.frame.is_dynamic and not context.dag.block.waiting & ~(1 << context.dag.block.index):
+    if context.frame.is_dynamic and not context.dag.block.still_waiting:
         pointers.write_stack_pointer(context, args[0])
     return context.dag.none
 

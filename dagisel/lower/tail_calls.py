@@ -16,7 +16,7 @@ def calls_in_tail_position(function: Function, optimize: bool) -> list[Value]:
     calls = []
     for block in function.blocks:
         work = _work(block)
-        if work and work[-1].op == "call" and work[-1].flags & marks and not block.waiting & ~(1 << block.index):
+        if work and work[-1].op == "call" and work[-1].flags & marks and not block.still_waiting:
             if _only_returns(function, block, work[-1]):
                 calls.append(work[-1])
     return calls

@@ -49,7 +49,10 @@ class RuleText(NamedTuple):
 
 
 class Term:
-    __slots__ = ("args", "fields", "flags", "index", "kind", "name", "number", "part", "shared", "type", "type_word")
+    __slots__ = (
+        "args", "ends_in_twins", "fields", "flags", "index", "kind", "last_bit", "name", "number", "part", "shared",
+        "type", "type_word",
+    )  # fmt: skip
 
     def __init__(self, kind: int, name: str) -> None:
         self.kind = kind
@@ -63,11 +66,19 @@ class Term:
         self.type_word = ""
         self.flags = 0  # that a pattern needs; in a result, -1 keeps the root's
         self.shared = False  # selection may fold this node even if it has other users
+        # Most nodes fail a pattern on one of these, which are quick to test.
+        self.ends_in_twins = False  # its last two operands are one variable
+        self.last_bit = -1  # its last operand, if that is the number 0 or 1
 
     def with_args(self, args: list[Term]) -> Term:
         copy = Term(self.kind, self.name)
         copy.args, copy.type, copy.type_word = args, self.type, self.type_word
         copy.flags, copy.shared = self.flags, self.shared
+        if len(args) > 1:
+            before, last = args[-2:]
+            copy.ends_in_twins = before.kind == last.kind == VARIABLE and before.index == last.index
+            is_bit = last.kind == NUMBER and isinstance(last.number, int) and last.number in (0, 1)
+            copy.last_bit = int(last.number) if is_bit else -1
         return copy
 
     def walk(self) -> Iterator[Term]:
@@ -88,6 +99,7 @@ class Rule:
         self.steps: list[tuple[list[Term], Term]] = []  # the variables that each binds, and its term
         self.variables: list[str] = []
         self.instructions: list[str] = []
+        self.plain_operands: list[int] = []  # its variables, if the result is one instruction on nothing else
 
     def orders(self) -> list[Term]:
         """The pattern, with the operands of commutative operations in every order that can matter."""
@@ -104,7 +116,9 @@ def _orders(term: Term, constrained: set[str]) -> list[Term]:
     for arg in term.args:
         choices = [[*before, order] for before in choices for order in _orders(arg, constrained)]
     if term.name in COMMUTATIVE and len(term.args) > 1 and term.args[1].kind not in (CONSTANT, NUMBER):
-        if any(arg.kind != VARIABLE or arg.name in constrained for arg in term.args[:2]):
+        first, second = term.args[:2]
+        are_twins = first.kind == second.kind == VARIABLE and first.index == second.index
+        if not are_twins and any(arg.kind != VARIABLE or arg.name in constrained for arg in (first, second)):
             choices += [[args[1], args[0], *args[2:]] for args in choices]
     return [term.with_args(args) for args in choices]
 
@@ -202,6 +216,9 @@ class _Parser:
             if not self.tokens:
                 if rule.instructions and all(step.kind != INSTRUCTION for _, step in rule.steps):
                     raise ValueError(f"an instruction cannot be an operand of '{term.name}'")
+                is_plain = len(rule.steps) == 1 and term.kind == INSTRUCTION and not names and not term.fields
+                if is_plain and all(arg.kind == VARIABLE and arg.part < 0 for arg in term.args):
+                    rule.plain_operands = [arg.index for arg in term.args]
                 return rule
             if not self.accept(";"):
                 raise ValueError(f"unexpected '{self.next()}' after the result")
@@ -273,6 +290,8 @@ class _Parser:
                 term.fields.append((field, self.term()))
             else:
                 term.args.append(self.term(words))
+        if term.kind == OPERATION and not self.in_pattern and not term.args:
+            raise ValueError(f"'{name}' has no operands")
         if term.kind == COMPUTATION and len(term.args) != COMPUTATIONS[name]:
             raise ValueError(f"'{name}' takes {COMPUTATIONS[name]} operands")
         return term

@@ -37,7 +37,7 @@ class Control:
         self.inherits: set[Block] = set()  # its saved EXEC is the one that it restored
         self.entered_directly: set[Block] = set()
         for block in self.blocks:
-            waiting = block.waiting & ~(1 << block.index)
+            waiting = block.still_waiting
             for target in near_and_far(block)[:1] if block.diverges else block.succs:
                 if is_direct(waiting, block, target):
                     self.entered_directly.add(target)
@@ -107,14 +107,14 @@ class Control:
                 self._op("s_or", [self.exec], [self.exec, self.masks[block.index]])
             else:
                 self._op("s_mov", [self.exec], [self.masks[block.index]])
-            if waiting := block.waiting & ~(1 << block.index):
+            if waiting := block.still_waiting:
                 self._skip_if_empty(waiting)
 
     def block_end(self, block: Block) -> list[Label]:
         self.labels = []
         self._start_label()
         condition = self.dag.conditions.get(block)
-        waiting = block.waiting & ~(1 << block.index)
+        waiting = block.still_waiting
         moves = {target: self._edge_moves(block, target) for target in block.succs}
         saved = None if block in self.inherits else self.saved.get(block)
         if block.diverges and condition is not None:

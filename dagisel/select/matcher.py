@@ -15,6 +15,7 @@ from dagisel.rules.ruleset import SELECT, Candidate, RuleSet
 from dagisel.select.operands import Emitter, Parts
 
 _FLOAT_SLOTS: Final = {"f16": F16, "f32": F32, "f64": F64}
+_MODIFIERS: Final = ("fneg", "fabs")
 _SETS_SCC: Final = ("and", "or", "xor")
 
 
@@ -55,11 +56,27 @@ class Matcher:
     def select(self, node: Node) -> None:
         try:
             rule, match = self.choose(node)
-            self._steps(rule.steps, match, self.emitter.results(node))
+            if not (rule.plain_operands and self._select_plain(rule, match, node)):
+                self._steps(rule.steps, match, self.emitter.results(node))
         except (ValueError, IndexError) as error:
             if node.rule is None or node.rule not in self.rules.added:
                 raise
             raise RuleError(f"in {node.rule.name}: {error}", node.rule.source.file, node.rule.source.line) from None
+
+    def _select_plain(self, rule: Rule, match: Match, node: Node) -> bool:
+        """The short way for one instruction on variables, unless one of them might fold into it."""
+        emitter = self.emitter
+        operands = []
+        for index in rule.plain_operands:
+            operand = match.bound[index]
+            if operand is None or operand.op in _MODIFIERS or operand.type is F16 or self.has_dpp:
+                return False
+            operands.append(operand)
+        sources = []
+        for operand in operands:
+            sources.append(emitter.parts(operand))
+        emitter.emit(emitter.isa[rule.instructions[0]], sources, [node.parts or emitter.results(node)])
+        return True
 
     def _steps(self, steps: list[tuple[list[Term], Term]], match: Match, wanted: list[Operand | None]) -> None:
         """A step named `lo` or `hi` makes that half of the result; otherwise the last step makes it all."""
@@ -142,7 +159,7 @@ class Matcher:
                     if arg.part >= 0:
                         parts = [emitter.part(node, arg.part)]
                     else:
-                        if node.op in ("fneg", "fabs") and _takes_modifiers(op, position, node):
+                        if node.op in _MODIFIERS and _takes_modifiers(op, position, node):
                             if node.op == "fneg":
                                 negated, node = not negated, node.args[0]
                             if node.op == "fabs" and len(op.results) == 1:
@@ -168,8 +185,6 @@ class Matcher:
                 sources.append([word(bits >> 32 * at & 0xFFFFFFFF) for at in range(count)])
             if negated:
                 fields = fields | {"neg": fields.get("neg", 0) | 1 << position}
-        if len(sources) < len(op.sources):
-            raise ValueError(f"{op.name} takes {len(op.sources)} operands")
         return emitter.emit(op, sources, results, fields)
 
 

@@ -247,6 +247,8 @@ class Emitter:
 
         `results` has the registers that are wanted, with None for any that is not.
         """
+        if len(sources) < len(op.sources):
+            raise ValueError(f"{op.name} takes {len(op.sources)} operands")
         is_dpp = "dpp_ctrl" in fields or "dpp8" in fields
         if op.effects & COMMUTES and op.unit == VALU and sources[1][0].bank != VECTOR and not fields:
             sources = [sources[1], sources[0], *sources[2:]]

@@ -88,7 +88,7 @@ class Divergence:
             while pending and not found:
                 block = pending.pop(0)
                 for pred in block.preds:
-                    waiting = pred.waiting & ~(1 << pred.index)
+                    waiting = pred.still_waiting
                     if pred.diverges and near_and_far(pred)[1] is block:
                         found.append(pred)
                     elif not is_direct(waiting, pred, block):
