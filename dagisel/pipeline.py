@@ -17,12 +17,13 @@ from dagisel.finish.frame import lower_frame
 from dagisel.finish.hazards import fix_hazards
 from dagisel.finish.pairing import pair_instructions
 from dagisel.finish.peephole import simplify_instructions
-from dagisel.finish.program import Finished, add_data, describe_kernel
 from dagisel.finish.reloads import gather_spill_accesses
+from dagisel.finish.resources import Finished, describe_kernel
+from dagisel.finish.variables import add_data
 from dagisel.finish.waits import insert_waits
 from dagisel.ir import intrinsics
 from dagisel.ir.debug import Located
-from dagisel.ir.edit import Expansion, expand
+from dagisel.ir.edit import expand
 from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value
 from dagisel.ir.source import Source
 from dagisel.legalize.legalizer import legalize
@@ -32,12 +33,11 @@ from dagisel.lower.kernel import KernelLayout
 from dagisel.machine.model import MachineFunction
 from dagisel.options import Options
 from dagisel.prepare import allocas
-from dagisel.prepare.atomics import expand_atomic
 from dagisel.prepare.control import canonicalize
+from dagisel.prepare.expansions import expand_all
 from dagisel.prepare.guard import guard_indices
 from dagisel.prepare.linkage import Linkage
-from dagisel.prepare.loops import expand_operation
-from dagisel.prepare.uniform import serve_each_value, share_alloca_size
+from dagisel.prepare.uniform import serve_each_value
 from dagisel.prepare.unroll import unroll_loops
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
@@ -45,19 +45,6 @@ from dagisel.select.selector import select_function
 from dagisel.target.choice import check_features, choose_chip, choose_triple
 from dagisel.target.subtarget import Subtarget
 
-_MAY_EXPAND: Final = (
-    "atomicrmw",
-    "cmpxchg",
-    "frem",
-    "udiv",
-    "sdiv",
-    "urem",
-    "srem",
-    "alloca",
-    "mem",
-    "masked",
-    "amdgcn.wave.red",
-)
 # Optimizations that are part of another pass. `Options.disable` takes these names too.
 SWITCHES: Final = ("combine", "hoist", "guard-indices", "sink", "merge-accesses", "schedule")
 
@@ -82,26 +69,6 @@ class Job:
         self.layout = KernelLayout(module, function, subtarget, linkage) if function.is_kernel else None
         self.rewrites: list[tuple[Value, Rule]] | None = None  # a list here collects the rules that rewrite each value
         self.legalizer: Legalizer = legalize  # a view may wrap it, to watch
-
-
-def _expand(job: Job) -> None:
-    function = job.function
-    if "alloca" in function.ops:
-        allocas.move_allocas_to_private(function)
-    if not any(op.startswith(_MAY_EXPAND) for op in function.ops):
-        return
-    pointers = Pointers(function)
-
-    def expansion_of(inst: Value) -> Expansion | None:
-        if inst.op == "atomicrmw" or inst.op == "cmpxchg":
-            return expand_atomic(inst, pointers, job.subtarget)
-        return share_alloca_size(inst) if inst.op == "alloca" else expand_operation(inst)
-
-    changed = False
-    while expand(job.module, function, expansion_of):
-        changed = True
-    if changed:
-        canonicalize(function)
 
 
 def _promote(job: Job) -> None:
@@ -197,7 +164,8 @@ class Pass(NamedTuple):
 
 PASSES: Final = (
     Pass("control-flow", lambda job: canonicalize(job.function)),
-    Pass("expand", _expand),  # before promotion, which then sees a memcpy as loads and stores
+    # Before promotion, which then sees a memcpy as loads and stores.
+    Pass("expand", lambda job: expand_all(job.module, job.function, job.subtarget)),
     Pass("promote-allocas", _promote, optional=True),
     Pass("unroll", _unroll, optional=True),  # after promotion, which makes the counters phis
     Pass("analyze", _analyze),

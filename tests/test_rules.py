@@ -113,8 +113,11 @@ def test_a_malformed_rule_is_an_error(tmp_path, capsys, rule, message):
     assert status == 1 and re.search(f"my.rules:1: error: in mine: .*{message}", printed)
 
 
-def test_a_rule_that_mixes_up_types_is_named_when_it_fires(tmp_path):
-    (tmp_path / "my.rules").write_text("mine: (add:i32 x y) => (fptoui:i32 (fpext:f64 7:i32))")
+@pytest.mark.parametrize(
+    "rest", ["=> (fptoui:i32 (fpext:f64 7:i32))", "if (sfits z 24) => (v_add_nc_u32 x y)", "=> (add x (+ (fma x) 1))"]
+)
+def test_a_rule_that_makes_no_sense_is_named_when_it_is_tried(tmp_path, rest):
+    (tmp_path / "my.rules").write_text(f"mine: (add:i32 x y) {rest}")
     with pytest.raises(dagisel.DagiselError, match="my.rules:1: error: in mine"):
         ir = "define i32 @f(i32 %x) { %r = add i32 %x, %x\n ret i32 %r }"
         dagisel.compile(ir, "gfx1100", rules=tmp_path / "my.rules")

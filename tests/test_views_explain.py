@@ -9,11 +9,11 @@ from oracles import CORPUS
 import dagisel
 from dagisel import views
 from dagisel.cli.main import main
+from dagisel.dag.declined import try_rules
 from dagisel.ir.model import DIVERGENT
 from dagisel.ir.source import Source
 from dagisel.options import Options
 from dagisel.views.account import Account
-from dagisel.views.declined import try_rules
 from dagisel.views.nodes import values_of
 from dagisel.views.subject import Subject
 

@@ -10,19 +10,8 @@ from dagisel.allocate.moves import sequence_moves
 from dagisel.allocate.spill import RELOAD, SPILL, Spiller, share_slots
 from dagisel.ir.model import Unsupported
 from dagisel.isa.inst import EXEC, SCALAR, UNASSIGNED, VECTOR, VGPR, Inst, register
-from dagisel.machine.model import (
-    CALLEE_SAVED_VGPRS,
-    EDGE,
-    INPUTS,
-    OUTPUTS,
-    SCRATCH_SGPRS,
-    STACK_POINTER,
-    Group,
-    MachineBlock,
-    MachineFunction,
-    MachineInst,
-    preserved_sgprs,
-)
+from dagisel.machine.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER, preserved_sgprs
+from dagisel.machine.model import EDGE, INPUTS, OUTPUTS, Group, MachineBlock, MachineFunction, MachineInst
 from dagisel.machine.registers import bits_of
 from dagisel.machine.scratch import lane_access, scratch_access
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS

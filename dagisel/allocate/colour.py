@@ -13,8 +13,9 @@ from typing import Final
 from dagisel.allocate.coalesce import Web
 from dagisel.allocate.liveness import Liveness, members, ranges_of
 from dagisel.isa.inst import SCALAR, VCC, VECTOR, VGPR
+from dagisel.machine.abi import CALLEE_SAVED_VGPRS
 from dagisel.machine.assembly import Statement, in_bank
-from dagisel.machine.model import CALL_SITE, CALLEE_SAVED_VGPRS, EDGE, Temp
+from dagisel.machine.model import CALL_SITE, EDGE, Temp
 from dagisel.target.chips import MAX_VGPRS
 
 _ALIGNED: Final = {align: sum(1 << at for at in range(0, 256, align)) for align in (1, 2, 4)}

@@ -6,7 +6,7 @@ from typing import Final
 from dagisel.dag.node import Node
 from dagisel.ir.evaluate import trailing_zeros
 from dagisel.ir.model import NSW
-from dagisel.ir.tokens import signed
+from dagisel.ir.types import signed
 
 _DEEPEST_SEARCH: Final = 5
 

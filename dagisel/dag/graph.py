@@ -16,7 +16,7 @@ from dagisel.ir.evaluate import fold
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Unsupported, Value
 from dagisel.ir.types import F16, F32, F64, I1, I32, I64, INTEGER, VECTOR, VOID, Type, integer
 from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED
-from dagisel.rules.parse import NUMBER, OPERATION, VARIABLE, Rule, RuleError, Term
+from dagisel.rules.parse import NUMBER, OPERATION, VARIABLE, Rule, Term
 from dagisel.rules.ruleset import COMBINE, LEGALIZE, Candidate, RuleSet, Shape
 from dagisel.target.subtarget import Subtarget
 
@@ -206,7 +206,7 @@ class Dag:
             except (ValueError, LookupError) as error:
                 if isinstance(error, LookupError) and rule not in self.rules.added:
                     raise
-                raise RuleError(f"in {rule.name}: {error}", rule.source.file, rule.source.line) from None
+                raise rule.error(str(error)) from None
         return None
 
     def apply(self, rule: Rule, match: Match) -> Node:

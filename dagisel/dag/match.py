@@ -8,8 +8,7 @@ from dagisel.dag.bits import signed_width
 from dagisel.dag.node import Node
 from dagisel.ir.floats import float_bits, float_value
 from dagisel.ir.model import DIVERGENT, FLAGS, UNIFORM
-from dagisel.ir.tokens import signed
-from dagisel.ir.types import F16, FLOAT, Type
+from dagisel.ir.types import F16, FLOAT, Type, signed
 from dagisel.isa.constants import word
 from dagisel.isa.inst import LITERAL
 from dagisel.rules.parse import COMPUTATION, CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
@@ -161,6 +160,12 @@ class Match:
         if name == "denormal_mode":
             return self.subtarget.denormals_f16_f64 << 2 | self.subtarget.denormals_f32
         return int(name in self.subtarget.features or self.flags & FLAGS.get(name, 0) != 0)
+
+    def passes(self, rule: Rule) -> bool:
+        try:
+            return self.failed_guard(rule) is None
+        except ValueError as error:
+            raise rule.error(str(error)) from None
 
     def failed_guard(self, rule: Rule) -> Term | None:
         for guard in rule.guards:

@@ -5,17 +5,14 @@ from typing import Final
 from dagisel.ir.types import VOID, align_up
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import EXEC, M0, VGPR, Inst, Label, Operand, register
+from dagisel.machine.abi import CALLEE_SAVED_VGPRS, RETURN_ADDRESS, SCRATCH_SGPRS, STACK_POINTER
 from dagisel.machine.model import (
     CALL_SITE,
-    CALLEE_SAVED_VGPRS,
     LDS_ACCESSES,
     LOADS,
     ORDER,
     RETURN,
-    RETURN_ADDRESS,
     SCALAR_LOADS,
-    SCRATCH_SGPRS,
-    STACK_POINTER,
     TRAP,
     MachineFunction,
     MachineInst,

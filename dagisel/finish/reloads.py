@@ -4,7 +4,8 @@ from typing import Final
 
 from dagisel.isa.inst import VECTOR, Inst, Operand, register
 from dagisel.isa.table import CALL, INVALIDATE, SALU, VALU, VMEM
-from dagisel.machine.model import SCRATCH_SGPRS, MachineFunction, MachineInst
+from dagisel.machine.abi import SCRATCH_SGPRS
+from dagisel.machine.model import MachineFunction, MachineInst
 from dagisel.machine.registers import EXEC_BITS, noted
 
 _FURTHEST_RISE: Final = 48

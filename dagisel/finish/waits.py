@@ -12,9 +12,8 @@ from dagisel.isa.counters import pack_combined, pack_waitcnt
 from dagisel.isa.inst import NULL, Inst, register
 from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, TIED, VMEM, WRITEBACK
 from dagisel.machine.flow import rewrite_forward
-from dagisel.machine.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, MachineFunction, MachineInst
+from dagisel.machine.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, SYSTEM, MachineFunction, MachineInst
 from dagisel.machine.registers import bits_of, noted
-from dagisel.select.memory_model import SYSTEM
 
 _NO_WAIT: Final = 63
 # Two bits that are no register's.
@@ -66,6 +65,7 @@ class _Waits:
         features = machine.subtarget.features
         self.isa = machine.subtarget.isa
         self.split = "split_counters" in features
+        self.ordered_loads = "ordered_loads" in features
         self.system_store_hazard = "system_store_hazard" in features
         self.is_called = not machine.function.is_entry
 
@@ -95,8 +95,8 @@ class _Waits:
                 ):
                     drain |= LOADS | STORES | SCALAR_LOADS
             if drain or touched & pending:
-                # On gfx11 these loads return in order, so one may overwrite another's result, or fill its other half.
-                in_order = not self.split and unit == VMEM and effects & LOAD and op.format != "FLAT" and not flat
+                # A load that lands in order may overwrite another's result, or fill its other half.
+                in_order = self.ordered_loads and unit == VMEM and effects & LOAD and op.format != "FLAT" and not flat
                 needed = bits_of(inst.uses[: len(op.sources)]) if effects & TIED else inst.reads
                 load_count = 0 if drain & LOADS and loads else _later_than(loads, needed if in_order else touched)
                 lds_count = 0 if drain & LDS_ACCESSES and lds else _later_than(lds, touched)

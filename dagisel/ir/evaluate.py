@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Final
 
 from dagisel.ir.floats import float_bits, float_value
-from dagisel.ir.tokens import signed
-from dagisel.ir.types import BF16, FLOAT, INTEGER, Type
+from dagisel.ir.types import BF16, FLOAT, INTEGER, Type, signed
 
 
 def _quotient(a: int, b: int) -> int:

@@ -251,3 +251,11 @@ class Module:
         if version not in (400, 500, 600):
             raise Unsupported(f"the code object version {version} is not supported: it must be 400, 500 or 600")
         return version // 100
+
+
+def convention_in(words: list[str]) -> str:
+    """The calling convention among the words before a function's or a call's result type."""
+    for word in words:
+        if word.startswith(("amdgpu_", "spir_", "cc")) or word.endswith("cc"):
+            return word
+    return "ccc"

@@ -23,6 +23,7 @@ from dagisel.ir.model import (
     Ordering,
     Unsupported,
     Value,
+    convention_in,
 )
 from dagisel.ir.tokens import CASTS, Cursor, unquote
 from dagisel.ir.types import F32, I1, METADATA, VOID
@@ -404,11 +405,3 @@ class _Reader(Cursor):
                 )
         else:
             raise Unsupported(f"the instruction {op} is not supported")
-
-
-def convention_in(words: list[str]) -> str:
-    """The calling convention among the words before a function's or a call's result type."""
-    for word in words:
-        if word.startswith(("amdgpu_", "spir_", "cc")) or word.endswith("cc"):
-            return word
-    return "ccc"

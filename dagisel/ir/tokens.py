@@ -6,7 +6,7 @@ from typing import Final
 from dagisel.ir import types
 from dagisel.ir.floats import parse_float
 from dagisel.ir.model import FLAGS, Attributes, Global, Module, Unsupported, Value
-from dagisel.ir.types import BY_NAME, FLOAT, STRUCT, VECTOR, VOID, Type
+from dagisel.ir.types import BY_NAME, FLOAT, STRUCT, VECTOR, VOID, Type, signed
 
 # Commas carry no meaning in canonical text. The commonest compound types are one token.
 _TOKEN: Final = re.compile(r'[ ,]*+(ptr addrspace\(\d+\)|[-+A-Za-z0-9_.$%@#!]++(?!")|<\d+ x \w+>|[%@!c]?"[^"]*"|[^ ,])')
@@ -28,10 +28,6 @@ def unescape(quoted: str) -> bytes:
 
 def unquote(quoted: str) -> str:
     return unescape(quoted).decode("utf-8", "surrogateescape")
-
-
-def signed(bits: int, width: int) -> int:
-    return bits - (bits >> (width - 1) << width)
 
 
 class Cursor:

@@ -159,3 +159,7 @@ BF16: Final = _intern(Type("bfloat", FLOAT, 16, 2))
 F32: Final = _intern(Type("float", FLOAT, 32, 4))
 F64: Final = _intern(Type("double", FLOAT, 64, 8))
 F128: Final = _intern(Type("fp128", FLOAT, 128, 16))
+
+
+def signed(bits: int, width: int) -> int:
+    return bits - (bits >> (width - 1) << width)

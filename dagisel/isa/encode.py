@@ -35,10 +35,6 @@ def encode(inst: Inst, isa: InstructionSet) -> bytes:
     raise _misfit(inst)
 
 
-def size_in_bytes(inst: Inst, isa: InstructionSet) -> int:
-    return len(encode(inst, isa))
-
-
 def choose_form(inst: Inst, isa: InstructionSet) -> Form:
     """The form that `encode` uses."""
     for form in _candidates(inst, isa):

@@ -3,7 +3,7 @@
 from dagisel.dag.bits import is_nonnegative, up_to
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
-from dagisel.ir.tokens import signed
+from dagisel.ir.types import signed
 
 
 def divide_by_constant(dag: Dag, op: str, dividend: Node, divisor: int) -> Node:

@@ -48,7 +48,7 @@ def legalize(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: int) 
 
 
 def _why_not(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: int) -> str:
-    from dagisel.views.declined import why_no_rule
+    from dagisel.dag.declined import why_no_rule
 
     node = Node(op, type, args, max(arg.level for arg in args), dag.block, dag.source)
     node.flags = flags

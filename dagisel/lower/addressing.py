@@ -6,8 +6,7 @@ from dagisel.dag.bits import is_nonnegative, is_sign_extension
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.model import DISJOINT, NSW, NUW, UNIFORM
-from dagisel.ir.tokens import signed
-from dagisel.ir.types import I64
+from dagisel.ir.types import I64, signed
 
 _DEEPEST_SEARCH: Final = 6
 

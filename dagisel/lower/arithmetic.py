@@ -198,7 +198,7 @@ def matrix_multiply(context: Context, call: Value, args: list[Node]) -> Node:
         operands = (operands[0], operands[1], operands[3], operands[2])
     if opcode is not None:
         halved = context.subtarget.wave_size // 32
-        repeats = "scoped_caches" not in context.subtarget.features  # each half of the wave holds all of A and B
+        repeats = "repeated_matrices" in context.subtarget.features
         widths = [slot.dwords if repeats else max(1, slot.dwords // halved) for slot in opcode.sources[:2]]
         widths.append(max(1, opcode.results[0].dwords // halved))
         if widths != [operands[at].type.dwords for at in (0, 1, -1)] or "op_sel" in fields and not repeats:

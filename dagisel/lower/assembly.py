@@ -7,14 +7,13 @@ from dagisel.analysis.divergence import asm_writes_vgprs
 from dagisel.dag.node import Node
 from dagisel.ir import types
 from dagisel.ir.model import UNIFORM, Value
-from dagisel.ir.tokens import signed
-from dagisel.ir.types import I1, VOID, Type
+from dagisel.ir.types import I1, VOID, Type, signed
 from dagisel.isa.constants import constant
 from dagisel.isa.inst import EXEC, LITERAL, M0, SCALAR, VCC, VECTOR, VGPR, Operand, register
 from dagisel.isa.words import AssemblyError, read_register
 from dagisel.legalize import parts
 from dagisel.lower.context import Context
-from dagisel.machine.model import FRAME_POINTER, SCRATCH_SGPRS, STACK_POINTER
+from dagisel.machine.abi import FRAME_POINTER, SCRATCH_SGPRS, STACK_POINTER
 
 _LETTER: Final = re.compile(r"\{[^}]*\}|\^..|[0-9]+|[^|%]")
 _BANKS: Final = {"v": VECTOR, "^VA": VECTOR, "s": SCALAR, "r": SCALAR}

@@ -5,8 +5,7 @@ from typing import Final, NamedTuple
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Access, Node
 from dagisel.ir import types
-from dagisel.ir.model import MUSTTAIL, UNIFORM, Attributes, Global, Value
-from dagisel.ir.reader import convention_in
+from dagisel.ir.model import MUSTTAIL, UNIFORM, Attributes, Global, Value, convention_in
 from dagisel.ir.types import CONSTANT, FLOAT, I32, I64, INTEGER, PRIVATE, VECTOR, VOID, Type
 from dagisel.isa.inst import TTMP, VGPR
 from dagisel.legalize import parts
@@ -15,7 +14,8 @@ from dagisel.lower.context import Context
 from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.memory import Place
 from dagisel.lower.tail_calls import calls_in_tail_position, may_recur
-from dagisel.machine.model import RETURN_ADDRESS, STACK_POINTER, Frame
+from dagisel.machine.abi import RETURN_ADDRESS, STACK_ADDRESS_BITS, STACK_POINTER
+from dagisel.machine.model import Frame
 from dagisel.prepare.linkage import INPUTS
 
 _PLAIN_CONVENTIONS: Final = ("ccc", "fastcc", "coldcc", "spir_func")
@@ -318,7 +318,7 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
                 operands.append(piece)
                 registers.append(slot)
     stack = context.register(context.frame.base if jumps else STACK_POINTER)
-    stack.maybe = 0x3FFFF0
+    stack.maybe = STACK_ADDRESS_BITS
     for dwords, offset, size in on_stack:  # after every load, since a jump's arguments overwrite our own
         memory.store_dwords(dwords, Place(stack, offset), _stack_access(size))
     if jumps:

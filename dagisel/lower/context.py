@@ -11,6 +11,7 @@ from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Global, Module,
 from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
 from dagisel.lower.memory import Memory
+from dagisel.machine.abi import STACK_ADDRESS_BITS
 from dagisel.machine.model import Frame
 from dagisel.prepare.guard import Family
 from dagisel.prepare.linkage import Linkage
@@ -65,7 +66,7 @@ class Context:
         if self.frame.base < 0:
             return dag.i32(offset)
         base = self.register(self.frame.base)
-        base.maybe = 0x3FFFF0
+        base.maybe = STACK_ADDRESS_BITS
         return dag.binary("add", base, offset)
 
     def keep_order(self) -> Node:

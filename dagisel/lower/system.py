@@ -144,7 +144,7 @@ def cycle_counter(context: Context, call: Value, args: list[Node]) -> Node:
     def read(register: int, width: int) -> Node:
         return context.machine("s_getreg_b32", I32, (), UNIFORM, {"simm16": register | width - 1 << 11}, ordered=True)
 
-    if "split_counters" not in context.subtarget.features:
+    if "wide_cycle_counter" not in context.subtarget.features:
         return dag.pair(read(_CYCLES, 20), dag.i32(0))
     before, low, high = read(_CYCLES + 1, 32), read(_CYCLES, 32), read(_CYCLES + 1, 32)
     return dag.pair(dag.select(dag.binary("eq", before, high), low, dag.i32(0)), high)

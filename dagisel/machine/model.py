@@ -8,10 +8,15 @@ from __future__ import annotations
 
 from typing import Final
 
-from dagisel.ir.model import Function, Value
-from dagisel.ir.reader import convention_in
+from dagisel.ir.model import Function, Value, convention_in
 from dagisel.isa.inst import NO_FIELDS, UNASSIGNED, Inst, Label, Operand
 from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
+from dagisel.machine.abi import (
+    FRAME_POINTER,
+    RETURN_ADDRESS,
+    STACK_POINTER,
+    preserved_sgprs,
+)
 from dagisel.target.subtarget import Subtarget
 
 # Parallel moves: `inputs` from the registers in `moves` to its results, `outputs` from its operands to the registers
@@ -29,15 +34,8 @@ LOADS: Final = 1
 STORES: Final = 2
 LDS_ACCESSES: Final = 4
 SCALAR_LOADS: Final = 8
+SYSTEM: Final = 3  # the widest scope of an access
 
-STACK_POINTER: Final = 32
-FRAME_POINTER: Final = 33
-RETURN_ADDRESS: Final = 30
-# A pair that is never allocated, and that no convention preserves: for long branches, call targets and saving EXEC.
-SCRATCH_SGPRS: Final = 62
-CALLEE_SAVED_SGPRS: Final = 0x3FF << 30 | 0xFF << 48 | 0xFF << 64 | 0xFF << 80 | 0x3FF << 96
-GFX_CALLEE_SAVED_SGPRS: Final = (1 << 32) - (1 << 4) | (1 << 106) - (1 << 64)  # under amdgpu_gfx
-CALLEE_SAVED_VGPRS: Final = sum(0xFF << first for first in range(40, 256, 16))
 
 NO_OPERANDS: Final[list[Operand]] = []
 NO_RANGES: Final[list[int]] = []
@@ -129,12 +127,6 @@ class MachineBlock:
 def is_tail_call(inst: Inst) -> bool:
     """A call that is handed a return address does not come back, so nothing reaches the code after it."""
     return inst.op is CALL_SITE and any(use.code == RETURN_ADDRESS for use in inst.uses)
-
-
-def preserved_sgprs(convention: str) -> int:
-    """Those that a callee must leave as they were, other than the return address and the stack's registers."""
-    saved = GFX_CALLEE_SAVED_SGPRS if convention == "amdgpu_gfx" else CALLEE_SAVED_SGPRS
-    return saved & ~(3 << RETURN_ADDRESS) & ~(3 << STACK_POINTER)
 
 
 class Frame:

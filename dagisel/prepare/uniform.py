@@ -7,7 +7,6 @@ from dagisel.ir.edit import Expansion
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, Value
 from dagisel.ir.types import FAT_BUFFER, I32
-from dagisel.prepare.loops import waterfall
 
 _SHARED: Final = ", !dagisel.shared"
 
@@ -43,7 +42,7 @@ def serve_each_value(inst: Value) -> Expansion | None:
     divergent = [
         at for at in _scalar_operands(inst) if at < len(inst.args) and level_in(inst.args[at], block) == DIVERGENT
     ]
-    return waterfall(inst, divergent) if divergent else None
+    return _waterfall(inst, divergent) if divergent else None
 
 
 def share_alloca_size(inst: Value) -> Expansion | None:
@@ -58,3 +57,34 @@ def share_alloca_size(inst: Value) -> Expansion | None:
 %most = call i32 @llvm.amdgcn.wave.reduce.umax(i32 %own, i32 0)
 %result = call {inst.type} @self(i32 %most)
 br label %after""")
+
+
+def _waterfall(inst: Value, positions: list[int]) -> Expansion:
+    """Repeats an instruction for each value that some operands have in the wave, since they must be in SGPRs.
+
+    Of a fat pointer, only the descriptor need be uniform: the lanes that run together then agree on it.
+    """
+    lines = ["br label %pick", "pick:", "%same = freeze i1 true"]
+    operands = [f"{arg.type} %arg{at}" for at, arg in enumerate(inst.args)]
+    same = "%same"
+    for at in positions:
+        type = inst.args[at].type
+        bits = f"i{128 if type.space == FAT_BUFFER else type.bits}"
+        if type.space == FAT_BUFFER:
+            lines += [f"%all{at} = bitcast {operands[at]} to i160", f"%high{at} = lshr i160 %all{at}, 32"]
+            lines += [f"%own{at} = trunc i160 %high{at} to i128"]
+        else:
+            lines.append(f"%own{at} = bitcast {operands[at]} to {bits}")
+        lines += [f"%first{at} = call {bits} @llvm.amdgcn.readfirstlane({bits} %own{at})"]
+        lines += [f"%equal{at} = icmp eq {bits} %own{at}, %first{at}", f"%same{at} = and i1 {same}, %equal{at}"]
+        same = f"%same{at}"
+        if type.space != FAT_BUFFER:
+            lines.append(f"%chosen{at} = bitcast {bits} %first{at} to {type}")
+            operands[at] = f"{type} %chosen{at}"
+    has_result = inst.type.bits > 0
+    call = f"call {inst.type} @self({', '.join(operands)})"
+    lines += [f"br i1 {same}, label %once, label %next", "once:", f"%value = {call}" if has_result else call]
+    lines += ["br label %next", "next:"]
+    lines += [f"%result = phi {inst.type} [ poison, %pick ], [ %value, %once ]"] if has_result else []
+    lines.append(f"br i1 {same}, label %after, label %pick")
+    return Expansion("\n".join(lines), {f"%arg{at}": arg for at, arg in enumerate(inst.args)})

@@ -101,6 +101,9 @@ class Rule:
         self.instructions: list[str] = []
         self.plain_operands: list[int] = []  # its variables, if the result is one instruction on nothing else
 
+    def error(self, message: str) -> RuleError:
+        return RuleError(f"in {self.name}: {message}", self.source.file, self.source.line)
+
     def orders(self) -> list[Term]:
         """The pattern, with the operands of commutative operations in every order that can matter."""
         names = [term.name for term in self.pattern.walk() if term.kind == VARIABLE]

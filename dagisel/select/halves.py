@@ -25,7 +25,7 @@ class Halves:
     def __init__(self, emitter: Emitter, nodes: list[Node]) -> None:
         self.emitter = emitter
         packs = [node for node in nodes if node.op == "pack" and all(_is_only_packed(arg, node) for arg in node.args)]
-        is_worthwhile = "split_counters" not in emitter.subtarget.features or len(packs) >= _FEWEST_THAT_WAIT
+        is_worthwhile = "ordered_loads" in emitter.subtarget.features or len(packs) >= _FEWEST_THAT_WAIT
         self.nodes = set(packs if is_worthwhile else ())  # the packs, and the earlier loads of those selected so far
         self._high: set[Node] = {pack.args[1] for pack in self.nodes}
         self._position = {node: at for at, node in enumerate(nodes)} if self.nodes else {}

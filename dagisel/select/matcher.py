@@ -10,7 +10,7 @@ from dagisel.isa.constants import word
 from dagisel.isa.inst import NO_FIELDS, Operand
 from dagisel.isa.table import COMMUTES, SHORT_ONLY, VALU, Opcode
 from dagisel.lower.context import MachineOp
-from dagisel.rules.parse import INSTRUCTION, NUMBER, OPERATION, VARIABLE, Rule, RuleError, Term
+from dagisel.rules.parse import INSTRUCTION, NUMBER, OPERATION, VARIABLE, Rule, Term
 from dagisel.rules.ruleset import SELECT, Candidate, RuleSet
 from dagisel.select.operands import Emitter, Parts
 
@@ -45,10 +45,10 @@ class Matcher:
             bound: Bindings = [None] * len(rule.variables)
             if not pattern.flags & ~flags and match_operands(pattern, args, bound, True):
                 match = Match(bound, node.type, args[0].type if args else VOID, flags, self.emitter.subtarget)
-                if not rule.guards or match.failed_guard(rule) is None:
+                if not rule.guards or match.passes(rule):
                     node.rule = rule
                     return rule, match
-        from dagisel.views.declined import why_no_rule
+        from dagisel.dag.declined import why_no_rule
 
         account = why_no_rule(node, self.rules, self.emitter.subtarget)
         raise Unsupported(f"no rule selects {node.op} on {node.type}{account}", node.source)
@@ -61,7 +61,7 @@ class Matcher:
         except (ValueError, IndexError) as error:
             if node.rule is None or node.rule not in self.rules.added:
                 raise
-            raise RuleError(f"in {node.rule.name}: {error}", node.rule.source.file, node.rule.source.line) from None
+            raise node.rule.error(str(error)) from None
 
     def _select_plain(self, rule: Rule, match: Match, node: Node) -> bool:
         """The short way for one instruction on variables, unless one of them might fold into it."""

@@ -1,5 +1,7 @@
 """Instructions for loads, stores, atomics and fences."""
 
+from typing import Final
+
 from dagisel.dag.node import Node, access_of
 from dagisel.ir.model import Unsupported
 from dagisel.isa.constants import word
@@ -10,7 +12,9 @@ from dagisel.select.memory_model import after_access, before_access, cache_field
 from dagisel.select.merge import Merged, two_address_fields
 from dagisel.select.operands import Emitter, Parts
 
-_ADDRESS_OPERANDS = {"s": 2, "s_buffer": 2, "global": 2, "scratch": 2, "flat": 1, "ds": 1, "buffer": 3, "tbuffer": 3}
+_ADDRESS_OPERANDS: Final = {
+    "s": 2, "s_buffer": 2, "global": 2, "scratch": 2, "flat": 1, "ds": 1, "buffer": 3, "tbuffer": 3,
+}  # fmt: skip
 
 
 def select_access(emitter: Emitter, node: Node, merged: Merged | None) -> None:

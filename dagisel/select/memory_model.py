@@ -4,7 +4,7 @@ from typing import Final
 
 from dagisel.dag.node import Access
 from dagisel.ir.types import FLAT, LOCAL, PRIVATE
-from dagisel.machine.model import LDS_ACCESSES, LOADS, ORDER, STORES
+from dagisel.machine.model import LDS_ACCESSES, LOADS, ORDER, STORES, SYSTEM
 from dagisel.select.operands import Emitter
 from dagisel.target.subtarget import Subtarget
 
@@ -12,7 +12,6 @@ from dagisel.target.subtarget import Subtarget
 _OWN_CACHE: Final = 0
 _WORKGROUP: Final = 1
 _AGENT: Final = 2
-SYSTEM: Final = 3
 _WAVE: Final = -1
 _SCOPES: Final = {
     "": SYSTEM,

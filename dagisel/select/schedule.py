@@ -102,7 +102,7 @@ class _Order:
         self.budget = min(chip.vgprs_for_waves(self.waves, wave_size), subtarget.vgpr_limit) - _SPARE_VGPRS
         self.units = units
         if any(unit.is_load for unit in units):
-            self.units = _hoist_loads(units, profile, self.budget, "split_counters" not in subtarget.features)
+            self.units = _hoist_loads(units, profile, self.budget, "ordered_loads" in subtarget.features)
         self.has_room = max(profile) + _WINDOW // 2 < self.budget
 
     def is_better(self, other: "_Order", is_hot: bool) -> bool:

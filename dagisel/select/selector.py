@@ -14,13 +14,13 @@ from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Address, Label, Operand, regi
 from dagisel.lower.calls import Transfer
 from dagisel.lower.context import MachineOp
 from dagisel.lower.pointers import is_preemptible
+from dagisel.machine.abi import SCRATCH_SGPRS
 from dagisel.machine.model import (
     CALL_SITE,
     EDGE,
     INPUTS,
     OUTPUTS,
     RETURN,
-    SCRATCH_SGPRS,
     TRAP,
     Frame,
     MachineBlock,

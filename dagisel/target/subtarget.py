@@ -72,8 +72,8 @@ class Subtarget:
         self.single_lane = max(self.id_limits) == 1
         self.single_wave = self.max_workgroup_size <= self.wave_size
 
-        simds = 2 if self.cu_mode else 4
-        resident = -(-self.max_workgroup_size // (self.wave_size * simds))  # a whole workgroup must fit at once
+        self.simds = 2 if self.cu_mode else 4  # that share a workgroup
+        resident = -(-self.max_workgroup_size // (self.wave_size * self.simds))  # a whole workgroup must fit at once
         waves = max([resident, *_numbers(function, "amdgpu-waves-per-eu")[:1]])
         self.vgpr_limit = min(chip.vgprs_for_waves(min(waves, 16), self.wave_size), options.max_vgprs or MAX_VGPRS)
         self.sgpr_limit = min(MAX_SGPRS, options.max_sgprs or MAX_SGPRS)

@@ -14,15 +14,13 @@ from typing import Final, NamedTuple
 
 from dagisel.isa.inst import CONSTANT, EXEC, SCALAR, UNASSIGNED, VCC, VECTOR, VGPR, Inst, Operand
 from dagisel.isa.table import BRANCH, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD64
+from dagisel.machine.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER
 from dagisel.machine.assembly import Statement
 from dagisel.machine.model import (
     CALL_SITE,
-    CALLEE_SAVED_VGPRS,
     EDGE,
     INPUTS,
     OUTPUTS,
-    SCRATCH_SGPRS,
-    STACK_POINTER,
     Group,
     MachineBlock,
     MachineFunction,

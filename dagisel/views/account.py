@@ -3,8 +3,10 @@
 from collections import Counter
 from typing import Final
 
+from dagisel.dag.declined import cite, refusal_lines, try_rules
 from dagisel.dag.graph import Dag, Legalizer
 from dagisel.dag.node import Access, Node
+from dagisel.dag.text import constant_text, printable
 from dagisel.errors import CompileError
 from dagisel.ir.model import DIVERGENT, IN_VGPR, Value
 from dagisel.ir.types import BF16, F16, VECTOR, VOID, Type
@@ -13,11 +15,10 @@ from dagisel.pipeline import PASSES, Job
 from dagisel.rules.operations import BOOLEAN_RESULT, FREE
 from dagisel.rules.parse import Rule
 from dagisel.rules.ruleset import LEGALIZE
-from dagisel.views.declined import cite, refusal_lines, try_rules
 from dagisel.views.divergence import Divergence
 from dagisel.views.loads import load_account
-from dagisel.views.names import key_of, printable
-from dagisel.views.nodes import constant_text, values_of
+from dagisel.views.names import key_of
+from dagisel.views.nodes import values_of
 from dagisel.views.selection import Run, Selection, holders
 from dagisel.views.subject import Subject
 

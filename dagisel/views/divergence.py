@@ -4,11 +4,12 @@ from collections import deque
 from typing import Final, NamedTuple
 
 from dagisel.analysis.divergence import divergent_loop_left, first_waiting, is_direct, near_and_far
+from dagisel.dag.text import printable
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, Block, Value
 from dagisel.ir.types import FLAT, PRIVATE
 from dagisel.pipeline import Job
-from dagisel.views.names import Names, key_of, printable
+from dagisel.views.names import Names, key_of
 from dagisel.views.nodes import values_of
 
 _LONGEST_RUN: Final = 12  # of plain uses in a row that are spelled out

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Final
 
+from dagisel.dag.text import printable
 from dagisel.errors import DagiselError
 from dagisel.views import picture
-from dagisel.views.names import NO_KEY, Names, bare, printable, symbol_name
+from dagisel.views.names import NO_KEY, Names, bare, symbol_name
 from dagisel.views.vertex import Vertex
 
 if TYPE_CHECKING:

@@ -6,13 +6,14 @@ from html import escape
 from typing import Final
 
 from dagisel.dag.node import Node
+from dagisel.dag.text import printable
 from dagisel.errors import CompileError, DagiselError
 from dagisel.isa.inst import Inst
 from dagisel.views import picture
 from dagisel.views.account import Account
 from dagisel.views.graph import STAGES, Graph
 from dagisel.views.machine_text import machine_lines
-from dagisel.views.names import NO_KEY, key_of, printable, symbol_name
+from dagisel.views.names import NO_KEY, key_of, symbol_name
 from dagisel.views.subject import Subject
 
 _MOST_DRAWN: Final = 300  # vertices of a stage; a larger one is only listed

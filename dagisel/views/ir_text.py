@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from dagisel.dag.text import constant_text, flag_words, printable
 from dagisel.ir.model import DIVERGENT, Function, Global, Value
-from dagisel.ir.tokens import signed
-from dagisel.ir.types import VOID
-from dagisel.views.names import Names, key_of, printable, symbol_name
-from dagisel.views.nodes import LEVELS, constant_text, flag_words, values_of
+from dagisel.ir.types import VOID, signed
+from dagisel.views.names import Names, key_of, symbol_name
+from dagisel.views.nodes import LEVELS, values_of
 
 
 def ir_lines(function: Function, names: Names, with_levels: bool) -> Iterator[str]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from dagisel.dag.text import printable
 from dagisel.emit.assembly import quote_name
 from dagisel.isa.constants import FIRST_FLOAT_CODE
 from dagisel.isa.inst import CONSTANT, LITERAL, OFF, Address, Inst, Label, Operand
 from dagisel.isa.printer import format_inst, register_name
 from dagisel.isa.syntax import FLOATS
 from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp
-from dagisel.views.names import Names, printable
+from dagisel.views.names import Names
 
 
 def _operand(operand: Operand) -> str:

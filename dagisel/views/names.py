@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from dagisel.dag.text import printable
 from dagisel.emit.assembly import quote_name
 from dagisel.ir.model import Block, Function, Value
 from dagisel.ir.source import Source
@@ -18,16 +19,6 @@ _NUMBERED_ARGUMENT: Final = re.compile(r'"[^"]*"|(?<![(,]) +(%\d+)(?=\s*[,)])')
 def key_of(value: Value) -> int:
     """Identifies a written instruction or an argument across compilations. What a pass derives from it shares it."""
     return -2 - value.number if value.op == "argument" else value.ordinal
-
-
-def printable(text: str) -> str:
-    """Spells control characters as LLVM does, so that a name is one line of valid XML."""
-    if text.isprintable():
-        return text
-    return "".join(
-        char if char.isprintable() else "".join(f"\\{byte:02X}" for byte in char.encode("utf-8", "surrogateescape"))
-        for char in text
-    )
 
 
 def symbol_name(name: str) -> str:

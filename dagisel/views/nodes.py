@@ -5,32 +5,17 @@ from typing import Final
 from dagisel.analysis.divergence import near_and_far
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Access, Node
-from dagisel.ir.floats import float_value
-from dagisel.ir.model import DIVERGENT, FLAGS, IN_VGPR, UNIFORM, Block, Function, Global, Value
-from dagisel.ir.tokens import signed
-from dagisel.ir.types import FLOAT, VOID, Type
+from dagisel.dag.text import constant_text, flag_words, printable
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Global, Value
+from dagisel.ir.types import VOID, signed
 from dagisel.isa.printer import register_name
 from dagisel.lower.context import MachineOp
 from dagisel.rules.operations import FREE
-from dagisel.views.names import NO_KEY, Names, key_of, printable, symbol_name
+from dagisel.views.names import NO_KEY, Names, key_of, symbol_name
 from dagisel.views.vertex import Vertex
 
 LEVELS: Final = {UNIFORM: "uniform", IN_VGPR: "uniform, in a VGPR", DIVERGENT: "divergent"}
 _SPACES: Final = {0: "flat", 1: "global", 3: "LDS", 4: "constant", 5: "private", 7: "buffer", 8: "buffer"}
-
-
-def constant_text(type: Type, bits: int) -> str:
-    if type.kind == FLOAT and type.bits <= 64:
-        text = f"{float_value(bits, type):.9g}"
-        return text + ".0" if text.lstrip("-").isdigit() else text
-    number = signed(bits, type.bits) if type.bits > 1 else bits
-    return str(number) if abs(number) < 4097 else hex(bits)
-
-
-def flag_words(flags: int) -> list[str]:
-    if flags & FLAGS["fast"] == FLAGS["fast"]:
-        return ["fast", *flag_words(flags & ~FLAGS["fast"])]
-    return [name for name, bit in FLAGS.items() if bit.bit_count() == 1 and flags & bit]
 
 
 def memory_text(node: Node, merged: int = 0) -> str:

@@ -3,7 +3,9 @@
 from itertools import groupby
 from typing import NamedTuple
 
+from dagisel.dag.declined import matched_order, place_of
 from dagisel.dag.node import Node
+from dagisel.dag.text import printable
 from dagisel.ir.model import DIVERGENT, UNIFORM, Block
 from dagisel.ir.types import I1, VOID
 from dagisel.isa.inst import Inst, Operand
@@ -12,9 +14,8 @@ from dagisel.pipeline import Job
 from dagisel.rules.operations import FREE
 from dagisel.rules.parse import OPERATION, Term
 from dagisel.select.merge import merge_accesses
-from dagisel.views.declined import matched_order, place_of
 from dagisel.views.machine_text import virtual_text
-from dagisel.views.names import NO_KEY, Names, key_of, printable
+from dagisel.views.names import NO_KEY, Names, key_of
 from dagisel.views.nodes import LEVELS, keys_by_node, live_chain, memory_text, new_vertex, values_of
 from dagisel.views.vertex import Vertex
 

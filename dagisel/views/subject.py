@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from copy import copy
 
+from dagisel.dag.text import printable
 from dagisel.errors import DagiselError
 from dagisel.ir.source import Source
 from dagisel.options import Options
 from dagisel.pipeline import Compilation, Job, Observer, build_dag
 from dagisel.views.graph import STAGES, Graph, some_of
-from dagisel.views.names import NO_KEY, Names, bare, printable, symbol_name
+from dagisel.views.names import NO_KEY, Names, bare, symbol_name
 from dagisel.views.nodes import dag_vertices
 from dagisel.views.selection import Selection
 from dagisel.views.vertex import Vertex

@@ -2,11 +2,18 @@
 
 from typing import Final
 
-from dagisel.ir.edit import Expansion
+from dagisel.analysis.memory import Pointers
+from dagisel.ir.edit import Expansion, expand
 from dagisel.ir.intrinsics import intrinsic_of
-from dagisel.ir.model import AFN, Unsupported, Value
+from dagisel.ir.model import AFN, Function, Module, Unsupported, Value
 from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, LOCAL, PRIVATE, VECTOR, Type
+from dagisel.prepare.allocas import move_allocas_to_private
+from dagisel.prepare.atomics import expand_atomic
+from dagisel.prepare.control import canonicalize
+from dagisel.prepare.uniform import share_alloca_size
+from dagisel.target.subtarget import Subtarget
 
+_MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem udiv sdiv urem srem alloca mem masked amdgcn.wave.red".split())
 _CHUNK: Final = 16
 _LONGEST_UNROLLED_COPY: Final = 256
 _WAVE_REDUCTIONS: Final = {
@@ -17,7 +24,26 @@ _WAVE_REDUCTIONS: Final = {
 }  # fmt: skip
 
 
-def expand_operation(inst: Value) -> Expansion | None:
+def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None:
+    if "alloca" in function.ops:
+        move_allocas_to_private(function)
+    if not any(op.startswith(_MAY_EXPAND) for op in function.ops):
+        return
+    pointers = Pointers(function)
+
+    def expansion_of(inst: Value) -> Expansion | None:
+        if inst.op == "atomicrmw" or inst.op == "cmpxchg":
+            return expand_atomic(inst, pointers, subtarget)
+        return share_alloca_size(inst) if inst.op == "alloca" else _expand_operation(inst)
+
+    changed = False
+    while expand(module, function, expansion_of):
+        changed = True
+    if changed:
+        canonicalize(function)
+
+
+def _expand_operation(inst: Value) -> Expansion | None:
     op = inst.op
     if op == "intrinsic":
         if intrinsic_of(inst).becomes != "expanded":
@@ -277,34 +303,3 @@ step:
 %more = icmp ne i64 %others, 0
 br i1 %more, label %step, label %after"""
     return Expansion(text.replace("T", call.type.name))
-
-
-def waterfall(inst: Value, positions: list[int]) -> Expansion:
-    """Repeats an instruction for each value that some operands have in the wave, since they must be in SGPRs.
-
-    Of a fat pointer, only the descriptor need be uniform: the lanes that run together then agree on it.
-    """
-    lines = ["br label %pick", "pick:", "%same = freeze i1 true"]
-    operands = [f"{arg.type} %arg{at}" for at, arg in enumerate(inst.args)]
-    same = "%same"
-    for at in positions:
-        type = inst.args[at].type
-        bits = f"i{128 if type.space == FAT_BUFFER else type.bits}"
-        if type.space == FAT_BUFFER:
-            lines += [f"%all{at} = bitcast {operands[at]} to i160", f"%high{at} = lshr i160 %all{at}, 32"]
-            lines += [f"%own{at} = trunc i160 %high{at} to i128"]
-        else:
-            lines.append(f"%own{at} = bitcast {operands[at]} to {bits}")
-        lines += [f"%first{at} = call {bits} @llvm.amdgcn.readfirstlane({bits} %own{at})"]
-        lines += [f"%equal{at} = icmp eq {bits} %own{at}, %first{at}", f"%same{at} = and i1 {same}, %equal{at}"]
-        same = f"%same{at}"
-        if type.space != FAT_BUFFER:
-            lines.append(f"%chosen{at} = bitcast {bits} %first{at} to {type}")
-            operands[at] = f"{type} %chosen{at}"
-    has_result = inst.type.bits > 0
-    call = f"call {inst.type} @self({', '.join(operands)})"
-    lines += [f"br i1 {same}, label %once, label %next", "once:", f"%value = {call}" if has_result else call]
-    lines += ["br label %next", "next:"]
-    lines += [f"%result = phi {inst.type} [ poison, %pick ], [ %value, %once ]"] if has_result else []
-    lines.append(f"br i1 {same}, label %after, label %pick")
-    return Expansion("\n".join(lines), {f"%arg{at}": arg for at, arg in enumerate(inst.args)})

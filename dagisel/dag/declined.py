@@ -6,13 +6,12 @@ from typing import NamedTuple
 from dagisel.dag.graph import shape_of
 from dagisel.dag.match import Bindings, Match, match_operands
 from dagisel.dag.node import Node
+from dagisel.dag.text import constant_text, flag_words, printable
 from dagisel.ir.model import DIVERGENT, LOW_ONLY, UNIFORM
 from dagisel.ir.types import I64, VOID
 from dagisel.rules.parse import CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
 from dagisel.rules.ruleset import LEGALIZE, SELECT, RuleSet, type_fits
 from dagisel.target.subtarget import Subtarget
-from dagisel.views.names import printable
-from dagisel.views.nodes import constant_text, flag_words
 
 
 class Refusal(NamedTuple):
