@@ -1,18 +1,22 @@
 """A miniature SelectionDAG back end: LLVM IR in, code for AMD's gfx11 and gfx12 chips out."""
 
-from types import ModuleType
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from dagisel.api import Result, compile
 from dagisel.errors import CompileError, DagiselError
 from dagisel.version import VERSION as __version__
 
 __all__ = ["CompileError", "DagiselError", "Result", "__version__", "compile"]
 
+if TYPE_CHECKING:
+    from dagisel import views as views
+    from dagisel.api import Result, compile
+else:
 
-def __getattr__(name: str) -> ModuleType:
-    """`dagisel.views` is loaded when it is first used, so that a plain compile does not pay for it."""
-    if name != "views":
+    def __getattr__(name: str) -> object:
+        """The compiler and the views are loaded when first used, so that no command pays for what it does not need."""
+        if name in ("Result", "compile"):
+            return getattr(import_module("dagisel.api"), name)
+        if name == "views":
+            return import_module("dagisel.views")
         raise AttributeError(f"module 'dagisel' has no attribute {name!r}")
-    from importlib import import_module
-
-    return import_module("dagisel.views")

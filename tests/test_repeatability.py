@@ -46,9 +46,10 @@ def test_compiling_keeps_nothing():
     def live_objects_after(numbers):
         for number in numbers:
             body = f"%y = mul i32 %x, {number % 50 + 3}\n ret i32 %y"
-            assert dagisel.compile(f"define i32 @f{number}(i32 %x) {{\n{body}\n}}", "gfx1200").object
+            variable = f"@v = addrspace(1) global {{ i32, [{number} x i8] }} zeroinitializer"  # a new type each time
+            assert dagisel.compile(f"{variable}\ndefine i32 @f{number}(i32 %x) {{\n{body}\n}}", "gfx1200").object
         gc.collect()
         return len(gc.get_objects())
 
     warm = live_objects_after(range(100))
-    assert live_objects_after(range(100, 400)) < warm + 100
+    assert live_objects_after(range(100, 2100)) < warm + 100

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -66,17 +67,22 @@ def main(args: argparse.Namespace) -> int:
         sys.stderr.write(report)
         return 0 if succeeded else 1
 
-    from tqdm import tqdm
-
     failures = 0
     outcomes = _run_all(task, args.files, outputs, args.jobs)
-    for succeeded, report in tqdm(outcomes, total=len(outputs), unit="file", leave=False, disable=None):
+    for succeeded, report in _with_progress(outcomes, len(outputs)) if sys.stderr.isatty() else outcomes:
         failures += not succeeded
-        if report:
-            tqdm.write(report, sys.stderr, end="")
+        sys.stderr.write(report)
     if failures:
         print(f"{failures} of {len(outputs)} files failed", file=sys.stderr)
     return 1 if failures else 0
+
+
+def _with_progress(outcomes: Iterator[tuple[bool, str]], count: int) -> Iterator[tuple[bool, str]]:
+    from tqdm import tqdm
+
+    for outcome in tqdm(outcomes, total=count, unit="file", leave=False):
+        with tqdm.external_write_mode(sys.stderr) if outcome[1] else nullcontext():
+            yield outcome
 
 
 def _mirror(files: list[str], folder: str, suffix: str) -> list[str]:

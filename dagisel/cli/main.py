@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Final
 
 from dagisel.errors import DagiselError
+from dagisel.ir.llvm import start_child
 from dagisel.version import VERSION
 
 # Each is the module dagisel.cli.NAME, with add_arguments(parser) and main(args). Only the one in use is imported.
@@ -31,6 +32,7 @@ examples:
 
 "dagisel COMMAND --help" lists a command's options. Each takes one dash or two.
 The exit status is 0 for success, 1 for bad input or a failed check, and 2 for wrong usage."""
+_READ_IR: Final = ("compile", "dag", "explain", "diff")
 _INTERRUPTED: Final = 128 + signal.SIGINT
 _PIPE_CLOSED: Final = 141  # what a shell reports for SIGPIPE
 
@@ -50,6 +52,8 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
             name, help=summary, description=summary, formatter_class=layout, allow_abbrev=False
         )
         if name in words[:1]:
+            if name in _READ_IR:
+                start_child()
             module = import_module(f"dagisel.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(command_main=module.main, usage_error=command.error)

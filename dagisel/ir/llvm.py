@@ -33,21 +33,18 @@ def _folder_of(package: str) -> Path:
 class _Child:
     def __init__(self) -> None:
         program = _folder_of("dagisel.ir") / "_llvm_process.py"
-        command = [
-            sys.executable,
-            "-I",
-            "-S",
-            str(program),
-            *map(str, _folder_of("llvmlite").glob("binding/*llvmlite.*")),
-        ]
-        self.process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+        libraries = _folder_of("llvmlite").glob("binding/*llvmlite.*")
+        self.command = [sys.executable, "-I", "-S", str(program), *map(str, libraries)]
+        # In a session of its own, a Ctrl-C does not reach it. It ends when its input does.
+        self.process = Popen(self.command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
         assert self.process.stdin is not None and self.process.stdout is not None
         self.requests, self.replies = self.process.stdin, self.process.stdout
-        if not self.replies.read(1):
-            self.stop()
-            raise DagiselError(f"LLVM's parser does not start; to see why, run: {' '.join(command)}")
+        self.has_started = False
 
     def ask(self, kind: bytes, data: bytes) -> tuple[bool, bytes]:
+        if not self.has_started and not self.replies.read(1):
+            raise DagiselError(f"LLVM's parser does not start; to see why, run: {' '.join(self.command)}")
+        self.has_started = True
         with suppress(BrokenPipeError):
             self.requests.write(kind + len(data).to_bytes(8, "big") + data)
             self.requests.flush()
@@ -70,6 +67,11 @@ class _Child:
 _IDLE: Final[dict[int, list[_Child]]] = {}
 
 
+def start_child() -> None:
+    """Lets LLVM load while the caller does something else."""
+    _IDLE.setdefault(os.getpid(), []).append(_Child())
+
+
 def stop_children() -> None:
     for child in _IDLE.pop(os.getpid(), []):
         child.stop()
@@ -88,7 +90,7 @@ def print_bitcode(bitcode: bytes) -> str:
 
 def _take_child(idle: list[_Child]) -> _Child:
     with suppress(IndexError):
-        while (child := idle.pop()).process.poll() is not None:  # a Ctrl-C that the program survived has ended it
+        while (child := idle.pop()).process.poll() is not None:  # something has killed it
             child.stop()
         return child
     return _Child()
