@@ -23,7 +23,7 @@ from dagisel.finish.variables import add_data
 from dagisel.finish.waits import insert_waits
 from dagisel.ir import intrinsics
 from dagisel.ir.debug import Located
-from dagisel.ir.edit import expand
+from dagisel.ir.edit import Expansion, expand
 from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value
 from dagisel.ir.source import Source
 from dagisel.legalize.legalizer import legalize
@@ -37,6 +37,7 @@ from dagisel.prepare.control import canonicalize
 from dagisel.prepare.expansions import expand_all
 from dagisel.prepare.guard import guard_indices
 from dagisel.prepare.linkage import Linkage
+from dagisel.prepare.shared_atomics import share_atomic
 from dagisel.prepare.uniform import serve_each_value
 from dagisel.prepare.unroll import unroll_loops
 from dagisel.rules.parse import Rule, RuleText
@@ -46,7 +47,7 @@ from dagisel.target.choice import check_features, choose_chip, choose_triple
 from dagisel.target.subtarget import Subtarget
 
 # Optimizations that are part of another pass. `Options.disable` takes these names too.
-SWITCHES: Final = ("combine", "hoist", "guard-indices", "sink", "merge-accesses", "schedule")
+SWITCHES: Final = tuple("share-atomics combine hoist shuffles guard-indices sink merge-accesses schedule".split())
 
 
 class Job:
@@ -81,18 +82,25 @@ def _unroll(job: Job) -> None:
         canonicalize(job.function)
 
 
+def _find_levels(job: Job) -> None:
+    job.pointers = Pointers(job.function)
+    job.pointers.find_unchanging_loads()
+    analyze_divergence(job.function, job.subtarget, job.pointers)
+
+
 def _analyze(job: Job) -> None:
-    function = job.function
-    has_scalar_operands = (
-        "call" in function.ops or job.module.has_fat_pointers or any("buffer" in op for op in function.ops)
-    )
-    for again in (False, True):
-        job.pointers = Pointers(function)
-        job.pointers.find_unchanging_loads()
-        analyze_divergence(function, job.subtarget, job.pointers)
-        if again or not has_scalar_operands or not expand(job.module, function, serve_each_value):
-            return
-        canonicalize(function)
+    """Two expansions depend on what is divergent. Neither makes anything else so."""
+    function, subtarget = job.function, job.subtarget
+    _find_levels(job)
+    shares = "atomicrmw" in function.ops and subtarget.enabled("share-atomics") and not subtarget.single_lane
+
+    def expansion_of(inst: Value) -> Expansion | None:
+        return serve_each_value(inst) or (share_atomic(inst) if shares else None)
+
+    if shares or "call" in function.ops or job.module.has_fat_pointers or any("buffer" in op for op in function.ops):
+        if expand(job.module, function, expansion_of):
+            canonicalize(function)
+            _find_levels(job)
 
 
 def build_dag(job: Job, legalizing: bool = True, combining: bool = True) -> None:
@@ -113,7 +121,7 @@ def _build(job: Job) -> None:
         and guard_indices(job.function, families, job.subtarget.wave_size)
     ):
         canonicalize(job.function)
-        _analyze(job)
+        _find_levels(job)
         job.rewrites = job.rewrites and []
         build_dag(job)
 

@@ -2,19 +2,24 @@
 
     python tools/speed.py                  the clang, Triton and tinygrad cases, on both chips
     python tools/speed.py ir/ matmul -v    those whose name contains a word, with a line for each
+    python tools/speed.py --tests FOLDER   every tenth compute file of LLVM's tests
+    python tools/speed.py --memory         the process's memory over 2,000 kernels
     python tools/speed.py --scaling        how time and memory grow from 3,000 to 30,000 instructions
 
 The two compilers take turns, and each one's best time of several counts. Neither keeps a cache of results.
 """
 
 import argparse
+import csv
 import json
 import multiprocessing
 import re
 import resource
+import subprocess
 import sys
 from collections import Counter, defaultdict
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 from statistics import geometric_mean
 from time import perf_counter
@@ -32,6 +37,7 @@ from dagisel.ir.source import DATA_LAYOUT  # noqa: E402
 
 TRIPLE = "amdgcn-amd-amdhsa"
 CHIPS = ("gfx1100", "gfx1200")
+CORPUS = ROOT / "tests" / "corpus"
 GROUPS = ("clang/", "triton/", "tinygrad/")
 
 
@@ -68,8 +74,8 @@ def time_dagisel(ir, chip):
     return end - start, {**result.timings, "emit": end - compiled}
 
 
-def corpus(words):
-    for file in sorted((ROOT / "tests" / "corpus").glob("*/*/case.json")):
+def corpus(words, root=CORPUS):
+    for file in sorted(root.glob("*/*/case.json")):
         folder = file.parent
         name = f"{folder.parent.name}/{folder.name}"
         # LLVM's code generator cannot take tinygrad's raw IR, whose allocas are in address space 0.
@@ -79,9 +85,29 @@ def corpus(words):
                 yield name, chip, common_text(path.read_text())
 
 
-def compare(words, repeats, verbose):
+def llvm_tests(folder, every):
+    """A sample of the compute files that dagisel and llc both compile as amdhsa code. LLVM would abort on the rest."""
+    with open(folder / "index.tsv") as index:
+        rows = [row for row in csv.DictReader(index, delimiter="\t") if row["group"] == "compute"]
+    for row in rows[::every]:
+        ir, chip = common_text((folder / row["file"]).read_text(errors="replace")), row["cpus"].split(",")[0]
+        command = ["llc-22", "-O2", f"-mcpu={chip}", "-filetype=null"]
+        if not subprocess.run(command, input=ir, text=True, capture_output=True).returncode:
+            yield f"tests/{row['file']}", chip, ir
+
+
+def memory(count):
+    """Each kernel differs from every other, in a variable's type."""
+    kernels = cycle(list(corpus(GROUPS)))
+    for number, (_, chip, ir) in zip(range(1, count + 1), kernels, strict=False):
+        time_dagisel(f"{ir}\n@own = addrspace(1) global [{number} x i8] zeroinitializer", chip)
+        if number % (count // 5) == 0:
+            print(f"{number:6} kernels: at most {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.1f} MB")
+
+
+def compare(kernels, repeats, verbose):
     ratios, shares, refused = defaultdict(list), Counter(), 0
-    for name, chip, ir in corpus(words):
+    for name, chip, ir in kernels:
         try:
             turns = [(time_dagisel(ir, chip), time_llvm(ir, chip)) for _ in range(repeats)]
         except dagisel.CompileError as error:
@@ -109,14 +135,14 @@ def compare(words, repeats, verbose):
 def _measure_shape(shape, size):
     time_dagisel(shape(30), CHIPS[0])  # loads the tables
     try:
-        seconds, stages = time_dagisel(shape(size), CHIPS[0])
+        seconds, stages = min((time_dagisel(shape(size), CHIPS[0]) for _ in range(3)), key=lambda timing: timing[0])
     except dagisel.CompileError as error:
         return str(error)
     return seconds, max(stages, key=stages.get), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
 def measure_shape(shape, size, timeout):
-    """(seconds, costliest stage, peak megabytes) in a process of its own, or what went wrong."""
+    """(best seconds of three, costliest stage, peak megabytes) in a process of its own, or what went wrong."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         try:
             return pool.apply_async(_measure_shape, (shape, size)).get(timeout)
@@ -146,13 +172,19 @@ def main():
     parser.add_argument("words", nargs="*")
     parser.add_argument("-v", "--verbose", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--corpus", type=Path, default=CORPUS)
+    parser.add_argument("--tests", type=Path, metavar="FOLDER")
+    parser.add_argument("--memory", action="store_true")
     parser.add_argument("--scaling", action="store_true")
     parser.add_argument("--size", type=int, default=30_000, help="of the larger module of each shape")
     parser.add_argument("--timeout", type=int, default=60, metavar="SECONDS", help="for each shape and size")
     args = parser.parse_args()
     if args.scaling:
         return scaling(args.words, args.size, args.timeout)
-    return compare(args.words or GROUPS, args.repeats, args.verbose)
+    if args.memory:
+        return memory(2000)
+    kernels = llvm_tests(args.tests, 10) if args.tests else corpus(args.words or GROUPS, args.corpus)
+    return compare(kernels, args.repeats, args.verbose)
 
 
 if __name__ == "__main__":

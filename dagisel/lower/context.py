@@ -37,6 +37,7 @@ class Context:
         self.inputs: dict[str, Node] = {}  # what the launch or the caller provides, by name
         self.symbols: dict[Global, int] = {}  # numbered, to tell their nodes apart
         self.wrapping: dict[tuple[Block, object], Family] = {}  # addresses whose constant terms could not be split off
+        self.by_lane: dict[Node, list[int] | None] = {}  # values that follow from the lane's number
         self._left: dict[Node, Node] = {}
 
     def unsupported(self, message: str) -> Unsupported:

@@ -9,13 +9,14 @@ from dagisel.ir.intrinsics import Intrinsic, intrinsic_of
 from dagisel.ir.model import UNIFORM, Value
 from dagisel.ir.types import VOID
 from dagisel.legalize import parts
-from dagisel.lower import arithmetic, buffers, lanes, system
+from dagisel.lower import arithmetic, buffers, lanes, shuffles, system
 from dagisel.lower.context import Context, vector_level
 from dagisel.rules.ruleset import SELECT
 
 LOWERINGS: Final = {
     "@" + lowering.__name__: lowering
-    for lowering in arithmetic.LOWERINGS + buffers.LOWERINGS + lanes.LOWERINGS + system.LOWERINGS
+    for lowerings in (arithmetic.LOWERINGS, buffers.LOWERINGS, lanes.LOWERINGS, shuffles.LOWERINGS, system.LOWERINGS)
+    for lowering in lowerings
 }
 
 

@@ -22,7 +22,8 @@ _SETS_SCC: Final = ("and", "or", "xor")
 class Matcher:
     def __init__(self, rules: RuleSet, emitter: Emitter) -> None:
         self.rules = rules
-        self.has_dpp = any("dpp" in op for op in emitter.machine.function.ops) and emitter.subtarget.optimize
+        ops = emitter.machine.function.ops
+        self.has_dpp = emitter.subtarget.optimize and any("dpp" in op or "bpermute" in op for op in ops)
         self.emitter = emitter
         self.mask = f"b{emitter.subtarget.wave_size}"
 
