@@ -246,6 +246,15 @@ def test_a_misspelt_feature(mattr, advice):
         dagisel.compile(CLEAN, "gfx1100", mattr=mattr)
 
 
+def test_null_becomes_all_ones_in_lds():
+    def data(space):
+        pointer = f"ptr addrspace({space})"
+        null = f"{pointer} addrspacecast (ptr null to {pointer})"
+        return code(f"@x = addrspace(1) global {{ i32, {pointer} }} {{ i32 7, {null} }}")
+
+    assert struct.pack("<ii", 7, -1) in data(3) and struct.pack("<ii", 7, -1) not in data(6)
+
+
 def test_an_unknown_or_missing_chip():
     assert re.search("gfx110 is not supported.*gfx110[0-3]", refusal(CLEAN, "gfx110"))
     assert "-mcpu" in refusal(CLEAN, "")

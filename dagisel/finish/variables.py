@@ -5,7 +5,7 @@ from typing import Final
 from dagisel.emit import program
 from dagisel.ir.edit import constant
 from dagisel.ir.model import Global, Module, Unsupported, Value
-from dagisel.ir.types import LOCAL, PRIVATE, VECTOR
+from dagisel.ir.types import FLAT, LOCAL, PRIVATE, REGION, VECTOR
 
 _MAX_DATA_BYTES: Final = 1 << 30
 _MAX_ZEROED_BYTES: Final = 1 << 40
@@ -69,9 +69,9 @@ def _write_constant(value: Value, data: bytearray, offset: int, variable: progra
     elif op not in ("zero", "undef"):
         addend = 0
         if op == "addrspacecast" and value.args[0].op in ("const", "zero") and type.bits != value.args[0].type.bits:
-            if type.space not in (LOCAL, PRIVATE) or value.args[0].number:
+            if value.args[0].type.space != FLAT or value.args[0].number:
                 raise Unsupported(f"the initializer of @{variable.symbol.name} casts a number between address spaces")
-            value = constant(type, -1)  # the null pointer there
+            value = constant(type, -(type.space in (REGION, LOCAL, PRIVATE)))  # what null becomes
         while (
             value.op in ("getelementptr", "addrspacecast", "bitcast", "ptrtoint", "inttoptr") and len(value.args) == 1
         ):
