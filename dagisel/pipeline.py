@@ -38,6 +38,7 @@ from dagisel.prepare.expansions import expand_all
 from dagisel.prepare.guard import guard_indices
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.shared_atomics import share_atomic
+from dagisel.prepare.strength import reduce_strength
 from dagisel.prepare.uniform import serve_each_value
 from dagisel.prepare.unroll import unroll_loops
 from dagisel.rules.parse import Rule, RuleText
@@ -176,6 +177,7 @@ PASSES: Final = (
     Pass("expand", lambda job: expand_all(job.module, job.function, job.subtarget)),
     Pass("promote-allocas", _promote, optional=True),
     Pass("unroll", _unroll, optional=True),  # after promotion, which makes the counters phis
+    Pass("reduce-strength", lambda job: reduce_strength(job.function), optional=True),
     Pass("analyze", _analyze),
     Pass("build", _build),  # combines and legalizes as it goes
     Pass("select", _select),  # and schedules

@@ -1,10 +1,13 @@
 """The passes that reshape loops and tiles change the code, and not its results."""
 
+import re
+
 import numpy as np
 import pytest
 from oracles import CHIPS
 from test_regressions import KERNEL, LANE, run
 
+import dagisel
 from dagisel.testing import instructions
 
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
@@ -95,3 +98,82 @@ def test_halves_are_loaded_into_place(chip):
     expected = [sum(halves[2 * k + n % 2] | halves[2 * k + n % 2 + 30] << 16 for k in range(12)) for n in range(32)]
     assert run(chip, body, x) == expected
     assert count(chip, body, "global_load_d16") == 24
+
+
+@pytest.mark.parametrize("counter", ["i64", "i32"])
+def test_a_product_of_the_counter_is_stepped(counter, chip):
+    body = f"""
+      %stride = zext i32 %x to i64
+      %limit = {"zext" if counter == "i64" else "bitcast"} i32 %n to {counter}
+      br label %loop
+    loop:
+      %i = phi {counter} [ -2, %entry ], [ %next, %loop ]
+      %sum = phi i32 [ 0, %entry ], [ %result, %loop ]
+      %wide = {"add i64 %i, 0" if counter == "i64" else "sext i32 %i to i64"}
+      %product = mul i64 %wide, %stride
+      %address = getelementptr i32, ptr addrspace(1) null, i64 %product
+      %number = ptrtoint ptr addrspace(1) %address to i64
+      %high = lshr i64 %number, 30
+      %term = trunc i64 %high to i32
+      %result = add i32 %sum, %term
+      %next = add nsw {counter} %i, 3
+      %again = icmp slt {counter} %next, %limit
+      br i1 %again, label %loop, label %done
+    done:
+    """
+    x = LANE * np.uint32(0x7654321)
+    assert run(chip, body, x, n=20) == [sum(4 * i * v >> 30 for i in range(-2, 20, 3)) % 2**32 for v in x.tolist()]
+    for disable, multiplies in (((), False), ("reduce-strength", True)):
+        asm = dagisel.compile(KERNEL.format(body=body), chip, disable=disable).asm
+        assert bool(re.search("_mul_|_mad_", asm.partition("\n.LBB")[2])) == multiplies
+
+
+def test_loads_pass_the_stores_beside_them_and_no_others(chip):
+    """Lane 0 adds to four words in place, and then reads across two of them."""
+    body = "%first = icmp eq i32 %lane, 0\n br i1 %first, label %update, label %done\nupdate:\n" + "".join(
+        f"""%p{k} = getelementptr i32, ptr addrspace(1) %own, i32 {k}
+        %old{k} = load i32, ptr addrspace(1) %p{k}
+        %new{k} = add i32 %old{k}, 65537
+        store i32 %new{k}, ptr addrspace(1) %p{k}
+        """
+        for k in range(1, 5)
+    )
+    body += """%across = getelementptr i8, ptr addrspace(1) %own, i32 6
+      %read = load i32, ptr addrspace(1) %across, align 2
+      br label %done
+    done:
+      %result = phi i32 [ 0, %entry ], [ %read, %update ]"""
+    assert run(chip, body)[0] == 1 | 3 << 16
+    assert count(chip, body, "global_load_b128") == count(chip, body, "global_store_b128") == 1
+
+
+@pytest.mark.parametrize("index", [0, 3, 6, 7, 40, 2**32 - 1])
+@pytest.mark.parametrize("element", ["i32", "i64"])
+def test_a_uniform_index_picks_a_register_and_never_another_value_s(element, index, chip):
+    vector = f"<7 x {element}>"
+    body = f"""
+      %wide = {"zext" if element == "i64" else "bitcast"} i32 %x to {element}
+      %one = insertelement {vector} poison, {element} %wide, i32 0
+      %all = shufflevector {vector} %one, {vector} poison, <7 x i32> zeroinitializer
+      %row = add {vector} %all, <{", ".join(f"{element} {100 * k}" for k in range(7))}>
+      %changed = insertelement {vector} %row, {element} 5, i32 %n
+      %was = extractelement {vector} %row, i32 %n
+      %total = call {element} @llvm.vector.reduce.add({vector} %changed)
+      %both = add {element} %total, %was
+      %narrow = {"trunc" if element == "i64" else "bitcast"} {element} %both to i32
+      %inside = icmp ult i32 %n, 7
+      %result = select i1 %inside, i32 %narrow, i32 %x
+    """
+    assert run(chip, body, n=index) == (7 * LANE + 2105 if index < 7 else LANE).tolist()
+    assert count(chip, body, "v_movreld") and count(chip, body, "v_movrels")
+
+
+def test_more_uniform_values_than_sgprs_flow_into_divergent_phis(chip):
+    count = 130
+    make = "".join(f'%u{k} = call i32 asm "s_add_i32 $0, $1, {k}", "=s,s,~{{scc}}"(i32 %n)\n' for k in range(count))
+    phis = "".join(f"%p{k} = phi i32 [ %x, %entry ], [ %u{k}, %some ]\n" for k in range(count))
+    body = (
+        f"%odd = trunc i32 %x to i1\nbr i1 %odd, label %some, label %join\nsome:\n{make}br label %join\njoin:\n{phis}"
+    )
+    body += folded([f"%p{k}" for k in range(count)])
+    assert run(chip, body, n=1) == np.where(LANE % 2, count * (count + 1) // 2, count * LANE).tolist()

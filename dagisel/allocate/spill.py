@@ -206,9 +206,20 @@ class Spiller:
                 self.out.append(MachineInst(SPILL, [], [stored], demoted[phi]))
                 if not was_held and isinstance(source, Temp):
                     self.current.pop(source, None)
-        kept = [(phi, source) for phi, source in moves if phi not in demoted]
+        kept = [(phi, self._in_bank_of(phi, source)) for phi, source in moves if phi not in demoted]
         edge.uses = [source for _, source in kept] + edge.uses[len(moves) :]
         edge.moves = [phi for phi, _ in kept]
+
+    def _in_bank_of(self, phi: Operand, source: Operand) -> Operand:
+        """Spilled SGPRs go to an edge's VGPRs one at a time, since there may be more of them than fit at once."""
+        if phi.bank == self.bank or source not in self.spilled or source in self.current:
+            return source
+        assert isinstance(source, Temp)
+        copy = self.machine.temp(phi.bank)
+        reloaded = self._renamed(source, False)
+        self.out.append(MachineInst(self.machine.subtarget.isa["v_mov_b32"], [copy], [reloaded]))
+        del self.current[source]
+        return copy
 
     def _renamed(self, operand: Operand, is_result: bool) -> Operand:
         parts = parts_of(operand)

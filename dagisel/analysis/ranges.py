@@ -9,7 +9,7 @@ from dagisel.ir.types import INTEGER
 _INVERSES: Final = {"eq": "ne", "uge": "ult", "ugt": "ule", "sge": "slt", "sgt": "sle"}
 
 
-def _counter_step(phi: Value) -> tuple[Value, Value] | None:
+def counter_step(phi: Value) -> tuple[Value, Value] | None:
     """The first value and the `add` of a phi that a loop steps by a constant."""
     header = phi.block
     if header is None or header.loop is None or header.loop.header is not header or phi.type.kind != INTEGER:
@@ -21,7 +21,7 @@ def _counter_step(phi: Value) -> tuple[Value, Value] | None:
 
 def counter_bits(phi: Value, function: Function, first_bits: int) -> int:
     """The bits that a phi may have set, given those of its first value."""
-    found = _counter_step(phi)
+    found = counter_step(phi)
     if found is None or phi.block is None or phi.block.loop is None:
         return -1
     first, following = found

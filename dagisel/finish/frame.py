@@ -5,6 +5,7 @@ from typing import Final
 from dagisel.ir.types import VOID, align_up
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import EXEC, M0, VGPR, Inst, Label, Operand, register
+from dagisel.isa.table import RELATIVE
 from dagisel.machine.abi import CALLEE_SAVED_VGPRS, RETURN_ADDRESS, SCRATCH_SGPRS, STACK_POINTER
 from dagisel.machine.model import (
     CALL_SITE,
@@ -44,12 +45,20 @@ def lower_frame(machine: MachineFunction) -> None:
             elif op is TRAP:
                 labels += frames.trap(labels[-1])
             else:
+                if op.effects & RELATIVE:
+                    _name_first_of_row(inst)
                 labels[-1].insts.append(inst)
     labels[0].insts[:0] = frames.prologue()
     machine.labels = labels
     for label in labels:
         for inst in label.insts:
             noted(inst)
+
+
+def _name_first_of_row(inst: Inst) -> None:
+    """The row stays as an operand past the instruction's own, so that waits and hazards cover all of it."""
+    operands = inst.defs if inst.defs[0].size > 1 else inst.uses
+    operands.insert(0, register(operands[0].code))
 
 
 class _Frames:

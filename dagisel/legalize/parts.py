@@ -6,11 +6,15 @@
 - A bfloat is a `view` of an i32.
 """
 
+from typing import Final
+
 from dagisel.dag.bits import assumes_no_poison
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir import types
 from dagisel.ir.types import I1, I32, INTEGER, VECTOR, Type
+
+_TWO_BYTES: Final = 0x0C000C00  # for v_perm_b32: bytes 1 and 3 are zero
 
 
 def container(type: Type) -> Type:
@@ -91,6 +95,9 @@ def _merge_fields(dag: Dag, fields: list[tuple[int, int, Node]]) -> Node:
     if len(fields) == 1 and fields[0][0] == 0:
         return fields[0][2]
     if len(fields) == 2 and fields[0][:2] == (0, 16) and fields[1][0] == 16:
+        low, high = _only_byte(fields[0][2]), _only_byte(fields[1][2])
+        if low and high:
+            return dag.node("amdgcn.perm", I32, (high[0], low[0], dag.i32(_TWO_BYTES | low[1] | high[1] + 4 << 16)))
         return dag.binary("pack", fields[0][2], fields[1][2])
     if len(fields) > 2 and all(width == 8 and shift % 8 == 0 and bits.level for shift, width, bits in fields):
         return _permute_bytes(dag, [(shift // 8, *_byte_source(bits)) for shift, _, bits in fields])
@@ -107,6 +114,13 @@ def _byte_source(bits: Node) -> tuple[Node, int]:
     if bits.op == "lshr" and bits.args[1].op == "const" and bits.args[1].bits in (8, 16, 24):
         return bits.args[0], bits.args[1].bits // 8
     return bits, 0
+
+
+def _only_byte(bits: Node) -> tuple[Node, int] | None:
+    """The source and the place of a byte in a VGPR that has been extended with zeros."""
+    if bits.level and bits.op == "and" and bits.args[1].bits == 0xFF:
+        return _byte_source(bits.args[0])
+    return _byte_source(bits) if bits.level and bits.op == "lshr" and bits.args[1].bits == 24 else None
 
 
 def _permute_bytes(dag: Dag, picks: list[tuple[int, Node, int]]) -> Node:

@@ -3,11 +3,12 @@
 from typing import Final
 
 from dagisel.dag.graph import Dag
-from dagisel.dag.node import Node
+from dagisel.dag.node import Access, Node, access_of
 from dagisel.ir.model import UNIFORM
 from dagisel.ir.types import FLAT, GLOBAL, LOCAL, PRIVATE, VOID, Type
 
 _MEMORIES: Final = (GLOBAL, LOCAL, PRIVATE)
+_MOST_STORES_PASSED: Final = 48
 _LONGEST_CHAIN: Final = 8  # more predecessors than this are joined in a token, to keep the graph linear in size
 
 
@@ -15,6 +16,16 @@ class _History:
     def __init__(self, write: Node | None) -> None:
         self.write = write
         self.reads: list[Node] = []  # since the write
+
+
+def _is_beside(write: Node, load: Access, address: tuple[Node, ...]) -> bool:
+    if write.op != "store" or write.args[:-1] != address:
+        return False
+    store = access_of(write)
+    is_alike = store.family == load.family and store.space == load.space and store.target is load.target
+    is_plain = store.is_simple and not store.operation and not load.operation and "buffer" not in load.family
+    is_apart = store.offset >= load.offset + load.size or load.offset >= store.offset + store.size
+    return is_alike and is_plain and is_apart
 
 
 class Chains:
@@ -40,6 +51,17 @@ class Chains:
 
     def before_read(self, space: int, target: object) -> tuple[Node, ...]:
         return tuple(dict.fromkeys([history.write for history in self._aliasing(space, target) if history.write]))
+
+    def before_load(self, access: Access, address: tuple[Node, ...]) -> tuple[Node, ...]:
+        """A load passes the stores that reach other bytes from the same registers, and follows what they follow."""
+        writes = self.before_read(access.space, access.target)
+        for _ in range(_MOST_STORES_PASSED if self.dag.combining else 0):
+            passed = next((write for write in writes if _is_beside(write, access, address)), None)
+            if passed is None:
+                break
+            earlier = [node for node in passed.chain if node.op != "load" or not access_of(node).is_simple]
+            writes = tuple(dict.fromkeys([*[write for write in writes if write is not passed], *earlier]))
+        return writes
 
     def note_read(self, node: Node, space: int, target: object) -> None:
         for histories in self._touched(space):

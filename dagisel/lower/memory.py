@@ -148,7 +148,7 @@ class Memory:
         if not access.is_simple:
             node = self.chains.write("load", type, operands, level)
         else:
-            chain = () if access.unchanging else self.chains.before_read(access.space, access.target)
+            chain = () if access.unchanging else self.chains.before_load(access, operands)
             key = (
                 access.family,
                 operands,

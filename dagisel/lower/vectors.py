@@ -1,10 +1,18 @@
 """Picking and replacing the members of vectors and aggregates."""
 
+from typing import Final
+
+from dagisel.dag.bits import assumes_no_poison
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
-from dagisel.ir.types import I32, Type
+from dagisel.ir.model import UNIFORM
+from dagisel.ir.types import I32, Type, words
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
+from dagisel.lower.context import MachineOp, vector_level
+
+_FEWEST_RELATIVE: Final = 4  # elements
+_MOST_RELATIVE: Final = 32  # dwords
 
 
 def extract_element(dag: Dag, vector: Node, index: Node) -> Node:
@@ -18,7 +26,31 @@ def extract_element(dag: Dag, vector: Node, index: Node) -> Node:
         dword = _choose(dag, parts.to_dwords(dag, vector), dag.binary("lshr", index, per_dword.bit_length() - 1))
         shift = dag.binary("mul", dag.binary("and", index, per_dword - 1), width)
         return parts.from_bits(dag, type.element, [dag.binary("lshr", dword, shift)])
+    if _is_relative(vector, index):
+        row = parts.to_registers(dag, vector)
+        dwords = [_relative(dag, "v_movrels_b32", I32, (row, place)) for place in _places(dag, type, index)]
+        return parts.from_bits(dag, type.element, dwords)
     return _choose(dag, parts.members(dag, vector), index)
+
+
+def _is_relative(vector: Node, index: Node, new_level: int = UNIFORM) -> bool:
+    """Whether M0 can pick the registers, and that is shorter than selections."""
+    type = vector.type
+    is_whole = type.element.bits in (32, 64) and type.count >= _FEWEST_RELATIVE and type.dwords <= _MOST_RELATIVE
+    return is_whole and index.level == UNIFORM and vector.level | new_level != UNIFORM
+
+
+def _places(dag: Dag, type: Type, index: Node) -> list[Node]:
+    """An index that is too large, or poison, makes poison. It must not reach another value's registers."""
+    index = dag.without_facts(index) if assumes_no_poison(index) else index
+    first = dag.binary("mul", dag.binary("umin", index, type.count - 1), type.element.dwords)
+    return [dag.binary("add", first, at) for at in range(type.element.dwords)]
+
+
+def _relative(dag: Dag, instruction: str, type: Type, args: tuple[Node, ...]) -> Node:
+    node = dag.unique("relative", type, args, vector_level(args))
+    node.detail = MachineOp(instruction, {})
+    return node
 
 
 def _choose(dag: Dag, choices: list[Node], index: Node) -> Node:
@@ -33,6 +65,12 @@ def _choose(dag: Dag, choices: list[Node], index: Node) -> Node:
 
 
 def insert_element(dag: Dag, vector: Node, element: Node, index: Node) -> Node:
+    if index.op != "const" and _is_relative(vector, index, element.level):
+        row = parts.to_registers(dag, vector)
+        places = _places(dag, vector.type, resized(dag, index, I32))
+        for dword, place in zip(parts.to_dwords(dag, element), places, strict=True):
+            row = _relative(dag, "v_movreld_b32", words(vector.type.dwords), (row, place, dword))
+        return parts.from_registers(dag, vector.type, row)
     members = parts.members(dag, vector)
     if index.op == "const":
         members[index.bits if index.bits < len(members) else 0] = element

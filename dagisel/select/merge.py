@@ -32,12 +32,7 @@ def merge_accesses(nodes: list[Node], subtarget: Subtarget) -> dict[Node, Merged
             sets.setdefault((kind, node.args, node.chain), []).append(node)
             continue
         run = next((run_of[earlier] for earlier in node.chain if earlier in run_of), None)
-        if (
-            run is None
-            or len(node.chain) > 1
-            and not set(node.chain) <= {*run, *run[0].chain}
-            or not _extends(run, node)
-        ):
+        if run is None or not _extends(run, node) or len(node.chain) > 1 and not _may_wait_for(run, node):
             run = sets[node] = []
         run.append(node)
         run_of[node] = run
@@ -67,6 +62,15 @@ def _extends(run: list[Node], store: Node) -> bool:
         first.nontemporal,
         first.target,
     )
+
+
+def _may_wait_for(run: list[Node], store: Node) -> bool:
+    """Whether the run's stores can move down to this one: nothing between them must follow them."""
+    return all(node in run or node in run[0].chain or _has_passed(node, run) for node in store.chain)
+
+
+def _has_passed(node: Node, run: list[Node]) -> bool:
+    return node.op == "load" and access_of(node).is_simple and set(node.chain) <= set(run[0].chain)
 
 
 def _groups(members: list[Node], subtarget: Subtarget) -> list[Merged]:

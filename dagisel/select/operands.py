@@ -14,6 +14,7 @@ Parts = list[Operand]  # a value, a dword at a time
 _SAME_REGISTERS: Final = frozenset(("view", "freeze", "bounded"))
 _SHARES_A_REGISTER: Final = ("v_fma_f32", "v_mov_b32", "s_mov_b32")  # with its last source, it is shorter or needless
 NEVER: Final = 1 << 29
+LOADED_EARLIER: Final = "loaded"  # in place of the unit of a temp that an earlier block loads
 _NO_LITERAL: Final = 1 << 32
 _MOST_HOISTED_COPIES: Final = 12
 
@@ -21,7 +22,10 @@ _MOST_HOISTED_COPIES: Final = 12
 class Unit:
     """Instructions that the scheduler keeps together. SCC and M0 never live from one unit to another."""
 
-    __slots__ = ("after", "done", "inputs", "insts", "is_load", "is_root", "other_half", "outputs", "position", "ready")
+    __slots__ = (
+        "after", "done", "earliest", "inputs", "insts", "is_load", "is_root", "other_half", "outputs", "position",
+        "ready",
+    )  # fmt: skip
 
     def __init__(self) -> None:
         self.insts: list[MachineInst] = []
@@ -33,6 +37,7 @@ class Unit:
         self.is_root = False
         self.done = False
         self.position = 0
+        self.earliest = 0  # the cycle when what it needs from other blocks has likely come
         self.ready = NEVER  # the cycle when its results can be used
 
 
@@ -85,6 +90,8 @@ class Emitter:
             self.outstanding += bank
             temp = self.machine.temp(bank)
             temp.block = node.block.index
+            if op == "load" and bank == VECTOR and temp.block != self.block_index:
+                temp.unit = LOADED_EARLIER
             if op == "phi" and (written := self._unread.pop((node, index), None)):
                 written.number, temp = temp.number, written  # numbers tell which temps were asked for first
             part = node.parts[index] = temp

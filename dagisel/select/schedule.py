@@ -9,17 +9,18 @@ from typing import Final, NamedTuple
 from dagisel.isa.inst import VECTOR
 from dagisel.isa.table import DOUBLE, SALU, SLOW, TRANS, VALU, VMEM
 from dagisel.machine.model import Group, Temp
-from dagisel.select.operands import NEVER, Unit
+from dagisel.select.operands import LOADED_EARLIER, NEVER, Unit
 from dagisel.target.chips import MAX_WAVES_PER_SIMD
 from dagisel.target.subtarget import Subtarget
 
 _SPARE_VGPRS: Final = 6  # for what allocation loses to gaps between tuples
 _WINDOW: Final = 32
+_LOAD_LATENCY: Final = 320
 _FURTHEST_HOIST: Final = 400
 _MOST_SCALAR_AHEAD: Final = 48
 
 
-def connect(units: list[Unit]) -> None:
+def connect(units: list[Unit], is_in_loop: bool) -> None:
     """Finds what each unit reads and writes, and which units of the block it follows."""
     for unit in units:
         outputs = unit.outputs
@@ -45,6 +46,8 @@ def connect(units: list[Unit]) -> None:
         for temp in inputs:
             if isinstance(temp.unit, Unit):
                 unit.after.append(temp.unit)
+            elif temp.unit is LOADED_EARLIER and not is_in_loop:
+                unit.earliest = _LOAD_LATENCY // 2
 
 
 def _needs(unit: Unit) -> list[Unit]:
@@ -159,7 +162,7 @@ def _latency(unit: Unit) -> int:
         return 2
     if op.unit == VALU:
         return 38 if op.effects & DOUBLE else 10 if op.effects & (TRANS | SLOW) else 5
-    return 320 if op.unit == VMEM and unit.outputs else 20 if unit.outputs else 1
+    return _LOAD_LATENCY if op.unit == VMEM and unit.outputs else 20 if unit.outputs else 1
 
 
 def _fill_stalls(order: list[Unit]) -> list[Unit]:
@@ -170,8 +173,8 @@ def _fill_stalls(order: list[Unit]) -> list[Unit]:
     while pending:
         best, best_time = -1, NEVER
         for at in range(len(pending) - 1, max(len(pending) - _WINDOW, 0) - 1, -1):
-            time = now
             candidate = pending[at]
+            time = now if now > candidate.earliest else candidate.earliest
             for earlier in candidate.after:
                 if earlier.ready > time and (candidate.other_half is None or earlier.ready == NEVER):
                     time = earlier.ready

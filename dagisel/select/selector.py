@@ -34,6 +34,7 @@ from dagisel.select.matcher import Matcher
 from dagisel.select.memory import select_access
 from dagisel.select.merge import Merged, merge_accesses
 from dagisel.select.operands import Emitter, Unit
+from dagisel.select.relative import select_relative
 from dagisel.select.schedule import Surroundings, connect, in_source_order, schedule
 from dagisel.select.sink import sink_nodes
 
@@ -116,7 +117,7 @@ class _Selector:
         units = (
             self._units(nodes, merged, Halves(emitter, nodes) if has_halves else None) + emitter.copy_units[block.index]
         )
-        connect(units)
+        connect(units, loop is not None)
         if loop is not None and loop.last == block.index and self.scheduling:
             _step_phis_last(units, tail)
         order = schedule(units, around, self.dag.subtarget) if self.scheduling else in_source_order(units)
@@ -186,7 +187,9 @@ class _Selector:
     def _special(self, node: Node) -> None:
         emitter, op, detail = self.emitter, node.op, node.detail
         isa = emitter.isa
-        if isinstance(detail, MachineOp):
+        if isinstance(detail, MachineOp) and op == "relative":
+            select_relative(emitter, node, isa[detail.name])
+        elif isinstance(detail, MachineOp):
             sources = [emitter.parts(arg) for arg in node.args]
             emitter.emit(isa[detail.name], sources, [emitter.results(node)], detail.fields)
         elif op == "leave" and node.args[0].type is I1:

@@ -3,7 +3,7 @@
 from dagisel.isa.encode import EncodeError, encode
 from dagisel.isa.inst import CONSTANT, NULL, SCALAR, UNASSIGNED, VECTOR, VGPR, Address, Inst, Label, Operand
 from dagisel.isa.limits import operand_fault
-from dagisel.isa.table import BRANCH, CONDITIONAL, ENDS, PSEUDO, SALU, SCC_IN, SCC_OUT, VALU, WMMA, Slot
+from dagisel.isa.table import BRANCH, CONDITIONAL, ENDS, PSEUDO, RELATIVE, SALU, SCC_IN, SCC_OUT, VALU, WMMA, Slot
 from dagisel.machine.model import EDGE, Group, MachineFunction, MachineInst, Temp, temps_in
 from dagisel.verify.fault import VerifyError
 
@@ -77,7 +77,11 @@ def _check_operands(inst: MachineInst, mask_dwords: int) -> None:
             continue
         if not (slot.takes_vgpr if operand.bank == VECTOR else slot.takes_sgpr):
             raise VerifyError(f"{describe(inst)} has {'an SGPR' if operand.bank == SCALAR else 'a VGPR'} out of place")
-        if op.unit in (SALU, VALU) and not op.effects & WMMA and not _is_as_wide(operand, slot, mask_dwords):
+        if (
+            op.unit in (SALU, VALU)
+            and not op.effects & (WMMA | RELATIVE)
+            and not _is_as_wide(operand, slot, mask_dwords)
+        ):
             raise VerifyError(f"{describe(inst)} has an operand of the wrong width")
     if inst.tied >= 0 and (inst.uses[inst.tied].bank, inst.uses[inst.tied].size) != (
         inst.defs[0].bank,

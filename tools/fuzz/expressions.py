@@ -146,7 +146,7 @@ class Expressions:
         return self.cast(f"fpto{sign}i", safe, type)
 
     def _index(self, count):
-        if self.random.random() < 0.7:
+        if self.random.random() < 0.55:
             return literal(I32, self.random.randrange(count))
         return self.binary("urem", self.leaf(I32), count)
 

@@ -58,6 +58,7 @@ class _Writer(Expressions):
         self.callees = callees
         self.prologue = []
         self.variables = []  # (variable, is uniform)
+        self.counters = []
         self.blocks = [Block("start")]
         self.jumps = []  # (block, the lines that compute the condition, the condition)
         self.areas = []  # pointers to memory that the work-item owns
@@ -232,6 +233,26 @@ class _Writer(Expressions):
         words = self.cast("bitcast", tile, Type("i32", tile.type.bits // 32))
         self._assign(variable, self.intrinsic("vector.reduce.add", words, type=I32))
 
+    def _update_in_place(self):
+        """Loads and stores from one base, which sometimes overlap."""
+        base, align = self._address(self._area(), 64)
+        aligned = f"align {min(align, 4)}"
+        for _ in range(self.random.randint(2, 6)):
+            type = self.random.choice((I32, I32, I32, I64, Type("i8")))
+            source, target = (self._offset(base, literal(I32, 4 * self.random.randrange(6))) for _ in range(2))
+            value = self.binary("add", self.emit(type, f"load {type}, {source}, {aligned}"), self.operand(type, 0))
+            self.lines.append(f"store {value}, {self.random.choice((source, target))}, {aligned}")
+        self._statement()
+
+    def _product_of_counter(self, variable):
+        """In a loop this is linear, and may be stepped."""
+        counter = self._read(self.random.choice(self.counters))
+        wide = self.cast(self.random.choice(("sext", "zext")), counter, I64)
+        factor = self.binary("add", wide, Value(I64, "%b")) if self.random.random() < 0.3 else wide
+        product = self.binary("mul", factor, Value(I64, "%b"))
+        address = self.emit(_GLOBAL, f"getelementptr [3 x i32], {_GLOBAL} null, {product}, i32 1")
+        self._assign(variable, self.random.choice((product, self.cast("ptrtoint", address, I64))))
+
     def _atomic(self, variable):
         type, number = self.random.choice((I32, I32, I64)), self.random.randrange(len(_ATOMICS))
         value = self.expression(type, 1)
@@ -308,7 +329,11 @@ class _Writer(Expressions):
             self._assign(variable, self._first_lane() if self.uniform else self._own_ballot_bit())
         elif roll < 0.275:
             self._tile(variable)
-        elif roll < 0.37 and self.callees:
+        elif roll < 0.295:
+            self._update_in_place()
+        elif roll < 0.33 and self.counters and self.areas[0].type == _GLOBAL:
+            self._product_of_counter(variable)
+        elif roll < 0.41 and self.callees:
             self._assign(variable, self._call_of(self.random.choice(self.callees), self.random.choice(self.areas)))
         else:
             value = self.expression(variable.type, self.random.randint(0, 3))
@@ -381,6 +406,7 @@ class _Writer(Expressions):
         self._assign(counter, literal(type, first))
         header = self._open()
         self.sources.append((counter, True, True))
+        self.counters.append(counter)
         for latches in range(self.random.choice((1, 1, 1, 2)), 0, -1):
             self._region(size // latches, depth)
             size -= size // latches
@@ -408,6 +434,7 @@ class _Writer(Expressions):
         self.blocks[-1].branch = [*self._take(), f"br {again}, label %{body}, label %{following}"]
         self.blocks.append(Block(body))
         self.sources.append((counter, True, True))
+        self.counters.append(counter)
         for _ in range(random.randint(1, 3)):
             self._simple()
         stepped = f"store {self.binary('add', self._read(counter), step)}, {_PRIVATE} {counter.name}"
