@@ -222,6 +222,7 @@ def test_a_refusal_says_what_is_wrong(name):
 @pytest.mark.parametrize(
     "ir",
     [
+        f"@g = addrspace(1) global ptr addrspace(1) getelementptr ([999 x i8], ptr addrspace(1) @g, i64 {2**62})",
         'define amdgpu_kernel void @k() "amdgpu-ieee" { ret void }',
         '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 undef}',
         """define i32 @f(i32 %i) {

@@ -5,7 +5,7 @@ from typing import Final
 from dagisel.emit import program
 from dagisel.ir.edit import constant
 from dagisel.ir.model import Global, Module, Unsupported, Value
-from dagisel.ir.types import FLAT, LOCAL, PRIVATE, REGION, VECTOR
+from dagisel.ir.types import FLAT, LOCAL, PRIVATE, REGION, VECTOR, signed
 
 _MAX_DATA_BYTES: Final = 1 << 30
 _MAX_ZEROED_BYTES: Final = 1 << 40
@@ -82,6 +82,6 @@ def _write_constant(value: Value, data: bytearray, offset: int, variable: progra
                 type.store_size, "little"
             )
         elif isinstance(value, Global) and type.bits == 64 == value.type.bits:
-            variable.pointers.append((offset, value.name, addend))
+            variable.pointers.append((offset, value.name, signed(addend & type.mask, 64)))
         else:
             raise Unsupported(f"the initializer of @{variable.symbol.name} has a {op} that the loader cannot work out")

@@ -88,9 +88,10 @@ class RuleChecker:
                 yield Verdict(source, text, 0, unchecked=f"{error} has no reference to check against")
             except RuleError:
                 raise
-            except (ValueError, IndexError, TypeError, Unsupported, DagiselError) as error:
-                reason = "an operation has the wrong operands" if isinstance(error, (IndexError, TypeError)) else error
-                raise RuleError(f"in {source.name}: {reason}", source.file, source.line) from None
+            except (LookupError, TypeError):
+                raise rule.error("an operation has the wrong operands") from None
+            except (ValueError, Unsupported, DagiselError) as error:
+                raise rule.error(str(error)) from None
 
     def _check(self, rule: Rule, text: str, stage: str) -> Verdict:
         random = Random(f"{self.seed} {text}")
