@@ -141,6 +141,11 @@ class Dag:
         other = self.constant(left.type, right) if isinstance(right, int) else right
         return self.node(op, I1 if op in BOOLEAN_RESULT else left.type, (left, other))
 
+    def in_either_order(self, op: str, left: Node, right: Node, flags: int) -> Node:
+        """A commutative operation, with its operands swapped if that finds a node that exists."""
+        is_known = (op, left.type, (right, left), flags) in self._made
+        return self.node(op, left.type, (right, left) if is_known else (left, right), flags)
+
     def select(self, condition: Node, if_true: Node, if_false: Node) -> Node:
         return self.node("select", if_true.type, (condition, if_true, if_false))
 

@@ -15,6 +15,8 @@ from dagisel.rules.parse import COMPUTATION, CONSTANT, NUMBER, OPERATION, VARIAB
 from dagisel.rules.ruleset import type_fits
 from dagisel.target.subtarget import Subtarget
 
+_QUIETING: Final = ("fadd", "fsub", "fmul", "fma", "fmuladd", "maxnum", "minnum", "fptrunc")
+
 Bindings = list[Node | None]
 
 
@@ -69,6 +71,15 @@ def _is_normal(node: Node) -> bool:
     return is_half or node.op in ("sitofp", "uitofp", "amdgcn.frexp.mant", "amdgcn.sqrt")
 
 
+def _is_quiet(node: Node) -> bool:
+    """Whether a float cannot be a signalling NaN."""
+    if node.op == "view" and node.type is F16:
+        node = node.args[0]
+        node = node.args[0] if node.op == "lshr" and node.args[1].bits == 16 else node
+        return node.op.startswith("packed.") and node.op[7:] in _QUIETING
+    return node.op in _QUIETING
+
+
 def _reciprocal(node: Node) -> int:
     """The pattern of 1/x where that is exact and far from denormal, or else 0."""
     value = float_value(node.bits, node.type)
@@ -109,7 +120,7 @@ _ON_NODES: Final[dict[str, Callable[[Node, int], int]]] = {
     "divergent": lambda node, n: int(node.level == DIVERGENT),
     "in_sgpr": lambda node, n: int(node.level == UNIFORM),
     "lane_product": lambda node, n: int(node.op.endswith("mul_wide") and node.level != UNIFORM),
-    "quiet": lambda node, n: int(node.op in ("fadd", "fsub", "fmul", "fma", "maxnum", "minnum")),
+    "quiet": lambda node, n: int(_is_quiet(node)),
     "normal": lambda node, n: int(_is_normal(node)),
     "reciprocal": lambda node, n: _reciprocal(node),
 }

@@ -45,7 +45,7 @@ def split_constant(dag: Dag, node: Node, no_wrap: int = 0, depth: int = 0) -> tu
             rest, term = split_constant(dag, inner, no_wrap, depth)
             # Then the new sum lies between `other` and the old one, so it cannot wrap either.
             if term and (not no_wrap or term > 0 and (no_wrap == NUW or is_nonnegative(rest))):
-                return dag.node("add", node.type, (rest, other), no_wrap), term
+                return dag.in_either_order("add", rest, other, no_wrap), term
     elif op in ("shl", "mul") and node.args[1].op == "const" and (not no_wrap or _is_exact_product(node, no_wrap)):
         rest, term = split_constant(dag, node.args[0], no_wrap, depth)
         if term and (not no_wrap or term > 0 and is_nonnegative(rest)):

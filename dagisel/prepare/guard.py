@@ -14,7 +14,7 @@ from dagisel.ir.types import I1, I32, integer
 Family = dict[Value, int]  # addresses of one block whose indices differ by constants, each with its constant
 
 _FEWEST_IN_A_FAMILY: Final = 3
-_FEWEST_ADDRESSES: Final = 8
+_FEWEST_ADDRESSES: Final = 5
 _MOST_COPIES_EACH: Final = 16  # instructions for each address
 _WIDEST_SPAN: Final = 1 << 20
 _MOVABLE: Final = frozenset("add sub mul shl lshr ashr and or xor".split())
