@@ -74,3 +74,21 @@ def test_one_lane_does_a_uniform_atomic(op, type, chip, mattr):
     expected[ON] = seen
     assert run(chip, body, before=before, mattr=mattr) == expected.astype(np.uint32).tolist()
     assert any("mbcnt" in line for line in instructions(before + KERNEL.format(body=body), chip, mattr=mattr))
+
+
+def test_a_ballot_is_kept_when_a_branch_only_tests_it_for_zero(chip, mattr):
+    body = """
+      %small = icmp ult i32 %x, 5
+      %wide = call i64 @llvm.amdgcn.ballot(i1 %small)
+      %mask = trunc i64 %wide to i32
+      %any = icmp ne i32 %mask, 0
+      br i1 %any, label %some, label %done
+    some:
+      %sum = add i32 %mask, %x
+      store volatile i32 0, ptr addrspace(1) %own
+      br label %done
+    done:
+      %result = phi i32 [ 0, %entry ], [ %sum, %some ]
+    """
+    assert run(chip, body, mattr=mattr) == (LANE + 31).tolist()
+    assert mattr or not any(line.startswith("s_cmp") for line in instructions(KERNEL.format(body=body), chip))

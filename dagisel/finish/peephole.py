@@ -2,9 +2,9 @@
 
 from typing import Final
 
-from dagisel.isa.constants import constant
+from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, SCALAR, VCC, VECTOR, Address, Inst, Operand, register
-from dagisel.isa.table import BRANCH, CALL, VALU, InstructionSet
+from dagisel.isa.table import CALL, VALU, InstructionSet
 from dagisel.machine.model import MachineFunction, MachineInst
 from dagisel.machine.registers import EXEC_BITS, SCC_BIT, noted
 
@@ -18,6 +18,7 @@ _MIRRORED: Final = {
     "nle": "nge",
     "nge": "nle",
 }
+_SETS_SCC_IF_NONZERO: Final = ("s_and_b32", "s_or_b32", "s_xor_b32", "s_and_not1_b32", "s_lshr_b32", "s_bfe_u32")
 _REVERSED: Final = {"v_sub_f32": "v_subrev_f32", "v_sub_f16": "v_subrev_f16", "v_sub_nc_u32": "v_subrev_nc_u32"}
 
 
@@ -26,6 +27,7 @@ def simplify_instructions(machine: MachineFunction) -> None:
     for label in machine.labels:
         out: list[Inst] = []
         test: MachineInst | None = None  # the comparison whose result SCC still holds
+        needed: Inst | None = None  # it stands in for a comparison of its result, which may have other readers
         for inst in label.insts:
             assert isinstance(inst, MachineInst)
             op = inst.op
@@ -36,6 +38,7 @@ def simplify_instructions(machine: MachineFunction) -> None:
                 _shorten_vector(inst, isa)
             elif op.format == "SOPC":
                 if test is not None and test.op is op and all(map(_same, test.uses, inst.uses)):
+                    needed = out[-1]
                     continue
             elif name == "s_mov_b32":
                 if out and _widen_move(out[-1], inst, isa):
@@ -45,7 +48,7 @@ def simplify_instructions(machine: MachineFunction) -> None:
                 if len(inst.uses) == 2 and inst.uses[0].code == EXEC:
                     inst.uses = [out.pop().uses[0], inst.uses[1]]
                     noted(inst)
-            elif op.effects & BRANCH and len(out) > 1 and _tests_vcc(out[-2], out[-1]) and "scc" in name:
+            elif "scc" in name and len(out) > 1 and out[-1] is not needed and _tests_vcc(out[-2], out[-1]):
                 out.pop()
                 inst.op = isa["s_cbranch_vccz" if name.endswith("0") else "s_cbranch_vccnz"]
                 noted(inst)
@@ -53,6 +56,8 @@ def simplify_instructions(machine: MachineFunction) -> None:
                 test = None
             if op.format == "SOPC":
                 test = inst
+            elif name in _SETS_SCC_IF_NONZERO and inst.defs and inst.defs[0].code < VCC:
+                test = noted(MachineInst(isa["s_cmp_lg_u32"], [], [inst.defs[0], word(0)]))
             out.append(inst)
         for inst in out:
             if inst.op.name in ("s_mov_b32", "s_add_i32", "s_mul_i32") and inst.uses[-1].code == LITERAL:
