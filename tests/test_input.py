@@ -190,6 +190,14 @@ REFUSALS = {
         lambda: wrap_kernel("call void null(ptr addrspace(5) byval([400000000 x i8]) null)"),
         "byval argument of more than",
     ),
+    "byval outside private memory": (
+        lambda: "define i32 @f(ptr byval(i32) %p) { %r = load i32, ptr %p\n ret i32 %r }",
+        "byval argument outside address space 5",
+    ),
+    "byref in LDS": (
+        lambda: "define amdgpu_kernel void @k(ptr addrspace(3) byref(i32) %p) { ret void }",
+        "cannot be in address space 3",
+    ),
     "a quote in a scope": (lambda: wrap_kernel('fence syncscope("\\22") acquire'), "not supported"),
     "a NUL in assembly": (lambda: wrap_kernel('call void asm sideeffect "\\00", ""()'), "a NUL in inline assembly"),
     "an intrinsic that LLVM crashes on": (

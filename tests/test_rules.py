@@ -124,6 +124,17 @@ def test_a_rule_that_makes_no_sense_is_named_when_it_is_tried(tmp_path, rest):
         dagisel.compile(ir, "gfx1100", rules=tmp_path / "my.rules")
 
 
+def test_a_rule_is_named_when_it_fails_as_the_condition_of_a_select(tmp_path):
+    (tmp_path / "my.rules").write_text("mine: (and:i1 x y) => (s_and_bM y)")
+    ir = """define i32 @f(i1 inreg %x, i1 inreg %y, i32 inreg %n) {
+      %both = and i1 %x, %y
+      %r = select i1 %both, i32 %n, i32 7
+      ret i32 %r
+    }"""
+    with pytest.raises(dagisel.DagiselError, match="my.rules:1: error: in mine: s_and_b32 takes 2"):
+        dagisel.compile(ir, "gfx1100", rules=tmp_path / "my.rules")
+
+
 def test_listing(capsys):
     assert main(["rules", "--rule", "times_one"]) == 0
     assert re.fullmatch(r"targets/combine.rules:\d+: times_one: \(mul x 1\) => x\n", capsys.readouterr().out)

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Access, Node
 from dagisel.ir import types
-from dagisel.ir.model import MUSTTAIL, UNIFORM, Attributes, Global, Value, convention_in
+from dagisel.ir.model import MUSTTAIL, UNIFORM, Attributes, Global, Unsupported, Value, convention_in
 from dagisel.ir.types import CONSTANT, FLOAT, I32, I64, INTEGER, PRIVATE, VECTOR, VOID, Type
 from dagisel.isa.inst import TTMP, VGPR
 from dagisel.legalize import parts
@@ -85,8 +85,12 @@ class _Slots:
     def take_argument(self, type: Type, attributes: Attributes) -> list[int]:
         """The place of each piece, or the one place of a `byval` copy."""
         if "byval" in attributes.words and attributes.pointee is not None:
+            if type.space != PRIVATE:
+                raise Unsupported("a byval argument outside address space 5 is not supported")
+            if attributes.pointee.size > _MOST_BYVAL_BYTES:
+                raise Unsupported(f"a byval argument of more than {_MOST_BYVAL_BYTES} bytes is not supported")
             return [~self.take_stack(attributes.pointee.size, attributes.align)]
-        return [self.take("inreg" in attributes.words) for _ in _piece_types(type)]
+        return [self.take("inreg" in attributes.words) for _ in _piece_types(type.plain)]
 
     def take_stack(self, size: int, align: int) -> int:
         self.stack = types.align_up(self.stack, max(align, 4)) + types.align_up(size, 4)
@@ -155,6 +159,8 @@ def enter_kernel(context: Context, layout: KernelLayout) -> None:
     for argument, offset in zip(context.function.args, layout.offsets, strict=True):
         dag.source = argument
         if "byref" in argument.attributes[0].words:
+            if argument.type.bits != 64 and argument.type.space != types.CONSTANT_32:
+                raise context.unsupported(f"a kernel's byref argument cannot be in address space {argument.type.space}")
             argument.node = parts.bitcast(dag, argument.type.plain, dag.binary("add", kernarg, offset))
             continue
         dwords = []
@@ -196,7 +202,7 @@ def enter_function(context: Context) -> None:
         attributes = argument.attributes[0]
         if argument in dropped:
             continue
-        places = slots.take_argument(argument.type.plain, attributes)
+        places = slots.take_argument(argument.type, attributes)
         if "byval" in attributes.words:
             argument.node = context.frame_address(~places[0])
             continue
@@ -223,7 +229,7 @@ def _can_jump(context: Context, call: Value) -> bool:
 def _most_stack_bytes(call: Value) -> int:
     slots = _Slots([], 30)
     for arg, attributes in zip(call.args[:-1], call.attributes[1:], strict=False):
-        slots.take_argument(arg.type.plain, attributes)
+        slots.take_argument(arg.type, attributes)
     return slots.stack
 
 
@@ -302,12 +308,10 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
         registers.append(slots.take(False))
         results = 0
     on_stack: list[tuple[list[Node], int, int]] = []  # dwords, offset and size
-    for arg, attributes in zip(args[:-1], call.attributes[1:], strict=False):
-        places = slots.take_argument(arg.type, attributes)
+    for arg, value, attributes in zip(args[:-1], call.args, call.attributes[1:], strict=False):
+        places = slots.take_argument(value.type, attributes)
         if "byval" in attributes.words and attributes.pointee is not None:
             size, align = attributes.pointee.size, attributes.align or 1
-            if size > _MOST_BYVAL_BYTES:
-                raise context.unsupported(f"a byval argument of more than {_MOST_BYVAL_BYTES} bytes is not supported")
             copy = memory.load_dwords(memory.place(PRIVATE, arg), _stack_access(size, align))
             on_stack.append((copy, ~places[0], size))
             continue

@@ -59,10 +59,12 @@ class Matcher:
             rule, match = self.choose(node)
             if not (rule.plain_operands and self._select_plain(rule, match, node)):
                 self._steps(rule.steps, match, self.emitter.results(node))
-        except (ValueError, IndexError) as error:
-            if node.rule is None or node.rule not in self.rules.added:
-                raise
-            raise node.rule.error(str(error)) from None
+        except (ValueError, LookupError) as error:
+            raise self._blamed(node, error) from None
+
+    def _blamed(self, node: Node, error: Exception) -> Exception:
+        """A failure in a user's rule is that rule's mistake, and any other is ours."""
+        return node.rule.error(str(error)) if node.rule is not None and node.rule in self.rules.added else error
 
     def _select_plain(self, rule: Rule, match: Match, node: Node) -> bool:
         """The short way for one instruction on variables, unless one of them might fold into it."""
@@ -103,12 +105,15 @@ class Matcher:
         if condition.shape is not None and condition.op != "signal_is_first" and condition.op != "const":
             rule, match = self.choose(condition)
             last = rule.steps[-1][1]
-            if len(rule.steps) == 1 and last.name.startswith("s_cselect") and len(last.args) == 3:
-                self._instruction(last.args[2], match, {}, [])
-                return
-            if condition.op in _SETS_SCC and condition.uses == 1:
-                self._steps(rule.steps, match, [])
-                return
+            try:
+                if len(rule.steps) == 1 and last.name.startswith("s_cselect") and len(last.args) == 3:
+                    self._instruction(last.args[2], match, {}, [])
+                    return
+                if condition.op in _SETS_SCC and condition.uses == 1:
+                    self._steps(rule.steps, match, [])
+                    return
+            except (ValueError, LookupError) as error:
+                raise self._blamed(condition, error) from None
         emitter.emit(emitter.isa["s_cmp_lg_u32"], [[emitter.part(condition, 0)], [word(0)]], [])
 
     def _with_dpp(
