@@ -156,13 +156,16 @@ def _release(job: Job) -> None:
     for block in job.function.blocks:
         for value in block.phis + block.insts + (job.function.args if not block.index else []):
             value.node, value.args = None, NO_VALUES
-        block.phis, block.insts = [], []
+        block.phis, block.insts, block.preds, block.loop = [], [], [], None
+    places: dict[str, Located] = {}
     for label in job.machine.labels:
         for inst in label.insts:
-            origin = inst.origin
-            inst.origin = (
-                Located(job.module, origin.source.metadata) if has_lines and isinstance(origin, Node) else None
-            )
+            origin, inst.origin = inst.origin, None
+            if has_lines and isinstance(origin, Node):
+                metadata = origin.source.metadata
+                inst.origin = places.get(metadata) or places.setdefault(metadata, Located(job.module, metadata))
+            if inst.partner is not None:
+                inst.partner.origin = None
 
 
 class Pass(NamedTuple):
@@ -285,6 +288,7 @@ class Compilation:
                 finished[function] = Finished(job.machine, job.layout)
                 if observe is None:
                     _release(job)
+                    finished[function].code.owns_blocks = True
             self._enter("link")
         version = module.code_object_version
         self.program = Program(chip, triple, max(version, 5), [entry.code for entry in finished.values()], [], [])

@@ -111,6 +111,8 @@ class Allocator:
         for temp in liveness.temps + coalescer.copies:
             used |= 1 << temp.code
             temp.unit = temp.web = None  # no cycles are left for the garbage collector
+        for anchor in coalescer.anchors:
+            anchor.web = None
         self.machine.used |= used
         for slot, inst in liveness.constrained:
             if inst.op is EDGE:

@@ -94,6 +94,7 @@ class Coalescer:
         # For an instruction's operand: the temp that stands in for each part, which may need a copy from it.
         self.gathered: list[tuple[MachineInst, int, list[Temp]]] = []
         self.copies: list[Temp] = []  # the stand-ins that are new
+        self.anchors: list[Temp] = []
         self.reserved: list[tuple[MachineInst, Temp]] = []  # edges, with a phi whose register is its own already
 
     def run(self) -> None:
@@ -160,6 +161,7 @@ class Coalescer:
                 row.adopt(part, anchor.lane + at)
                 self.copies.append(part)
             stand_ins.append(part)
+        self.anchors.append(anchor)
         self.gathered.append((inst, position, stand_ins))
 
 

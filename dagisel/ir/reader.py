@@ -113,8 +113,6 @@ class _Reader(Cursor):
                     self.module.triple = line.split('"')[1]
                 elif line.startswith("module asm"):
                     raise Unsupported("module-level assembly is not supported")
-                elif line.startswith("!"):
-                    return
             except Unsupported as error:
                 names = [self.symbol(token).name for token in self.start(line) if token.startswith("@")]
                 raise UnreadableLine(str(error), names[0] if names else "", self.current) from None

@@ -92,8 +92,9 @@ class Source:
             raise CompileError(excess, self.name)
         text, chip = self._with_our_target()
         text = self._canonical(text)
-        lines = text.split("\n")
-        if _is_too_deep("\n".join([line for line in lines if len(line) > 2 * MAX_NESTING])):
+        lines = text.partition("\n!")[0].split("\n")  # metadata comes last, and is looked up only when it is wanted
+        long_lines = [line for line in lines if len(line) > 2 * MAX_NESTING]
+        if any(sum(map(line.count, "([{<")) > MAX_NESTING and _is_too_deep(line) for line in long_lines):
             raise CompileError(_TOO_DEEP, self.name)
         try:
             module = read_module(text, lines)
