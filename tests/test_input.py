@@ -198,6 +198,10 @@ REFUSALS = {
         lambda: "define amdgpu_kernel void @k(ptr addrspace(3) byref(i32) %p) { ret void }",
         "cannot be in address space 3",
     ),
+    "a wide atomic store": (
+        lambda: wrap_kernel("store atomic i256 1, ptr null monotonic, align 32"),
+        "no instruction for this store of 32 bytes",
+    ),
     "a quote in a scope": (lambda: wrap_kernel('fence syncscope("\\22") acquire'), "not supported"),
     "a NUL in assembly": (lambda: wrap_kernel('call void asm sideeffect "\\00", ""()'), "a NUL in inline assembly"),
     "an intrinsic that LLVM crashes on": (

@@ -107,13 +107,13 @@ class Allocator:
                 if part.code != stand_in.code:
                     self.copies.setdefault(inst, []).append(MachineInst(move, [stand_in], [part]))
             inst.uses[position] = Group(stand_ins) if len(stand_ins) > 1 else stand_ins[0]
-        used = 0
+        used = set()
         for temp in liveness.temps + coalescer.copies:
-            used |= 1 << temp.code
+            used.add(temp.code)
             temp.unit = temp.web = None  # no cycles are left for the garbage collector
         for anchor in coalescer.anchors:
             anchor.web = None
-        self.machine.used |= used
+        self.machine.used |= sum([1 << code for code in used])
         for slot, inst in liveness.constrained:
             if inst.op is EDGE:
                 self.busy_after[inst] = self.busy_after.get(inst, 0) | colouring.busy[slot] << colouring.base

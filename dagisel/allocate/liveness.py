@@ -51,11 +51,14 @@ class Liveness:
                     for operand in inst.uses:
                         if operand.bank != bank:
                             continue
-                        if operand.size > 1 and isinstance(operand, Group):
+                        if isinstance(operand, Temp):
+                            if operand.block == index and operand in seen:
+                                operand.end = slot
+                                continue
+                            parts = [operand]
+                        elif isinstance(operand, Group):
                             constrained = True
                             parts = operand.parts
-                        elif isinstance(operand, Temp):
-                            parts = [operand]
                         else:
                             continue
                         for temp in parts:

@@ -30,10 +30,17 @@ class _State(NamedTuple):
 
 
 def _merge(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
+    """Only the latest access to write a register matters. Dropping the rest lets a loop settle in few rounds."""
     if len(one) < len(other):
         one, other = other, one
-    older = len(one) - len(other)
-    return one[:older] + tuple([a | b for a, b in zip(one[older:], other, strict=True)]) if other else one
+    merged = []
+    seen = needed = 0
+    for count in range(1, len(one) + 1):
+        written = (one[-count] | other[-count] if count <= len(other) else one[-count]) & ~seen
+        merged.append(written)
+        seen |= written
+        needed = count if written or count == 1 else needed
+    return tuple(reversed(merged[:needed]))
 
 
 def _join(a: _State, b: _State) -> _State:

@@ -11,6 +11,7 @@ EXEC_BITS: Final = 3 << EXEC
 VCC_BITS: Final = 3 << VCC
 SGPR_BITS: Final = (1 << VCC + 2) - 1  # with VCC
 VGPR_BITS: Final = (1 << 256) - 1 << VGPR
+_ONE_BIT: Final = [1 << code for code in range(2 * VGPR)]  # since making a long integer is slow
 _IMPLICIT: Final = SCC_IN | SCC_OUT | VCC_IN | M0_IN | EXEC_IN | EXEC_OUT
 
 
@@ -18,7 +19,8 @@ def bits_of(operands: list[Operand]) -> int:
     bits = 0
     for operand in operands:
         if operand.bank != CONSTANT and operand.code != NULL:
-            bits |= (1 << operand.size) - 1 << operand.code
+            own = _ONE_BIT[operand.code] if operand.size == 1 else (1 << operand.size) - 1 << operand.code
+            bits = bits | own if bits else own
     return bits
 
 

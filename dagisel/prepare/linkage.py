@@ -1,6 +1,7 @@
 """What functions need from each other: the call graph, the launch inputs that they use, and LDS addresses."""
 
 import re
+from functools import cache
 from typing import Final
 
 from dagisel.ir.edit import append, derived
@@ -15,6 +16,7 @@ INPUTS: Final = (
 )  # fmt: skip
 
 
+@cache
 def input_of(intrinsic: str) -> str:
     return "-".join(word for word in intrinsic.split(".")[1:] if not re.fullmatch(r"[pi]\d+", word))
 

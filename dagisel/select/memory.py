@@ -62,7 +62,10 @@ def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, retu
             name = f"{name}_d16_hi" if family == "ds" else name.replace("store", "store_d16_hi")
         elif kind == "atomic":
             name = atomic_instruction(family, access.operation, returns)
-    op = emitter.isa[name]
+    op = emitter.isa.get(name)
+    if op is None:  # an atomic access cannot be cut in pieces
+        chip = emitter.subtarget.chip.name
+        raise Unsupported(f"{chip} has no instruction for this {kind} of {access.size} bytes", node.source)
     address = address_operands(emitter, node.args[:count], op)
     if gain:
         address[0] = [emitter.shared_sum(address[0][0], gain)]
