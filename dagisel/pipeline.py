@@ -236,8 +236,8 @@ class Compilation:
         self._clock = perf_counter()
         try:
             self._run(stop_after, observe)
-        except Unsupported as error:
-            raise self.source.error(str(error), self._function, error.where) from None
+        except Unsupported as refusal:
+            raise self.source.error(str(refusal), self._function, refusal.where) from None
         except DagiselError:
             raise
         except RecursionError:

@@ -202,6 +202,10 @@ REFUSALS = {
         lambda: wrap_kernel("store atomic i256 1, ptr null monotonic, align 32"),
         "no instruction for this store of 32 bytes",
     ),
+    "a misaligned atomic load": (
+        lambda: wrap_kernel("load atomic i64, ptr null monotonic, align 4"),
+        "atomic load of i64 with alignment 4",
+    ),
     "a quote in a scope": (lambda: wrap_kernel('fence syncscope("\\22") acquire'), "not supported"),
     "a NUL in assembly": (lambda: wrap_kernel('call void asm sideeffect "\\00", ""()'), "a NUL in inline assembly"),
     "an intrinsic that LLVM crashes on": (

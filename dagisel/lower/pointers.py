@@ -166,6 +166,8 @@ def describe_access(context: Context, inst: Value, pointer: Node, type: Type) ->
         space, pointer = CONSTANT, cast_address(context, value.type, types.pointer(CONSTANT), pointer)
     elif space in (LOCAL, PRIVATE) and pointer.type is I64:
         pointer = dag.node("trunc", I32, (pointer,))
+    if inst.ordering is not None and inst.number < type.store_size and space != PRIVATE:
+        raise context.unsupported(f"an atomic {inst.op} of {type} with alignment {inst.number} is not supported")
     access = Access(space, target, type.store_size, inst.number)
     access.volatile = inst.flags & VOLATILE != 0
     access.ordering = inst.ordering
