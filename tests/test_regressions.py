@@ -336,3 +336,16 @@ def test_an_exchange_between_lanes_is_not_moved_past_a_loop(chip):
 def test_what_would_be_wrong_is_refused(before, body, message, chip):
     with pytest.raises(dagisel.CompileError, match=message):
         run(chip, body + "\n%result = load i32, ptr addrspace(3) @v", before=before)
+
+
+def test_the_verifier_does_not_take_null_for_a_register_that_a_call_clobbers(chip):
+    before = "@c = addrspace(4) constant i32 5\ndefine internal void @f() noinline { ret void }\n"
+    body = """
+      %wide = zext i32 %x to i64
+      %far = shl i64 %wide, 31
+      %sum = add i64 %far, 4294967295
+      store volatile i64 %sum, ptr addrspace(1) %data
+      call void @f()
+      %result = load volatile i32, ptr addrspace(4) @c
+    """
+    assert run(chip, body, before=before) == [5] * 32

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from typing import Final, NamedTuple
 
-from dagisel.isa.inst import CONSTANT, EXEC, SCALAR, UNASSIGNED, VCC, VECTOR, VGPR, Inst, Operand
+from dagisel.isa.inst import CONSTANT, EXEC, NULL, SCALAR, UNASSIGNED, VCC, VECTOR, VGPR, Inst, Operand
 from dagisel.isa.table import BRANCH, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD64
 from dagisel.machine.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER
 from dagisel.machine.assembly import Statement
@@ -68,8 +68,12 @@ def _names(operands: list[Operand]) -> list[Name | None]:
 
 
 def _places(operands: list[Operand]) -> list[int]:
-    """Where the hardware will look: a tuple is named by its first register. A constant is nowhere."""
-    return [-1 if each.bank == CONSTANT else each.code + at for each in operands for at in range(_width(each))]
+    """Where the hardware will look: a tuple is named by its first register. Constants and null are nowhere."""
+    return [
+        -1 if each.bank == CONSTANT or each.code == NULL else each.code + at
+        for each in operands
+        for at in range(_width(each))
+    ]
 
 
 def _bits(places: Iterable[int]) -> int:
