@@ -64,16 +64,12 @@ def _width(operand: Operand) -> int:
 
 
 def _names(operands: list[Operand]) -> list[Name | None]:
-    return [_name(operand, at) for operand in operands for at in range(_width(operand))]
+    return [_name(each, at) if each.code != NULL else None for each in operands for at in range(_width(each))]
 
 
 def _places(operands: list[Operand]) -> list[int]:
-    """Where the hardware will look: a tuple is named by its first register. Constants and null are nowhere."""
-    return [
-        -1 if each.bank == CONSTANT or each.code == NULL else each.code + at
-        for each in operands
-        for at in range(_width(each))
-    ]
+    """Where the hardware will look: a tuple is named by its first register. A constant is nowhere."""
+    return [-1 if each.bank == CONSTANT else each.code + at for each in operands for at in range(_width(each))]
 
 
 def _bits(places: Iterable[int]) -> int:
