@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from typing import Final, NamedTuple
 
-from dagisel.isa.inst import CONSTANT, EXEC, NULL, SCALAR, UNASSIGNED, VCC, VECTOR, VGPR, Inst, Operand
+from dagisel.isa.inst import CONSTANT, EXEC, SCALAR, UNASSIGNED, VCC, VECTOR, VGPR, Inst, Operand
 from dagisel.isa.table import BRANCH, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD64
 from dagisel.machine.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER
 from dagisel.machine.assembly import Statement
@@ -64,7 +64,7 @@ def _width(operand: Operand) -> int:
 
 
 def _names(operands: list[Operand]) -> list[Name | None]:
-    return [_name(each, at) if each.code != NULL else None for each in operands for at in range(_width(each))]
+    return [_name(operand, at) for operand in operands for at in range(_width(operand))]
 
 
 def _places(operands: list[Operand]) -> list[int]:
@@ -161,6 +161,8 @@ class _Walk:
         return is_ours and name in self.record.homes and name not in self.state
 
     def _read(self, inst: Inst, name: Name | None, place: int) -> None:
+        if VCC + 2 <= place < VGPR and name == ("register", place):  # such as a TTMP or null, which nothing allocates
+            return
         is_known = name in self.record.first_block and not self._is_undefined_phi(name) or name in self.state
         if is_known and self._is_ours(place) and not self._where(name) >> place & 1:
             register = f"v{place - VGPR}" if place >= VGPR else f"s{place}"
