@@ -206,6 +206,14 @@ REFUSALS = {
         lambda: wrap_kernel("load atomic i64, ptr null monotonic, align 4"),
         "atomic load of i64 with alignment 4",
     ),
+    "a vector of huge integers": (
+        lambda: wrap_kernel("load volatile <3 x i4097>, ptr null"),
+        "integers of more than 4096 bits",
+    ),
+    "high address bits that are no number": (
+        lambda: 'define void @f() "amdgpu-32bit-address-high-bits"="0x8 0x8" { ret void }',
+        "is not a list of numbers",
+    ),
     "a quote in a scope": (lambda: wrap_kernel('fence syncscope("\\22") acquire'), "not supported"),
     "a NUL in assembly": (lambda: wrap_kernel('call void asm sideeffect "\\00", ""()'), "a NUL in inline assembly"),
     "an intrinsic that LLVM crashes on": (

@@ -4,13 +4,14 @@ python tools/unfired.py tests [PYTEST ARGUMENTS]     in the tests, but for the o
 python tools/unfired.py fuzz FIRST END               in the random kernels of these seeds
 """
 
-import runpy
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from fuzz.generate import generate
+from fuzz.trial import options_for
 
+import dagisel
 from dagisel.dag.graph import Dag
 from dagisel.rules.ruleset import STAGES, built_in_rules
 from dagisel.select.matcher import Matcher
@@ -39,9 +40,8 @@ def main(source, *arguments):
     if source == "tests":
         pytest.main(["-q", "--ignore", str(TOOLS.parent / "tests/test_rules.py"), *arguments])
     else:
-        sys.argv = ["fuzz", *arguments]
-        with suppress(SystemExit):
-            runpy.run_path(str(TOOLS / "fuzz"), run_name="__main__")
+        for seed in range(*map(int, arguments)):
+            dagisel.compile(generate(seed).device_ir(), **options_for(seed))
     for stage in STAGES:
         rules = built_in_rules(stage)
         names = [rule.name for rule in rules if (rule.file, rule.name) not in fired]

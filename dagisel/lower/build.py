@@ -94,12 +94,9 @@ class Builder:
         return self.instruction(value, [self.operand(arg) for arg in value.args])
 
     def _check_size(self, type: types.Type) -> None:
-        if (
-            type.kind == types.INTEGER
-            and type.bits > _WIDEST_INTEGER
-            or type.dwords > _MOST_MEMBERS
-            or type.count > _MOST_MEMBERS
-        ):
+        if type.scalar.kind == types.INTEGER and type.scalar.bits > _WIDEST_INTEGER:
+            raise Unsupported(f"integers of more than {_WIDEST_INTEGER} bits are not supported", self.dag.source)
+        if type.dwords > _MOST_MEMBERS or type.count > _MOST_MEMBERS:
             raise Unsupported(f"a value of type {type.name[:40]} is too large", self.dag.source)
 
     def instruction(self, inst: Value, args: list[Node]) -> Node:

@@ -95,7 +95,7 @@ def cast_address(context: Context, source: Type, target: Type, node: Node, maybe
         low = dag.word(node, 0)
         return dag.select(dag.binary("ne", node, 0), low, dag.i32(_NO_SEGMENT_ADDRESS)) if maybe_null else low
     if old == CONSTANT_32 and target.bits == 64:
-        return dag.pair(node, dag.i32(int(context.function.attributes.get("amdgpu-32bit-address-high-bits") or "0", 0)))
+        return dag.pair(node, dag.i32(context.subtarget.high_address_bits))
     if new == CONSTANT_32 and source.bits == 64:
         return dag.word(node, 0)
     if old == RESOURCE and new == FAT_BUFFER:

@@ -16,7 +16,7 @@ _GRAPHICS_STAGES: Final = ("amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "
 def _numbers(function: Function, attribute: str) -> list[int]:
     text = function.attributes.get(attribute, "")
     try:
-        return [int(part) for part in text.split(",")] if text else []
+        return [int(part, 16 if part.startswith("0x") else 10) for part in text.split(",")] if text else []
     except ValueError:
         raise Unsupported(f'the attribute "{attribute}"="{text}" is not a list of numbers') from None
 
@@ -69,6 +69,7 @@ class Subtarget:
         self.id_limits = self.required_size or (self.max_workgroup_size,) * 3  # each work-item id is below its own
         counts = _numbers(function, "amdgpu-max-num-workgroups")
         self.workgroup_counts = counts if len(counts) == 3 and min(counts) > 0 else [1 << 32] * 3
+        self.high_address_bits = (_numbers(function, "amdgpu-32bit-address-high-bits") or [0])[0]  # of address space 6
         self.single_lane = max(self.id_limits) == 1
         self.single_wave = self.max_workgroup_size <= self.wave_size
 

@@ -7,9 +7,10 @@ python tools/fuzz 0 100 --llc          llc's code in place of ours, which tests 
 """
 
 import argparse
+import ctypes
+import multiprocessing
 import sys
 import time
-from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -38,6 +39,33 @@ def write_shrunk(program, options, compiler, kind, folder):
     (folder / f"{program.seed}.ll").write_text("".join(f"; {note}\n" for note in notes) + small.device_ir())
 
 
+def try_seeds(args, counts, deadline):
+    compiler = compile_with_llc if args.llc else compile_with_dagisel
+    kinds = set()
+    while counts.seed < (args.end or args.first + 1):
+        if time.monotonic() > deadline:
+            print(f"out of time: resume from seed {counts.seed}")
+            return
+        program, options = generate(counts.seed), options_for(counts.seed)
+        if failure := attempt(program, options, compiler):
+            counts.failed += 1
+            print(f"seed {counts.seed}, {options}: {failure.kind}", flush=True)
+            if failure.kind not in kinds:
+                kinds.add(failure.kind)
+                print(failure.detail[-700:], flush=True)
+                if args.shrink:
+                    write_shrunk(program, options, compiler, failure.kind, args.shrink)
+        counts.kernels += 1
+        counts.instructions += count_instructions(program.device_ir())
+        counts.seed += 1
+
+
+class Counts(ctypes.Structure):
+    """In shared memory, so that they outlive a worker: the host's JIT aborts on a rare kernel."""
+
+    _fields_ = [(name, ctypes.c_int64) for name in ("seed", "kernels", "instructions", "failed")]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("first", type=int)
@@ -46,25 +74,19 @@ def main():
     parser.add_argument("--shrink", type=Path, metavar="FOLDER")
     parser.add_argument("--llc", action="store_true")
     args = parser.parse_args()
-    compiler = compile_with_llc if args.llc else compile_with_dagisel
-    deadline, failures, sizes = time.monotonic() + args.seconds, defaultdict(list), []
-    for seed in range(args.first, args.end or args.first + 1):
-        if time.monotonic() > deadline:
-            print(f"out of time: resume from seed {seed}")
+    counts, deadline = multiprocessing.RawValue(Counts, args.first), time.monotonic() + args.seconds
+    while True:
+        worker = multiprocessing.get_context("fork").Process(target=try_seeds, args=(args, counts, deadline))
+        worker.start()
+        worker.join()
+        if not worker.exitcode:
             break
-        program, options = generate(seed), options_for(seed)
-        sizes.append(count_instructions(program.device_ir()))
-        if failure := attempt(program, options, compiler):
-            failures[failure.kind].append(seed)
-            if len(failures[failure.kind]) == 1:
-                print(f"seed {seed}, {options}: {failure.kind}\n{failure.detail[-700:]}", flush=True)
-                if args.shrink:
-                    write_shrunk(program, options, compiler, failure.kind, args.shrink)
-    for kind, seeds in failures.items():
-        print(f"{len(seeds):5} {kind}: seeds {' '.join(map(str, seeds[:12]))}")
-    failed, mean = sum(map(len, failures.values())), sum(sizes) / max(len(sizes), 1)
-    print(f"{len(sizes)} kernels of {mean:.0f} IR instructions on average; {failed} failed")
-    return int(failed > 0)
+        print(f"seed {counts.seed}: the worker died with status {worker.exitcode}", flush=True)
+        counts.seed += 1
+        counts.failed += 1
+    mean = counts.instructions / max(counts.kernels, 1)
+    print(f"{counts.kernels} kernels of {mean:.0f} IR instructions on average; {counts.failed} failed")
+    return int(counts.failed > 0)
 
 
 if __name__ == "__main__":
