@@ -88,7 +88,7 @@ class RuleChecker:
                 yield Verdict(source, text, 0, unchecked=f"{error} has no reference to check against")
             except RuleError:
                 raise
-            except (LookupError, TypeError):
+            except (LookupError, TypeError, OverflowError):
                 raise rule.error("an operation has the wrong operands") from None
             except (ValueError, Unsupported, DagiselError) as error:
                 raise rule.error(str(error)) from None

@@ -21,6 +21,15 @@ _DEVICE_IDS = """\
   %item = call i32 @llvm.amdgcn.workitem.id.x()
   %group = call i32 @llvm.amdgcn.workgroup.id.x()"""
 
+_BFLOAT_CLASS = re.compile(r"(%\w+) = (call .* @llvm.is.fpclass)\((bfloat|<\d+ x bfloat>) (.*), (i32 \d+\))")
+
+
+def _class_by_way_of_float(match):
+    """The host's back end gets the class of a bfloat wrong."""
+    name, call, type, value, classes = match.groups()
+    wide = type.replace("bfloat", "float")
+    return f"{name}.wide = fpext {type} {value} to {wide}\n{name} = {call}({wide} {name}.wide, {classes}"
+
 
 @dataclass
 class Block:
@@ -82,7 +91,7 @@ class Program:
 
     def host_ir(self):
         text = re.sub(r",? addrspace\(\d\)| amdgpu_gfx", "", self._text(HOST))
-        return text.replace("addrspacecast", "bitcast")
+        return _BFLOAT_CLASS.sub(_class_by_way_of_float, text.replace("addrspacecast", "bitcast"))
 
     def device_ir(self):
         text = (
