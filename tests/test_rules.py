@@ -103,7 +103,11 @@ def test_a_rule_that_cannot_be_checked_does_not_pass(tmp_path, capsys, rule, rea
         ("(add x y) => " + "(not " * 200 + "x" + ")" * 200, "at most 128 pairs"),
         ("(add:i32 x y) => (abs)", "'abs' has no operands"),
         ("(add:i64 x y) => (minnum x y)", "wrong operands"),
-        ("(fdiv:f32 x y) => (ldexp x (sub (fabs x) (amdgcn.frexp.exp:i32 y)))", "wrong operands"),
+        (
+            "(fdiv:f32 x y) if ulp2 => (ldexp (fmul (amdgcn.frexp.mant x) (amdgcn.rcp (amdgcn.frexp.mant y)))"
+            " (sub (fabs x) (amdgcn.frexp.exp:i32 y)))",
+            "wrong operands",
+        ),
         ("(add x) => x", "'add' takes 2 operands"),
         ("(add:i32 x y) => (eq x y)", "the result is i1"),
         ("(add:i32 x y) => (sub x)", "wrong operands"),
