@@ -140,6 +140,12 @@ def test_a_rule_is_named_when_it_fails_as_the_condition_of_a_select(tmp_path):
         dagisel.compile(ir, "gfx1100", rules=tmp_path / "my.rules")
 
 
+def test_a_number_that_a_type_cannot_hold_matches_nothing(tmp_path):
+    (tmp_path / "my.rules").write_text("mine: (fadd x 4294967295.0) => x")
+    ir = "define half @f(half %x) { %r = fadd half %x, 4.0\n ret half %r }"
+    assert "v_add_f16" in dagisel.compile(ir, "gfx1100", rules=tmp_path / "my.rules").asm
+
+
 def test_listing(capsys):
     assert main(["rules", "--rule", "times_one"]) == 0
     assert re.fullmatch(r"targets/combine.rules:\d+: times_one: \(mul x 1\) => x\n", capsys.readouterr().out)

@@ -8,7 +8,7 @@ from dagisel.dag.bits import signed_width
 from dagisel.dag.node import Node
 from dagisel.ir.floats import float_bits, float_value
 from dagisel.ir.model import DIVERGENT, FLAGS, UNIFORM
-from dagisel.ir.types import F16, FLOAT, Type, signed
+from dagisel.ir.types import F16, Type, signed
 from dagisel.isa.constants import word
 from dagisel.isa.inst import LITERAL
 from dagisel.rules.parse import COMPUTATION, CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
@@ -48,9 +48,10 @@ def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, selec
         elif kind != VARIABLE and node.op != "const":
             return False
         elif kind == NUMBER:
-            if isinstance(term.number, float) and node.type.kind != FLOAT:
-                return False
-            if node.bits != literal_bits(term.number, node.type):
+            try:
+                if node.bits != literal_bits(term.number, node.type):
+                    return False
+            except ValueError:  # the node's type has no such value
                 return False
         else:
             earlier = bound[term.index]

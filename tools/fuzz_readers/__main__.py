@@ -81,8 +81,8 @@ class Run:
                 return
             cause = error.__cause__ or error
             frames = traceback.extract_tb(cause.__traceback__)
-            ours = [frame for frame in frames if frame.filename.startswith(str(ROOT))][-1]
-            kind = f"{type(cause).__name__} at {Path(ours.filename).relative_to(ROOT)}:{ours.lineno}"
+            ours = [frame for frame in frames if (ROOT / frame.filename).is_relative_to(ROOT)][-1]
+            kind = f"{type(cause).__name__} at {(ROOT / ours.filename).relative_to(ROOT)}:{ours.lineno}"
             self.record(kind, f"{repr(cause)[:200]}\n{''.join(traceback.format_list(frames[-2:]))}", False)
 
     def record(self, kind, detail, is_fatal):
