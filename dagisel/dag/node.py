@@ -78,6 +78,10 @@ class Access:
         part.ordering, part.cache_bits = self.ordering, self.cache_bits
         return part
 
+    def is_apart_from(self, other: Access) -> bool:
+        """Whether they share no byte, given the same address registers."""
+        return self.offset >= other.offset + other.size or other.offset >= self.offset + self.size
+
     @property
     def is_simple(self) -> bool:
         return not self.volatile and self.ordering is None

@@ -24,8 +24,7 @@ def _is_beside(write: Node, load: Access, address: tuple[Node, ...]) -> bool:
     store = access_of(write)
     is_alike = store.family == load.family and store.space == load.space and store.target is load.target
     is_plain = store.is_simple and not store.operation and not load.operation and "buffer" not in load.family
-    is_apart = store.offset >= load.offset + load.size or load.offset >= store.offset + store.size
-    return is_alike and is_plain and is_apart
+    return is_alike and is_plain and store.is_apart_from(load)
 
 
 class Chains:

@@ -10,7 +10,7 @@ from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, LOCAL, PRIVATE, VECTOR
 from dagisel.target.subtarget import Subtarget
 
 # The new value, from %old and %b.
-_UPDATES: Final = {
+UPDATES: Final = {
     "xchg": "%new = freeze T %b",
     "nand": "%both = and T %old, %b\n%new = xor T %both, -1",
     "uinc_wrap": "%more = add T %old, 1\n%wraps = icmp uge T %old, %b\n%new = select i1 %wraps, T 0, T %more",
@@ -86,9 +86,9 @@ def expand_atomic(atomic: Value, pointers: Pointers, subtarget: Subtarget) -> Ex
 
 
 def _update(atomic: Value) -> str:
-    if atomic.text not in _UPDATES:
+    if atomic.text not in UPDATES:
         raise Unsupported(f"atomicrmw {atomic.text} is not supported", atomic)
-    return _UPDATES[atomic.text]
+    return UPDATES[atomic.text]
 
 
 def _ordering(atomic: Value) -> str:

@@ -6,14 +6,11 @@ from dagisel.analysis.divergence import level_in
 from dagisel.ir.edit import Expansion
 from dagisel.ir.model import DIVERGENT, VOLATILE, Value
 from dagisel.ir.types import GLOBAL, I32, I64, LOCAL
+from dagisel.prepare.atomics import UPDATES
 
 # What some number of updates by %b come to.
 _REPEATED: Final = {"add": "mul T {}, %b", "sub": "mul T {}, %b", "xor": "mul T {}.odd, %b"}
-# Those that change nothing the second time, with the operation that they apply.
-_IDEMPOTENT: Final = {"and": "and T %old, %b", "or": "or T %old, %b"} | {
-    op: f"call T @llvm.{name}(T %old, T %b)"
-    for op, name in {"max": "smax", "min": "smin", "umax": "umax", "umin": "umin"}.items()
-}
+_IDEMPOTENT: Final = ("and", "or", "max", "min", "umax", "umin")  # they change nothing the second time
 
 
 def share_atomic(atomic: Value) -> Expansion | None:
@@ -30,7 +27,7 @@ def share_atomic(atomic: Value) -> Expansion | None:
         own = f"%earlier = {_REPEATED[op].format('%below')}\n%result = {op} T %old, %earlier"
     else:
         total = "bitcast T %b to T"
-        own = f"%updated = {_IDEMPOTENT[op]}\n%result = select i1 %first, T %old, T %updated"
+        own = f"{UPDATES[op]}\n%result = select i1 %first, T %old, T %new"
     widen = "zext" if type is I64 else "bitcast"
     text = f"""
 %active = call i64 @llvm.amdgcn.ballot(i1 true)

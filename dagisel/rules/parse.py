@@ -76,10 +76,13 @@ class Term:
         copy.flags, copy.shared = self.flags, self.shared
         if len(args) > 1:
             before, last = args[-2:]
-            copy.ends_in_twins = before.kind == last.kind == VARIABLE and before.index == last.index
+            copy.ends_in_twins = before.is_twin_of(last)
             is_bit = last.kind == NUMBER and isinstance(last.number, int) and last.number in (0, 1)
             copy.last_bit = int(last.number) if is_bit else -1
         return copy
+
+    def is_twin_of(self, other: Term) -> bool:
+        return self.kind == other.kind == VARIABLE and self.index == other.index
 
     def walk(self) -> Iterator[Term]:
         yield self
@@ -120,8 +123,8 @@ def _orders(term: Term, constrained: set[str]) -> list[Term]:
         choices = [[*before, order] for before in choices for order in _orders(arg, constrained)]
     if term.name in COMMUTATIVE and len(term.args) > 1 and term.args[1].kind not in (CONSTANT, NUMBER):
         first, second = term.args[:2]
-        are_twins = first.kind == second.kind == VARIABLE and first.index == second.index
-        if not are_twins and any(arg.kind != VARIABLE or arg.name in constrained for arg in (first, second)):
+        order_matters = any(arg.kind != VARIABLE or arg.name in constrained for arg in (first, second))
+        if order_matters and not first.is_twin_of(second):
             choices += [[args[1], args[0], *args[2:]] for args in choices]
     return [term.with_args(args) for args in choices]
 

@@ -53,10 +53,7 @@ def _extends(run: list[Node], store: Node) -> bool:
     access, first = access_of(store), access_of(run[0])
     if len(run) >= 16 or run[-1] not in store.chain or store.args[:-1] != run[0].args[:-1]:
         return False
-    apart = all(
-        _offset(other) >= access.offset + access.size or _offset(other) + access_of(other).size <= access.offset
-        for other in run
-    )
+    apart = all(access.is_apart_from(access_of(other)) for other in run)
     return apart and (access.family, access.nontemporal, access.target) == (
         first.family,
         first.nontemporal,
