@@ -7,7 +7,7 @@ from setuptools import find_packages, setup
 
 TABLES = {"dagisel.targets": "targets", "dagisel.intrinsics": "intrinsics"}
 # The packages that compiling spends its time in. The simulator spends its time in NumPy.
-COMPILED = "allocate analysis dag emit finish ir isa legalize lower machine prepare rules select target".split()
+COMPILED = "analysis dag emit inline_asm ir isa legalize lower mir passes prepare rules select target".split()
 
 
 def extensions():
@@ -15,7 +15,7 @@ def extensions():
         return []
     from mypyc.build import mypycify
 
-    modules = [path for name in COMPILED for path in sorted(Path("dagisel", name).glob("[!_]*.py"))]
+    modules = [path for name in COMPILED for path in sorted(Path("dagisel", name).rglob("[!_]*.py"))]
     modules.append(Path("dagisel/pipeline.py"))
     # The build environment has none of the run-time dependencies, so it cannot check the modules that use them.
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]

@@ -5,22 +5,12 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Final, NamedTuple
 
-from dagisel.allocate.allocator import Allocator
 from dagisel.analysis.divergence import analyze_divergence
 from dagisel.analysis.memory import Pointers
 from dagisel.dag.graph import Dag, Legalizer
 from dagisel.dag.node import Node
 from dagisel.emit.program import Program
 from dagisel.errors import CompileError, DagiselError
-from dagisel.finish import branches
-from dagisel.finish.frame import lower_frame
-from dagisel.finish.hazards import fix_hazards
-from dagisel.finish.pairing import pair_instructions
-from dagisel.finish.peephole import simplify_instructions
-from dagisel.finish.reloads import gather_spill_accesses
-from dagisel.finish.resources import Finished, describe_kernel
-from dagisel.finish.variables import add_data
-from dagisel.finish.waits import insert_waits
 from dagisel.ir import intrinsics
 from dagisel.ir.debug import Located
 from dagisel.ir.edit import Expansion, expand
@@ -30,8 +20,18 @@ from dagisel.legalize.legalizer import legalize
 from dagisel.lower.build import Builder
 from dagisel.lower.context import Context
 from dagisel.lower.kernel import KernelLayout
-from dagisel.machine.model import MachineFunction
+from dagisel.mir.model import MachineFunction
 from dagisel.options import Options
+from dagisel.passes import branches
+from dagisel.passes.allocate.allocator import Allocator
+from dagisel.passes.frame import lower_frame
+from dagisel.passes.hazards import fix_hazards
+from dagisel.passes.pair import pair_instructions
+from dagisel.passes.peephole import simplify_instructions
+from dagisel.passes.reloads import gather_spill_accesses
+from dagisel.passes.resources import Finished, describe_kernel
+from dagisel.passes.variables import add_data
+from dagisel.passes.waits import insert_waits
 from dagisel.prepare import allocas
 from dagisel.prepare.control import canonicalize
 from dagisel.prepare.expansions import expand_all
@@ -139,7 +139,7 @@ def _allocate(job: Job) -> None:
 
 def _assemble(job: Job) -> None:
     if "asm" in job.function.ops:
-        from dagisel.finish.assembly import expand_assembly
+        from dagisel.inline_asm.expand import expand_assembly
 
         expand_assembly(job.machine)
 

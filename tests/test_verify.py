@@ -3,12 +3,12 @@
 import pytest
 
 import dagisel
-from dagisel.allocate import allocator, liveness
 from dagisel.ir.model import UNIFORM
 from dagisel.ir.types import I16
 from dagisel.isa.inst import UNASSIGNED, VECTOR, VGPR, register
-from dagisel.machine.model import CALL_SITE, EDGE, Group, MachineInst, Temp, temps_in
+from dagisel.mir.model import CALL_SITE, EDGE, Group, MachineInst, Temp, temps_in
 from dagisel.options import Options
+from dagisel.passes.allocate import allocator, liveness
 from dagisel.pipeline import Compilation
 from dagisel.verify.fault import VerifyError
 from dagisel.verify.passes import verify_after

@@ -45,10 +45,10 @@ FAULTS = [
         "True",
     ),
     ("masks: one is not cleared", "dagisel/select/control.py", "        while unset:\n", "        while False:\n"),
-    ("allocator: an SGPR dies inside its loop", "dagisel/allocate/liveness.py", "temp.end = end\n", "pass\n"),
-    ("allocator: calls clobber nothing", "dagisel/allocate/colour.py", "(allowed | self.vcc) & ~preserved", "0"),
-    ("waits: one load too few", "dagisel/finish/waits.py", "min(count, _NO_WAIT - 1)", "min(count + 1, _NO_WAIT - 1)"),
-    ("waits: no TRANS hazard", "dagisel/finish/hazards.py", '"trans_use_hazard" in features', "False"),
+    ("allocator: an SGPR dies inside its loop", "dagisel/passes/allocate/liveness.py", "temp.end = end\n", "pass\n"),
+    ("allocator: calls clobber nothing", "dagisel/passes/allocate/colour.py", "(allowed | self.vcc) & ~preserved", "0"),
+    ("waits: one load too few", "dagisel/passes/waits.py", "min(count, _NO_WAIT - 1)", "min(count + 1, _NO_WAIT - 1)"),
+    ("waits: no TRANS hazard", "dagisel/passes/hazards.py", '"trans_use_hazard" in features', "False"),
     (
         "scalar loads: memory may have changed",
         "dagisel/analysis/memory.py",
@@ -58,12 +58,12 @@ FAULTS = [
     ("buffers: bit 31 is ignored", "dagisel/lower/buffers.py", "rest[-1].bits & VOLATILE_BIT != 0", "False"),
     (
         "memory model: no waits before a system store",
-        "dagisel/finish/waits.py",
+        "dagisel/passes/waits.py",
         '"system_store_hazard" in features',
         "False",
     ),
     ("barriers: SCC is not set before isfirst", "targets/select.rules", "(s_cmp_eq_u32 0 0); ", ""),
-    ("skips: removed over anything short", "dagisel/finish/branches.py", "op.unit not in (SALU, VALU)", "False"),
+    ("skips: removed over anything short", "dagisel/passes/branches.py", "op.unit not in (SALU, VALU)", "False"),
 ]
 
 

@@ -174,7 +174,7 @@ class Builder:
         if op in ("atomicrmw", "cmpxchg"):
             return self._atomic(inst, args)
         if op == "asm":
-            from dagisel.lower.assembly import lower_assembly
+            from dagisel.inline_asm.lower import lower_assembly
 
             return lower_assembly(context, inst, args)
         raise Unsupported(f"{op} on {inst.type} is not supported", inst)

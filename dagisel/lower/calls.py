@@ -14,8 +14,8 @@ from dagisel.lower.context import Context
 from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.memory import Place
 from dagisel.lower.tail_calls import calls_in_tail_position, may_recur
-from dagisel.machine.abi import RETURN_ADDRESS, STACK_ADDRESS_BITS, STACK_POINTER
-from dagisel.machine.model import Frame
+from dagisel.mir.abi import RETURN_ADDRESS, STACK_ADDRESS_BITS, STACK_POINTER
+from dagisel.mir.model import Frame
 from dagisel.prepare.linkage import INPUTS
 
 _PLAIN_CONVENTIONS: Final = ("ccc", "fastcc", "coldcc", "spir_func")

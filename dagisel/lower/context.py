@@ -11,8 +11,8 @@ from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Global, Module,
 from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
 from dagisel.lower.memory import Memory
-from dagisel.machine.abi import STACK_ADDRESS_BITS
-from dagisel.machine.model import Frame
+from dagisel.mir.abi import STACK_ADDRESS_BITS
+from dagisel.mir.model import Frame
 from dagisel.prepare.guard import Family
 from dagisel.prepare.linkage import Linkage
 

@@ -26,7 +26,7 @@ from dagisel.legalize.integers import resized
 from dagisel.lower.addressing import add_to_address, split_constant
 from dagisel.lower.context import Context
 from dagisel.lower.memory import Place
-from dagisel.machine.abi import STACK_POINTER
+from dagisel.mir.abi import STACK_POINTER
 from dagisel.prepare.guard import narrow_index
 
 _STACK_ALIGN: Final = 16

@@ -12,7 +12,7 @@ from dagisel.ir.model import UNIFORM, Block
 from dagisel.ir.types import I1
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import EXEC, SCALAR, VECTOR, Label, Operand, register
-from dagisel.machine.model import EDGE, MachineBlock, Temp
+from dagisel.mir.model import EDGE, MachineBlock, Temp
 from dagisel.rules.operations import SWAPPED
 from dagisel.select.matcher import Matcher
 from dagisel.select.operands import Emitter, Unit

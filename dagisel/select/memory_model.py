@@ -4,7 +4,7 @@ from typing import Final
 
 from dagisel.dag.node import Access
 from dagisel.ir.types import FLAT, LOCAL, PRIVATE
-from dagisel.machine.model import LDS_ACCESSES, LOADS, ORDER, STORES, SYSTEM
+from dagisel.mir.model import LDS_ACCESSES, LOADS, ORDER, STORES, SYSTEM
 from dagisel.select.operands import Emitter
 from dagisel.target.subtarget import Subtarget
 

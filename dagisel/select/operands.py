@@ -8,7 +8,7 @@ from dagisel.ir.types import I1
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_FIELDS, NULL, SCALAR, VCC, VECTOR, Operand, register
 from dagisel.isa.table import COMMUTES, M0_IN, ONE_SCALAR, SALU, TIED, VALU, VCC_IN, WMMA, Opcode, Slot
-from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.mir.model import Group, MachineFunction, MachineInst, Temp, temps_in
 
 Parts = list[Operand]  # a value, a dword at a time
 _SAME_REGISTERS: Final = frozenset(("view", "freeze", "bounded"))

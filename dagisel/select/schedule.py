@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from dagisel.isa.inst import VECTOR
 from dagisel.isa.table import DOUBLE, SALU, SLOW, TRANS, VALU, VMEM
-from dagisel.machine.model import Group, Temp
+from dagisel.mir.model import Group, Temp
 from dagisel.select.operands import LOADED_EARLIER, NEVER, Unit
 from dagisel.target.chips import MAX_WAVES_PER_SIMD
 from dagisel.target.subtarget import Subtarget

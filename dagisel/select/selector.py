@@ -14,8 +14,8 @@ from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Address, Label, Operand, regi
 from dagisel.lower.calls import Transfer
 from dagisel.lower.context import MachineOp
 from dagisel.lower.pointers import is_preemptible
-from dagisel.machine.abi import SCRATCH_SGPRS
-from dagisel.machine.model import (
+from dagisel.mir.abi import SCRATCH_SGPRS
+from dagisel.mir.model import (
     CALL_SITE,
     EDGE,
     INPUTS,
@@ -212,7 +212,7 @@ class _Selector:
         elif op == "trap":
             emitter.add(TRAP, [], [])
         elif op == "asm":
-            from dagisel.select.assembly import select_assembly
+            from dagisel.inline_asm.select import select_assembly
 
             select_assembly(emitter, node)
         else:

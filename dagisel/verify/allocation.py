@@ -14,9 +14,8 @@ from typing import Final, NamedTuple
 
 from dagisel.isa.inst import CONSTANT, EXEC, SCALAR, UNASSIGNED, VCC, VECTOR, VGPR, Inst, Operand
 from dagisel.isa.table import BRANCH, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD64
-from dagisel.machine.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER
-from dagisel.machine.assembly import Statement
-from dagisel.machine.model import (
+from dagisel.mir.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER
+from dagisel.mir.model import (
     CALL_SITE,
     EDGE,
     INPUTS,
@@ -28,6 +27,7 @@ from dagisel.machine.model import (
     Temp,
     is_tail_call,
 )
+from dagisel.mir.statement import Statement
 from dagisel.verify.fault import VerifyError
 from dagisel.verify.machine import describe
 

@@ -4,7 +4,6 @@ from typing import Final
 
 import numpy as np
 
-from dagisel.allocate.allocator import Allocator
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.model import LOW_ONLY, UNIFORM
@@ -14,7 +13,8 @@ from dagisel.isa.encode import EncodeError, encode
 from dagisel.isa.inst import EXEC, NULL, VECTOR, VGPR, Inst, Operand, register
 from dagisel.isa.limits import operand_fault
 from dagisel.isa.table import NEEDS_LANES, PERMLANE, SALU, VALU, WMMA
-from dagisel.machine.model import INPUTS, OUTPUTS, Frame, MachineBlock, MachineFunction
+from dagisel.mir.model import INPUTS, OUTPUTS, Frame, MachineBlock, MachineFunction
+from dagisel.passes.allocate.allocator import Allocator
 from dagisel.rules.parse import Rule
 from dagisel.select.matcher import Matcher
 from dagisel.select.operands import Emitter

@@ -4,7 +4,7 @@ from dagisel.isa.encode import EncodeError, encode
 from dagisel.isa.inst import CONSTANT, NULL, SCALAR, UNASSIGNED, VECTOR, VGPR, Address, Inst, Label, Operand
 from dagisel.isa.limits import operand_fault
 from dagisel.isa.table import BRANCH, CONDITIONAL, ENDS, PSEUDO, RELATIVE, SALU, SCC_IN, SCC_OUT, VALU, WMMA, Slot
-from dagisel.machine.model import EDGE, Group, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.mir.model import EDGE, Group, MachineFunction, MachineInst, Temp, temps_in
 from dagisel.verify.fault import VerifyError
 
 

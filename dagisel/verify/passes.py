@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-from dagisel.allocate.allocator import Allocator
 from dagisel.ir.model import Function
 from dagisel.lower.context import Context
-from dagisel.machine.model import MachineFunction
+from dagisel.mir.model import MachineFunction
+from dagisel.passes.allocate.allocator import Allocator
 from dagisel.target.subtarget import Subtarget
 from dagisel.verify.allocation import Placement, Record, verify_allocation
 from dagisel.verify.dag import verify_dag

@@ -8,7 +8,7 @@ from dagisel.isa.constants import FIRST_FLOAT_CODE
 from dagisel.isa.inst import CONSTANT, LITERAL, OFF, Address, Inst, Label, Operand
 from dagisel.isa.printer import format_inst, register_name
 from dagisel.isa.syntax import FLOATS
-from dagisel.machine.model import Group, MachineFunction, MachineInst, Temp
+from dagisel.mir.model import Group, MachineFunction, MachineInst, Temp
 from dagisel.views.names import Names
 
 

@@ -9,7 +9,7 @@ from dagisel.dag.text import printable
 from dagisel.ir.model import DIVERGENT, UNIFORM, Block
 from dagisel.ir.types import I1, VOID
 from dagisel.isa.inst import Inst, Operand
-from dagisel.machine.model import MachineInst, temps_in
+from dagisel.mir.model import MachineInst, temps_in
 from dagisel.pipeline import Job
 from dagisel.rules.operations import FREE
 from dagisel.rules.parse import OPERATION, Term

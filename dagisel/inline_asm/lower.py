@@ -13,7 +13,7 @@ from dagisel.isa.inst import EXEC, LITERAL, M0, SCALAR, VCC, VECTOR, VGPR, Opera
 from dagisel.isa.words import AssemblyError, read_register
 from dagisel.legalize import parts
 from dagisel.lower.context import Context
-from dagisel.machine.abi import FRAME_POINTER, SCRATCH_SGPRS, STACK_POINTER
+from dagisel.mir.abi import FRAME_POINTER, SCRATCH_SGPRS, STACK_POINTER
 
 _LETTER: Final = re.compile(r"\{[^}]*\}|\^..|[0-9]+|[^|%]")
 _BANKS: Final = {"v": VECTOR, "^VA": VECTOR, "s": SCALAR, "r": SCALAR}

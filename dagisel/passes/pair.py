@@ -4,8 +4,8 @@ from typing import Final
 
 from dagisel.isa.inst import CONSTANT, LITERAL, SCALAR, VCC, VECTOR, Inst, Operand
 from dagisel.isa.table import CALL, COMMUTES, SALU, VALU, Opcode
-from dagisel.machine.model import MachineFunction, MachineInst
-from dagisel.machine.registers import EXEC_BITS
+from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.registers import EXEC_BITS
 
 _WINDOW: Final = 12  # how far back an instruction looks for a partner
 _FIRST_Y_ONLY: Final = 16

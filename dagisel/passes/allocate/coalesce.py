@@ -6,10 +6,10 @@ get a copy where they cannot; phis and moves join one where that causes no confl
 
 from bisect import bisect_right
 
-from dagisel.allocate.liveness import Liveness, ranges_of
 from dagisel.isa.inst import CONSTANT, SCALAR, Operand
-from dagisel.machine.assembly import Statement
-from dagisel.machine.model import EDGE, Group, MachineInst, Temp
+from dagisel.mir.model import EDGE, Group, MachineInst, Temp
+from dagisel.mir.statement import Statement
+from dagisel.passes.allocate.liveness import Liveness, ranges_of
 
 
 class Web:

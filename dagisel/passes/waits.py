@@ -11,9 +11,9 @@ from dagisel.ir.types import CONSTANT
 from dagisel.isa.counters import pack_combined, pack_waitcnt
 from dagisel.isa.inst import NULL, Inst, register
 from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, TIED, VMEM, WRITEBACK
-from dagisel.machine.flow import rewrite_forward
-from dagisel.machine.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, SYSTEM, MachineFunction, MachineInst
-from dagisel.machine.registers import bits_of, noted
+from dagisel.mir.flow import rewrite_forward
+from dagisel.mir.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, SYSTEM, MachineFunction, MachineInst
+from dagisel.mir.registers import bits_of, noted
 
 _NO_WAIT: Final = 63
 # Two bits that are no register's.

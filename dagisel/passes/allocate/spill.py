@@ -8,12 +8,12 @@ A constant is made again instead. A spilled phi is stored on its edges, through 
 from bisect import bisect_right
 from heapq import heappop, heappush
 
-from dagisel.allocate.coalesce import is_live, parts_of
-from dagisel.allocate.liveness import Liveness, ranges_of
 from dagisel.isa.inst import CONSTANT, Address, Inst, Label, Operand
 from dagisel.isa.table import Opcode
-from dagisel.machine.assembly import Statement, in_bank
-from dagisel.machine.model import CALL_SITE, EDGE, Group, MachineInst, Temp, temps_in
+from dagisel.mir.model import CALL_SITE, EDGE, Group, MachineInst, Temp, temps_in
+from dagisel.mir.statement import Statement, in_bank
+from dagisel.passes.allocate.coalesce import is_live, parts_of
+from dagisel.passes.allocate.liveness import Liveness, ranges_of
 
 # Each has its slot in the field "slot".
 SPILL = Opcode("spill", "PSEUDO", "-", "-", 0, "0")

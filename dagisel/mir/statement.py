@@ -5,7 +5,7 @@ from typing import Final
 from dagisel.ir.model import Value
 from dagisel.isa.inst import VGPR, Operand
 from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
-from dagisel.machine.model import MachineInst
+from dagisel.mir.model import MachineInst
 
 # Like a call, it may change SCC and memory, and nothing moves across it.
 ASSEMBLY: Final = Opcode("assembly", "PSEUDO", "-", "-", CALL | NEEDS_LANES, "0")

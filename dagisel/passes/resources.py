@@ -3,11 +3,11 @@
 from typing import Final
 
 from dagisel.emit import program
-from dagisel.finish.variables import symbol_of
 from dagisel.ir.model import Function, Unsupported
 from dagisel.isa.inst import VCC, VGPR
 from dagisel.lower.kernel import KernelLayout
-from dagisel.machine.model import MachineFunction, MachineInst
+from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.passes.variables import symbol_of
 from dagisel.prepare.linkage import Linkage
 from dagisel.target.chips import MAX_LDS_BYTES, MAX_SGPRS, MAX_WAVES_PER_SIMD
 

@@ -3,17 +3,17 @@
 from itertools import accumulate
 from typing import Final
 
-from dagisel.allocate.coalesce import Coalescer, parts_of
-from dagisel.allocate.colour import Colouring
-from dagisel.allocate.liveness import Liveness, ranges_of
-from dagisel.allocate.moves import sequence_moves
-from dagisel.allocate.spill import RELOAD, SPILL, Spiller, share_slots
 from dagisel.ir.model import Unsupported
 from dagisel.isa.inst import EXEC, SCALAR, UNASSIGNED, VECTOR, VGPR, Inst, register
-from dagisel.machine.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER, preserved_sgprs
-from dagisel.machine.model import EDGE, INPUTS, OUTPUTS, Group, MachineBlock, MachineFunction, MachineInst
-from dagisel.machine.registers import bits_of
-from dagisel.machine.scratch import lane_access, scratch_access
+from dagisel.mir.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER, preserved_sgprs
+from dagisel.mir.model import EDGE, INPUTS, OUTPUTS, Group, MachineBlock, MachineFunction, MachineInst
+from dagisel.mir.registers import bits_of
+from dagisel.mir.scratch import lane_access, scratch_access
+from dagisel.passes.allocate.coalesce import Coalescer, parts_of
+from dagisel.passes.allocate.colour import Colouring
+from dagisel.passes.allocate.liveness import Liveness, ranges_of
+from dagisel.passes.allocate.moves import sequence_moves
+from dagisel.passes.allocate.spill import RELOAD, SPILL, Spiller, share_slots
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
 
 _MOST_ROUNDS: Final = 24

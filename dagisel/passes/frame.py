@@ -6,8 +6,8 @@ from dagisel.ir.types import VOID, align_up
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import EXEC, M0, VGPR, Inst, Label, Operand, register
 from dagisel.isa.table import RELATIVE
-from dagisel.machine.abi import CALLEE_SAVED_VGPRS, RETURN_ADDRESS, SCRATCH_SGPRS, STACK_POINTER
-from dagisel.machine.model import (
+from dagisel.mir.abi import CALLEE_SAVED_VGPRS, RETURN_ADDRESS, SCRATCH_SGPRS, STACK_POINTER
+from dagisel.mir.model import (
     CALL_SITE,
     LDS_ACCESSES,
     LOADS,
@@ -19,8 +19,8 @@ from dagisel.machine.model import (
     MachineInst,
     is_tail_call,
 )
-from dagisel.machine.registers import noted
-from dagisel.machine.scratch import lane_access, scratch_access
+from dagisel.mir.registers import noted
+from dagisel.mir.scratch import lane_access, scratch_access
 
 _GET_DOORBELL: Final = 128
 _INTERRUPT: Final = 1

@@ -8,8 +8,8 @@ from bisect import bisect_right
 
 from dagisel.isa.inst import SCALAR, VECTOR
 from dagisel.isa.table import EARLY_CLOBBER, MAD64
-from dagisel.machine.assembly import Statement
-from dagisel.machine.model import NO_RANGES, Group, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.mir.model import NO_RANGES, Group, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.mir.statement import Statement
 
 
 class Liveness:

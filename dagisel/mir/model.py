@@ -11,7 +11,7 @@ from typing import Final
 from dagisel.ir.model import Function, Value, convention_in
 from dagisel.isa.inst import NO_FIELDS, UNASSIGNED, Inst, Label, Operand
 from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
-from dagisel.machine.abi import (
+from dagisel.mir.abi import (
     FRAME_POINTER,
     RETURN_ADDRESS,
     STACK_POINTER,

@@ -5,9 +5,9 @@ from typing import Final, NamedTuple
 from dagisel.isa.counters import pack_depctr
 from dagisel.isa.inst import SCALAR, Inst, register
 from dagisel.isa.table import CALL, ENDS, EXEC_OUT, LDS, PERMLANE, SALU, SMEM, TRANS, VALU, VCC_IN, VMEM, WMMA
-from dagisel.machine.flow import rewrite_forward
-from dagisel.machine.model import MachineFunction, MachineInst
-from dagisel.machine.registers import EXEC_BITS, SGPR_BITS, VCC_BITS, VGPR_BITS, bits_of, noted
+from dagisel.mir.flow import rewrite_forward
+from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.registers import EXEC_BITS, SGPR_BITS, VCC_BITS, VGPR_BITS, bits_of, noted
 
 _TRANS_WINDOW: Final = 6
 _FORWARDING_WINDOW: Final = 8

@@ -2,7 +2,7 @@
 
 from dagisel.isa.inst import CONSTANT, VECTOR, VGPR, Inst, Operand, register
 from dagisel.isa.table import InstructionSet
-from dagisel.machine.model import MachineInst
+from dagisel.mir.model import MachineInst
 
 
 def sequence_moves(isa: InstructionSet, moves: list[tuple[int, Operand]]) -> list[Inst]:

@@ -5,8 +5,8 @@ from typing import Final
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, SCALAR, VCC, VECTOR, Address, Inst, Operand, register
 from dagisel.isa.table import CALL, VALU, InstructionSet
-from dagisel.machine.model import MachineFunction, MachineInst
-from dagisel.machine.registers import EXEC_BITS, SCC_BIT, noted
+from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.registers import EXEC_BITS, SCC_BIT, noted
 
 _MIRRORED: Final = {
     "lt": "gt",

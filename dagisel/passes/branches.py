@@ -5,10 +5,10 @@ from typing import Final
 from dagisel.dag.node import Node
 from dagisel.isa.inst import Address, Inst, Label, Operand, register
 from dagisel.isa.table import BARRIER, BRANCH, CONDITIONAL, DOUBLE, NEEDS_LANES, SALU, VALU, WAIT
-from dagisel.machine.abi import SCRATCH_SGPRS
-from dagisel.machine.flow import falls_through
-from dagisel.machine.model import MachineFunction, MachineInst
-from dagisel.machine.registers import noted
+from dagisel.mir.abi import SCRATCH_SGPRS
+from dagisel.mir.flow import falls_through
+from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.registers import noted
 
 _OPPOSITES: Final = {
     "scc0": "scc1",

@@ -4,9 +4,9 @@ from typing import Final
 
 from dagisel.isa.inst import VECTOR, Inst, Operand, register
 from dagisel.isa.table import CALL, INVALIDATE, SALU, VALU, VMEM
-from dagisel.machine.abi import SCRATCH_SGPRS
-from dagisel.machine.model import MachineFunction, MachineInst
-from dagisel.machine.registers import EXEC_BITS, noted
+from dagisel.mir.abi import SCRATCH_SGPRS
+from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.registers import EXEC_BITS, noted
 
 _FURTHEST_RISE: Final = 48
 _MOST_DWORDS: Final = 4

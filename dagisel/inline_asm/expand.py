@@ -9,9 +9,9 @@ from dagisel.isa.inst import Inst, Label
 from dagisel.isa.printer import register_name
 from dagisel.isa.table import BRANCH, CALL, ENDS, SWAPS, TIED
 from dagisel.isa.words import AssemblyError, read_integer
-from dagisel.machine.assembly import Statement
-from dagisel.machine.model import MachineFunction, MachineInst
-from dagisel.machine.registers import bits_of, noted
+from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.registers import bits_of, noted
+from dagisel.mir.statement import Statement
 
 _ESCAPE: Final = re.compile(r"\$(?:([0-9]+)|\{([0-9]*)(?::(\w+))?\}|(.?))", re.DOTALL)
 # Each statement has labels of its own, so one number serves them all.

@@ -4,7 +4,7 @@ from typing import Final
 
 from dagisel.isa.inst import CONSTANT, EXEC, M0, NULL, SCC, VCC, VGPR, Inst, Operand
 from dagisel.isa.table import EXEC_IN, EXEC_OUT, M0_IN, SCC_IN, SCC_OUT, VCC_IN
-from dagisel.machine.model import MachineInst
+from dagisel.mir.model import MachineInst
 
 SCC_BIT: Final = 1 << SCC
 EXEC_BITS: Final = 3 << EXEC

@@ -10,12 +10,12 @@ from itertools import accumulate
 from operator import or_, xor
 from typing import Final
 
-from dagisel.allocate.coalesce import Web
-from dagisel.allocate.liveness import Liveness, members, ranges_of
 from dagisel.isa.inst import SCALAR, VCC, VECTOR, VGPR
-from dagisel.machine.abi import CALLEE_SAVED_VGPRS
-from dagisel.machine.assembly import Statement, in_bank
-from dagisel.machine.model import CALL_SITE, EDGE, Temp
+from dagisel.mir.abi import CALLEE_SAVED_VGPRS
+from dagisel.mir.model import CALL_SITE, EDGE, Temp
+from dagisel.mir.statement import Statement, in_bank
+from dagisel.passes.allocate.coalesce import Web
+from dagisel.passes.allocate.liveness import Liveness, members, ranges_of
 from dagisel.target.chips import MAX_VGPRS
 
 _ALIGNED: Final = {align: sum(1 << at for at in range(0, 256, align)) for align in (1, 2, 4)}

@@ -2,8 +2,8 @@
 
 from dagisel.isa.constants import word
 from dagisel.isa.inst import NO_ADDRESS, VGPR, Inst, Operand, register
-from dagisel.machine.abi import SCRATCH_SGPRS
-from dagisel.machine.model import MachineFunction, MachineInst
+from dagisel.mir.abi import SCRATCH_SGPRS
+from dagisel.mir.model import MachineFunction, MachineInst
 
 
 def scratch_access(

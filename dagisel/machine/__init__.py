@@ -1,1 +1,0 @@
-"""Machine code in SSA form, and its EXEC-mask control flow."""

@@ -1,0 +1,1 @@
+"""Machine IR: its model, its printer and its parser."""
