@@ -41,6 +41,13 @@ class Pointers:
             self._origins[link] = origin
         return origin
 
+    def named_origin(self, pointer: Value) -> tuple[int, str | None]:
+        """With the object by its name. Two that share a name are only taken to overlap."""
+        space, target = self.origin(pointer)
+        if isinstance(target, Value):
+            return space, f"@{target.name}" if isinstance(target, Global) else repr(target)
+        return space, None if target is None else SHARED
+
     def _trace(self, pointer: Value) -> tuple[int, object]:
         declared = pointer.type.scalar.space
         roots = []

@@ -1,12 +1,13 @@
-"""The nodes of the DAG, and the memory operand that an access carries."""
+"""The nodes of the DAG."""
 
 from __future__ import annotations
 
 from typing import Final
 
-from dagisel.ir.model import Block, Ordering, Value
+from dagisel.ir.model import Block, Value
 from dagisel.ir.types import Type
 from dagisel.isa.inst import Operand
+from dagisel.mir.access import Access
 from dagisel.rules.parse import Rule
 from dagisel.rules.ruleset import Shape
 
@@ -41,50 +42,6 @@ class Node:
 
     def __repr__(self) -> str:
         return f"{self.bits:#x}" if self.op == "const" else f"{self.op}:{self.type}"
-
-
-class Access:
-    """A memory operand. `family` is the prefix of the instructions that can make the access."""
-
-    __slots__ = (
-        "align", "cache_bits", "family", "fields", "last_use", "nontemporal", "offset", "operation", "ordering",
-        "signed", "size", "space", "target", "unchanging", "uniform", "volatile",
-    )  # fmt: skip
-
-    def __init__(self, space: int, target: object, size: int, align: int) -> None:
-        self.space = space
-        self.target = target  # the object that it touches, if known
-        self.size = size
-        self.align = align
-        self.family = ""
-        self.operation = ""  # the rest of the instruction's name, if the size does not decide it
-        self.offset = 0
-        self.signed = False
-        self.uniform = False
-        self.unchanging = False
-        self.volatile = False
-        self.nontemporal = False
-        self.last_use = False
-        self.ordering: Ordering | None = None
-        self.cache_bits = 0  # a buffer intrinsic's aux operand, without the volatile bit
-        self.fields: dict[str, int] = {}
-
-    def piece(self, offset: int, size: int) -> Access:
-        """Part of this access."""
-        part = Access(self.space, self.target, size, min(self.align, offset & -offset) if offset else self.align)
-        part.family, part.operation, part.fields = self.family, self.operation, self.fields
-        part.uniform, part.unchanging, part.volatile = self.uniform, self.unchanging, self.volatile
-        part.nontemporal, part.last_use = self.nontemporal, self.last_use
-        part.ordering, part.cache_bits = self.ordering, self.cache_bits
-        return part
-
-    def is_apart_from(self, other: Access) -> bool:
-        """Whether they share no byte, given the same address registers."""
-        return self.offset >= other.offset + other.size or other.offset >= self.offset + self.size
-
-    @property
-    def is_simple(self) -> bool:
-        return not self.volatile and self.ordering is None
 
 
 def access_of(node: Node) -> Access:

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from dagisel.dag.node import Access, Node
+from dagisel.dag.node import Node
 from dagisel.ir import types
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, UNIFORM, Ordering, Value
@@ -11,6 +11,7 @@ from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
 from dagisel.lower.context import Context, Lowering
 from dagisel.lower.memory import Place
+from dagisel.mir.access import Access
 from dagisel.prepare.atomics import atomic_instruction, atomic_operation
 from dagisel.prepare.uniform import descriptor_position
 
@@ -62,7 +63,7 @@ def buffer_access(context: Context, call: Value, args: list[Node]) -> Node:
     reports_status = type.kind == STRUCT
     type = type.members[0].plain if reports_status else type
 
-    target = context.pointers.origin(call.args[at])[1] if call.args[at].type.kind == POINTER else None
+    target = context.pointers.named_origin(call.args[at])[1] if call.args[at].type.kind == POINTER else None
     access = Access(RESOURCE, target, type.store_size, 4)
     access.family = "tbuffer" if is_typed else "buffer"
     access.volatile = rest[-1].bits & VOLATILE_BIT != 0

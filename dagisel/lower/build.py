@@ -5,7 +5,7 @@ from typing import Final
 from dagisel.analysis.divergence import near_and_far
 from dagisel.analysis.ranges import counter_bits
 from dagisel.dag.bits import up_to
-from dagisel.dag.node import Access, Node
+from dagisel.dag.node import Node
 from dagisel.ir import types
 from dagisel.ir.model import CONTRACT, IN_VGPR, UNIFORM, Block, Global, Unsupported, Value
 from dagisel.ir.types import FLAT, I1, I32, I64, VECTOR, VOID
@@ -16,6 +16,7 @@ from dagisel.lower.bounds import SIGNED_ORDERS, BoundsTests
 from dagisel.lower.context import Context
 from dagisel.lower.intrinsics import lower_intrinsic, operation_of
 from dagisel.lower.kernel import KernelLayout
+from dagisel.mir.access import Access
 from dagisel.prepare.atomics import atomic_operation
 from dagisel.rules.operations import FLOAT_COMPARISONS, INTEGER_COMPARISONS
 

@@ -3,7 +3,7 @@
 from typing import Final, NamedTuple
 
 from dagisel.dag.graph import Dag
-from dagisel.dag.node import Access, Node
+from dagisel.dag.node import Node
 from dagisel.ir import types
 from dagisel.ir.model import MUSTTAIL, UNIFORM, Attributes, Global, Unsupported, Value, convention_in
 from dagisel.ir.types import CONSTANT, FLOAT, I32, I64, INTEGER, PRIVATE, VECTOR, VOID, Type
@@ -15,6 +15,7 @@ from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.memory import Place
 from dagisel.lower.tail_calls import calls_in_tail_position, may_recur
 from dagisel.mir.abi import RETURN_ADDRESS, STACK_ADDRESS_BITS, STACK_POINTER
+from dagisel.mir.access import Access
 from dagisel.mir.model import Frame
 from dagisel.prepare.linkage import INPUTS
 
@@ -165,8 +166,8 @@ def enter_kernel(context: Context, layout: KernelLayout) -> None:
             continue
         dwords = []
         for at in range(offset & -4, offset + argument.type.store_size, 4):
-            access = Access(CONSTANT, layout, 4, 4)
-            access.unchanging = True
+            access = Access(CONSTANT, "kernarg", 4, 4)
+            access.unchanging, access.readable = True, layout.size
             dwords += context.memory.load_dwords(Place(kernarg, at), access)
         argument.node = parts.from_bits(dag, argument.type.plain, dwords, offset % 4 * 8)
 

@@ -3,9 +3,10 @@
 from typing import Final
 
 from dagisel.dag.graph import Dag
-from dagisel.dag.node import Access, Node, access_of
+from dagisel.dag.node import Node, access_of
 from dagisel.ir.model import UNIFORM
 from dagisel.ir.types import FLAT, GLOBAL, LOCAL, PRIVATE, VOID, Type
+from dagisel.mir.access import Access
 
 _MEMORIES: Final = (GLOBAL, LOCAL, PRIVATE)
 _MOST_STORES_PASSED: Final = 48
@@ -22,7 +23,7 @@ def _is_beside(write: Node, load: Access, address: tuple[Node, ...]) -> bool:
     if write.op != "store" or write.args[:-1] != address:
         return False
     store = access_of(write)
-    is_alike = store.family == load.family and store.space == load.space and store.target is load.target
+    is_alike = store.family == load.family and store.space == load.space and store.target == load.target
     is_plain = store.is_simple and not store.operation and not load.operation and "buffer" not in load.family
     return is_alike and is_plain and store.is_apart_from(load)
 

@@ -5,13 +5,14 @@ from typing import Final
 from dagisel.analysis.memory import is_scalar_load
 from dagisel.dag.bits import alignment_of
 from dagisel.dag.graph import Dag
-from dagisel.dag.node import Access, Node, access_of
+from dagisel.dag.node import Node, access_of
 from dagisel.ir import types
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Unsupported
 from dagisel.ir.types import CONSTANT, FAT_BUFFER, FLAT, GLOBAL, LOCAL, PRIVATE, VECTOR, VOID, Type
 from dagisel.legalize import parts
 from dagisel.lower.addressing import fit_address, fit_buffer_offset, split_constant
 from dagisel.lower.chains import Chains
+from dagisel.mir.access import Access
 
 _FAMILIES: Final = {
     FLAT: "flat", GLOBAL: "global", CONSTANT: "global", LOCAL: "ds", PRIVATE: "scratch", FAT_BUFFER: "buffer",

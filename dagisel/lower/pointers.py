@@ -3,7 +3,7 @@
 from typing import Final
 
 from dagisel.dag.bits import is_sign_extension
-from dagisel.dag.node import Access, Node
+from dagisel.dag.node import Node
 from dagisel.ir import types
 from dagisel.ir.model import INBOUNDS, NSW, UNIFORM, VOLATILE, Global, Value
 from dagisel.ir.types import (
@@ -27,6 +27,7 @@ from dagisel.lower.addressing import add_to_address, split_constant
 from dagisel.lower.context import Context
 from dagisel.lower.memory import Place
 from dagisel.mir.abi import STACK_POINTER
+from dagisel.mir.access import Access
 from dagisel.prepare.guard import narrow_index
 
 _STACK_ALIGN: Final = 16
@@ -161,7 +162,7 @@ def describe_access(context: Context, inst: Value, pointer: Node, type: Type) ->
     """The place and the memory operand of a load, a store or an atomic."""
     dag = context.dag
     value = inst.args[0]
-    space, target = context.pointers.origin(value)
+    space, target = context.pointers.named_origin(value)
     if space == CONSTANT_32:
         space, pointer = CONSTANT, cast_address(context, value.type, types.pointer(CONSTANT), pointer)
     elif space in (LOCAL, PRIVATE) and pointer.type is I64:

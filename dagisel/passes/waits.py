@@ -6,11 +6,12 @@ last. Scalar loads and messages finish in any order, so for them one set is enou
 
 from typing import Final, NamedTuple
 
-from dagisel.dag.node import Access, Node
+from dagisel.dag.node import Node
 from dagisel.ir.types import CONSTANT
 from dagisel.isa.counters import pack_combined, pack_waitcnt
 from dagisel.isa.inst import NULL, Inst, register
 from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, TIED, VMEM, WRITEBACK
+from dagisel.mir.access import Access
 from dagisel.mir.flow import rewrite_forward
 from dagisel.mir.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, SYSTEM, MachineFunction, MachineInst
 from dagisel.mir.registers import bits_of, noted

@@ -2,8 +2,8 @@
 
 from typing import Final
 
-from dagisel.dag.node import Access
 from dagisel.ir.types import FLAT, LOCAL, PRIVATE
+from dagisel.mir.access import Access
 from dagisel.mir.model import LDS_ACCESSES, LOADS, ORDER, STORES, SYSTEM
 from dagisel.select.operands import Emitter
 from dagisel.target.subtarget import Subtarget

@@ -4,7 +4,6 @@ from typing import Final, NamedTuple
 
 from dagisel.dag.node import Node, access_of
 from dagisel.ir.types import CONSTANT
-from dagisel.lower.kernel import KernelLayout
 from dagisel.target.subtarget import Subtarget
 
 _MERGED_FAMILIES: Final = ("s", "global", "scratch", "ds")
@@ -108,8 +107,7 @@ def _filling(members: list[Node], at: int, size: int) -> Merged | None:
         taken.append(node)
         end = access.offset + access.size
         filled += access.size
-    segment = first.target
-    may_overread = isinstance(segment, KernelLayout) and limit <= segment.size and end > limit - size // 2
+    may_overread = limit <= first.readable and end > limit - size // 2
     return Merged(taken, size) if len(taken) > 1 and (filled == size or may_overread) else None
 
 

@@ -6,7 +6,7 @@ Users come before definitions, so a node that a user's rule has folded is never 
 from typing import Final
 
 from dagisel.dag.graph import Dag
-from dagisel.dag.node import NO_PARTS, Access, Node, access_of, register_of
+from dagisel.dag.node import NO_PARTS, Node, access_of, register_of
 from dagisel.ir.model import UNIFORM, Block, Global
 from dagisel.ir.types import I1
 from dagisel.isa.constants import word
@@ -15,6 +15,7 @@ from dagisel.lower.calls import Transfer
 from dagisel.lower.context import MachineOp
 from dagisel.lower.pointers import is_preemptible
 from dagisel.mir.abi import SCRATCH_SGPRS
+from dagisel.mir.access import Access
 from dagisel.mir.model import (
     CALL_SITE,
     EDGE,

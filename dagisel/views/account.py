@@ -5,12 +5,13 @@ from typing import Final
 
 from dagisel.dag.declined import cite, refusal_lines, try_rules
 from dagisel.dag.graph import Dag, Legalizer
-from dagisel.dag.node import Access, Node
+from dagisel.dag.node import Node
 from dagisel.dag.text import constant_text, printable
 from dagisel.errors import CompileError
 from dagisel.ir.model import DIVERGENT, IN_VGPR, Value
 from dagisel.ir.types import BF16, F16, VECTOR, VOID, Type
 from dagisel.isa.inst import Inst
+from dagisel.mir.access import Access
 from dagisel.pipeline import PASSES, Job
 from dagisel.rules.operations import BOOLEAN_RESULT, FREE
 from dagisel.rules.parse import Rule

@@ -4,12 +4,13 @@ from typing import Final
 
 from dagisel.analysis.divergence import near_and_far
 from dagisel.dag.graph import Dag
-from dagisel.dag.node import Access, Node
+from dagisel.dag.node import Node
 from dagisel.dag.text import constant_text, flag_words, printable
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Global, Value
 from dagisel.ir.types import VOID, signed
 from dagisel.isa.printer import register_name
 from dagisel.lower.context import MachineOp
+from dagisel.mir.access import Access
 from dagisel.rules.operations import FREE
 from dagisel.views.names import NO_KEY, Names, key_of, symbol_name
 from dagisel.views.vertex import Vertex
