@@ -8,7 +8,8 @@ from random import Random
 
 from fuzz.exchanges import EXCHANGES
 from fuzz.expressions import I1, I32, I64, Expressions, Type, Value, literal
-from fuzz.program import AREA_BYTES, DEVICE, HOST, INPUT_BYTES, MAX_BLOCK, Block, Function, Program
+from fuzz.host import INPUT_BYTES
+from fuzz.program import AREA_BYTES, DEVICE, HOST, MAX_BLOCK, Block, Function, Program
 
 _COMMON = ["i1", "i8", "i16", "i32", "i64", "half", "float", "float", "double"]
 _RARE = ["i3", "i7", "i12", "i24", "i33", "i48", "i65", "i96", "i128", "bfloat"]

@@ -8,8 +8,9 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from dagisel.sim.launch import Buffer, Case, Output, scalar
-from fuzz.program import INPUT_BYTES
+from dagisel.sim.run import run_case
 
+INPUT_BYTES = 2048
 _KERNEL = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_uint32, ctypes.c_uint64, *[ctypes.c_uint32] * 2)
 # Older C runtimes lack this routine.
 _ROUND_TO_BFLOAT = """
@@ -57,6 +58,10 @@ def interesting_words(random, count):
         random.normal(0, 50, count).view(np.uint32)[1::2],
     ]
     return np.choose(random.integers(0, len(kinds), count), kinds)
+
+
+def mismatches(case, code):
+    return run_case(case, code, withhold=True).mismatches
 
 
 def make_case(program):

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import llvmlite.binding as llvm
 
 from dagisel.ir.source import DATA_LAYOUT
+from fuzz.host import make_case, mismatches
 
-INPUT_BYTES = 2048
 AREA_BYTES = 128  # of each work-item's private array, LDS, and working space in the output
 MAX_BLOCK = 96
 DEVICE, HOST = "device: ", "host: "  # a line that starts so is for that side alone
@@ -89,14 +89,18 @@ class Program:
             text = "\n".join([head, *lines, "}", text])
         return "\n".join([line for line in self.globals if line.split()[0] in text] + [text])
 
+    def mismatches(self, code):
+        return mismatches(make_case(self), code)
+
     def host_ir(self):
         text = re.sub(r",? addrspace\(\d\)| amdgpu_gfx", "", self._text(HOST))
         return _BFLOAT_CLASS.sub(_class_by_way_of_float, text.replace("addrspacecast", "bitcast"))
 
     def device_ir(self):
+        most = self.block if self.seed % 13 > 3 else MAX_BLOCK
         text = (
             f'target datalayout = "{DATA_LAYOUT}"\ntarget triple = "amdgcn-amd-amdhsa"\n{self._text(DEVICE)}'
-            f'attributes #0 = {{ "amdgpu-flat-work-group-size"="1,{self.block if self.seed % 3 else MAX_BLOCK}" }}\n'
+            f'attributes #0 = {{ "amdgpu-flat-work-group-size"="1,{most}" }}\n'
         )
         llvm.initialize_all_targets()
         machine = llvm.Target.from_triple("amdgcn-amd-amdhsa").create_target_machine()

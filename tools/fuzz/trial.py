@@ -9,13 +9,11 @@ from typing import NamedTuple
 import dagisel
 from dagisel.check.checker import check_code
 from dagisel.sim.fault import SimulationError
-from dagisel.sim.run import run_case
-from fuzz.host import make_case
 
 _CHIPS = ("gfx1100", "gfx1200", "gfx1151", "gfx1201")
 _SPILLING = {"max_vgprs": 16, "max_sgprs": 24}
 _WAVE64 = {"mattr": "+wavefrontsize64"}
-_VARIANTS = ({}, {"opt_level": 0}, _WAVE64, {}, _SPILLING, {}, _WAVE64 | _SPILLING)
+_VARIANTS = ({}, {"opt_level": 0}, {}, {}, _SPILLING, {}, _SPILLING)
 
 
 class Failure(NamedTuple):
@@ -24,8 +22,9 @@ class Failure(NamedTuple):
 
 
 def options_for(seed):
-    """Any 28 seeds in a row give each chip with each variant."""
+    """Every third seed is in wave64. Any 84 in a row give each chip with each variant and each size of wave."""
     options = {"mcpu": _CHIPS[seed % len(_CHIPS)], **_VARIANTS[seed % len(_VARIANTS)]}
+    options |= {} if seed % 3 else _WAVE64
     shift = (0, -7, 0, 5, -4)[seed % 5]  # the spiller's choices change with every register more or less
     return {name: value + shift if name in _SPILLING else value for name, value in options.items()}
 
@@ -38,9 +37,9 @@ def compile_with_dagisel(ir, options):
     return dagisel.compile(ir, verify=True, **options).hsaco
 
 
-def attempt(program, options, compiler=compile_with_dagisel):
-    """The failure, or None if the code is clean and gives the host's results."""
-    ir = program.device_ir()
+def attempt(program, options, compiler=compile_with_dagisel, ir=None):
+    """The failure, or None if the code is clean and gives the expected results."""
+    ir = ir or program.device_ir()
     try:
         code = compiler(ir, options)
     except Exception as error:
@@ -55,10 +54,10 @@ def attempt(program, options, compiler=compile_with_dagisel):
         if finding.is_error:
             return Failure(f"check: {finding.name}", str(finding))
     try:
-        report = run_case(make_case(program), code, withhold=True)
+        mismatches = program.mismatches(code)
     except SimulationError as error:
         return Failure("wrong code", str(error))
-    return None if report.ok else Failure("wrong code", "\n".join(report.mismatches))
+    return Failure("wrong code", "\n".join(mismatches)) if mismatches else None
 
 
 def shrink(program, fails):

@@ -1,14 +1,8 @@
 """A short seeded run of tools/fuzz, and proof that it notices and shrinks a fault."""
 
-import sys
-from pathlib import Path
-
 import pytest
-
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
-
-from fuzz.generate import generate  # noqa: E402
-from fuzz.trial import attempt, compile_with_dagisel, count_instructions, options_for, shrink  # noqa: E402
+from fuzz.generate import generate
+from fuzz.trial import attempt, compile_with_dagisel, count_instructions, options_for, shrink
 
 SEEDS = range(84)
 

@@ -1,8 +1,6 @@
 """The comparison with llc: what it excuses, what it must not, and the right values where llc 22's code is wrong."""
 
-import sys
-from pathlib import Path
-
+import differential
 import numpy as np
 import pytest
 from oracles import CHIPS
@@ -10,10 +8,6 @@ from oracles import CHIPS
 import dagisel
 from dagisel.sim.launch import Buffer, Case, Output
 from dagisel.sim.run import run_case
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "tools"))
-
-import differential  # noqa: E402
 
 LANE = np.arange(32, dtype=np.uint32)
 

@@ -1,0 +1,18 @@
+"""The kinds of random program. Each has `device_ir()`, and `mismatches(code)`, which runs a code object."""
+
+from fuzz import csmith, generate, loop_nests
+from fuzz.trial import options_for
+
+_GENERATORS = {
+    "kernel": lambda seed, _: generate.generate(seed),
+    "csmith": csmith.generate,
+    "loops": loop_nests.generate,
+}
+# Eleven shares no factor with the periods of the options, so each kind meets them all.
+_MIXTURES = {"ir": ["kernel"] * 11, "c": ["csmith", "loops"] * 5 + ["csmith"]}
+KINDS = [*_MIXTURES, *_GENERATORS]
+
+
+def program_for(kind, seed):
+    mixture = _MIXTURES.get(kind, [kind])
+    return _GENERATORS[mixture[seed % len(mixture)]](seed, options_for(seed))
