@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dagisel.errors import CompileError, DagiselError
+from dagisel.host import NO_FORK
 from dagisel.version import VERSION as __version__
 
 __all__ = ["CompileError", "DagiselError", "Result", "__version__", "compile"]
@@ -16,7 +17,9 @@ else:
     def __getattr__(name: str) -> object:
         """The compiler and the views are loaded when first used, so that no command pays for what it does not need."""
         if name in ("Result", "compile"):
-            return getattr(import_module("dagisel.api"), name)
+            with NO_FORK:
+                return getattr(import_module("dagisel.api"), name)
         if name == "views":
-            return import_module("dagisel.views")
+            with NO_FORK:
+                return import_module("dagisel.views")
         raise AttributeError(f"module 'dagisel' has no attribute {name!r}")

@@ -1,10 +1,10 @@
 """`dagisel.compile` and its result."""
 
-from functools import cached_property
 from os import PathLike
 from typing import Any
 
 from dagisel.emit.program import Kernel
+from dagisel.host import NO_FORK
 from dagisel.options import Options
 from dagisel.pipeline import Compilation
 
@@ -18,24 +18,33 @@ class Result:
         self.kernels: dict[str, Kernel] = {
             function.symbol.name: function.kernel for function in self.program.functions if function.kernel
         }
+        # Not cached_property: in Python 3.11 all instances share its lock, which a fork may copy while it is held.
+        self._asm = ""
+        self._object = self._hsaco = b""
 
-    @cached_property
+    @property
     def asm(self) -> str:
-        from dagisel.emit.assembly import print_assembly
+        with NO_FORK:
+            from dagisel.emit.assembly import print_assembly
 
-        return print_assembly(self.program)
+        self._asm = self._asm or print_assembly(self.program)
+        return self._asm
 
-    @cached_property
+    @property
     def object(self) -> bytes:
-        from dagisel.emit.elf import write_object
+        with NO_FORK:
+            from dagisel.emit.elf import write_object
 
-        return write_object(self.program)
+        self._object = self._object or write_object(self.program)
+        return self._object
 
-    @cached_property
+    @property
     def hsaco(self) -> bytes:
-        from dagisel.emit.elf import write_code_object
+        with NO_FORK:
+            from dagisel.emit.elf import write_code_object
 
-        return write_code_object(self.program)
+        self._hsaco = self._hsaco or write_code_object(self.program)
+        return self._hsaco
 
 
 def compile(ir: str | bytes, mcpu: str = "", *, name: str = "<input>", **options: Any) -> Result:

@@ -1,6 +1,5 @@
 """The passes, in order, and the one loop that runs them on each function."""
 
-import gc
 from collections.abc import Callable
 from time import perf_counter
 from typing import Final, NamedTuple
@@ -11,6 +10,7 @@ from dagisel.dag.graph import Dag, Legalizer
 from dagisel.dag.node import Node
 from dagisel.emit.program import Program
 from dagisel.errors import CompileError, DagiselError
+from dagisel.host import NO_FORK, collector_paused
 from dagisel.ir import intrinsics
 from dagisel.ir.debug import Located
 from dagisel.ir.edit import Expansion, expand
@@ -139,7 +139,8 @@ def _allocate(job: Job) -> None:
 
 def _assemble(job: Job) -> None:
     if "asm" in job.function.ops:
-        from dagisel.inline_asm.expand import expand_assembly
+        with NO_FORK:
+            from dagisel.inline_asm.expand import expand_assembly
 
         expand_assembly(job.machine)
 
@@ -230,12 +231,11 @@ class Compilation:
         self._stage, self._clock = stage, now
 
     def run(self, stop_after: str = "", observe: Observer | None = None) -> None:
-        # Almost nothing made here is garbage before the end, so collecting on the way would only cost time.
-        was_collecting = gc.isenabled()
-        gc.disable()
         self._clock = perf_counter()
         try:
-            self._run(stop_after, observe)
+            # Almost nothing made here is garbage before the end, so collecting on the way would only cost time.
+            with collector_paused():
+                self._run(stop_after, observe)
         except Unsupported as refusal:
             raise self.source.error(str(refusal), self._function, refusal.where) from None
         except DagiselError:
@@ -248,9 +248,6 @@ class Compilation:
                 f"internal error during {place}: {error!r}. Please report it to dagisel's authors, with this input"
             )
             raise CompileError(message, self.source.name) from error
-        finally:
-            if was_collecting:
-                gc.enable()
 
     def _run(self, stop_after: str, observe: Observer | None) -> None:
         options = self.options
@@ -277,7 +274,8 @@ class Compilation:
                     self._enter(step.name)
                     step.run(job)
                     if options.verify:
-                        from dagisel.verify.passes import verify_after
+                        with NO_FORK:
+                            from dagisel.verify.passes import verify_after
 
                         verify_after(step.name, job)
                     if observe is not None:

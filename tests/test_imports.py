@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # As it loads, a module may import from its own row and from those above it.
 LAYERS = [
-    "version errors options tables",
+    "version errors options tables host",
     "ir",
     "target isa",
     "rules mir emit loader",

@@ -32,6 +32,7 @@ from dagisel.emit.sections import (
     SymbolTable,
 )
 from dagisel.errors import DagiselError
+from dagisel.host import NO_FORK
 
 _ET_REL: Final = 1
 _ET_DYN: Final = 3
@@ -120,7 +121,8 @@ class _Contents:
             self._define(symbol, same.type, same.section, same.offset, same.size)
 
     def _add_metadata(self, program: Program) -> None:
-        import msgpack
+        with NO_FORK:
+            import msgpack
 
         packed: bytes = msgpack.packb(hsa.metadata(program), unicode_errors="surrogateescape")
         self.note.data += struct.pack("<III8s", 7, len(packed), _NT_AMDGPU_METADATA, b"AMDGPU")

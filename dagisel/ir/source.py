@@ -55,7 +55,7 @@ def _decode(data: str | bytes, name: str) -> str:
         raise CompileError("this is an ELF file, not LLVM IR: `dagisel disassemble` prints its code", name)
     if isinstance(data, bytes) and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise CompileError("the file is in UTF-16: save it as UTF-8", name)
-    text = data.removeprefix("\ufeff") if isinstance(data, str) else data.decode("utf-8-sig", "surrogateescape")
+    text = (data if isinstance(data, str) else data.decode("utf-8", "surrogateescape")).removeprefix("\ufeff")
     if text.isascii():
         return text
     return re.sub(r"[\ud800-\udfff]", lambda match: f"\\{ord(match[0]) & 0xFF:02X}", text)

@@ -11,6 +11,7 @@ import math
 import re
 from typing import Final
 
+from dagisel.host import NO_FORK
 from dagisel.ir.floats import MANTISSA_BITS, float_bits, float_value, infinity_bits
 from dagisel.ir.types import BF16, F16, F32, F64, Type
 
@@ -49,7 +50,8 @@ def respell_floats(text: str) -> str:
 
 def _pattern(word: str, type: Type) -> int:
     """The bits of a constant, or -1 if the type cannot hold it, which leaves the error to the parser."""
-    from fractions import Fraction  # slow to import, and most IR never needs it
+    with NO_FORK:
+        from fractions import Fraction  # slow to import, and most IR never needs it
 
     if word.startswith("f0x"):
         return int(word[3:], 16)

@@ -6,6 +6,7 @@ from dagisel.analysis.divergence import near_and_far
 from dagisel.analysis.ranges import counter_bits
 from dagisel.dag.bits import up_to
 from dagisel.dag.node import Node
+from dagisel.host import NO_FORK
 from dagisel.ir import types
 from dagisel.ir.model import CONTRACT, IN_VGPR, UNIFORM, Block, Global, Unsupported, Value
 from dagisel.ir.types import FLAT, I1, I32, I64, VECTOR, VOID
@@ -175,7 +176,8 @@ class Builder:
         if op in ("atomicrmw", "cmpxchg"):
             return self._atomic(inst, args)
         if op == "asm":
-            from dagisel.inline_asm.lower import lower_assembly
+            with NO_FORK:
+                from dagisel.inline_asm.lower import lower_assembly
 
             return lower_assembly(context, inst, args)
         raise Unsupported(f"{op} on {inst.type} is not supported", inst)

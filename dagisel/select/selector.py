@@ -7,6 +7,7 @@ from typing import Final
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import NO_PARTS, Node, access_of, register_of
+from dagisel.host import NO_FORK
 from dagisel.ir.model import UNIFORM, Block, Global
 from dagisel.ir.types import I1
 from dagisel.isa.constants import word
@@ -213,7 +214,8 @@ class _Selector:
         elif op == "trap":
             emitter.add(TRAP, [], [])
         elif op == "asm":
-            from dagisel.inline_asm.select import select_assembly
+            with NO_FORK:
+                from dagisel.inline_asm.select import select_assembly
 
             select_assembly(emitter, node)
         else:
