@@ -13,6 +13,7 @@ from dagisel.target.chips import CHIPS, Chip
 
 EM_AMDGPU: Final = 224
 NT_AMDGPU_METADATA: Final = 32
+_JOINED_LISTS: Final = ("amdhsa.kernels", "amdhsa.printf", "amdpal.pipelines")
 _ENTRY_FIELD: Final = 16  # the offset of the entry's distance in a descriptor
 
 
@@ -67,6 +68,8 @@ class CodeObject(Elf):
         raise DagiselError(f"the code is for an unsupported chip (e_flags {self.flags:#x})", self.file)
 
     def _read_metadata(self) -> dict[str, Any]:
+        """A linker keeps the note of each object that it joins, so their lists are joined here."""
+        joined: dict[str, Any] = {}
         for owner, type, contents in self.notes():
             if owner == b"AMDGPU" and type == NT_AMDGPU_METADATA:
                 try:
@@ -75,12 +78,18 @@ class CodeObject(Elf):
                     metadata = None
                 if not isinstance(metadata, dict):
                     raise self.malformed("the metadata note is not a MessagePack map")
-                return metadata
-        return {}
+                for key, value in metadata.items():
+                    if key not in joined:
+                        joined[key] = value
+                    elif key in _JOINED_LISTS:
+                        if not (isinstance(value, list) and isinstance(joined[key], list)):
+                            raise self.malformed(f"the metadata's {key} is not a list")
+                        joined[key] += value
+        return joined
 
     def _kernel_metadata(self) -> dict[str, dict[str, Any]]:
         entries = self._maps(self.metadata, "amdhsa.kernels", {".symbol": str, ".name": str})
-        return {entry[".symbol"]: entry for entry in entries}
+        return {entry[".symbol"]: entry for entry in reversed(entries)}  # of weak twins, a linker keeps the first
 
     def _maps(self, parent: dict[str, Any], key: str, required: dict[str, type]) -> list[dict[str, Any]]:
         """The list of maps under a metadata key, each known to have the required keys with their types."""
