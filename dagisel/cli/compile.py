@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from typing import Final
 
 from dagisel.api import Result
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
-from dagisel.cli.output import write_output
+from dagisel.cli.output import protect_inputs, write_output
 from dagisel.errors import DagiselError
 from dagisel.isa.table import CONTROL, LDS, SALU, SMEM, VALU, VMEM
 from dagisel.options import Options
@@ -62,13 +61,18 @@ def main(args: argparse.Namespace) -> int:
         args.usage_error("--output-dir takes named files, and no -o")
     else:
         outputs = _mirror(args.files, args.output_dir, _FILE_TYPES[args.filetype][1])
+    protect_inputs([*args.files, *args.rules], outputs if args.filetype != "null" else [])
     if len(args.files) == 1:
         succeeded, report = task(args.files[0], outputs[0])
         sys.stderr.write(report)
         return 0 if succeeded else 1
 
     failures = 0
-    outcomes = _run_all(task, args.files, outputs, args.jobs)
+    outcomes: Iterator[tuple[bool, str]] = map(task, args.files, outputs)
+    if args.jobs > 1:
+        from dagisel.cli.workers import run_in_workers
+
+        outcomes = run_in_workers(task, args.files, outputs, args.jobs)
     for succeeded, report in _with_progress(outcomes, len(outputs)) if sys.stderr.isatty() else outcomes:
         failures += not succeeded
         sys.stderr.write(report)
@@ -98,33 +102,6 @@ def _mirror(files: list[str], folder: str, suffix: str) -> list[str]:
     for parent in {output.parent for output in owners}:
         parent.mkdir(parents=True, exist_ok=True)
     return [str(output) for output in outputs]
-
-
-def _run_all(
-    task: partial[tuple[bool, str]], files: list[str], outputs: list[str], jobs: int
-) -> Iterator[tuple[bool, str]]:
-    if jobs == 1:
-        yield from map(task, files, outputs)
-        return
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-
-    # Only this process answers Ctrl-C; the workers finish the file that they are on.
-    pool = ProcessPoolExecutor(min(jobs, len(files)), None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
-    try:
-        # A forked worker has this process's handler until it sets its own, so Ctrl-C is put off while they start.
-        interrupts: list[int] = []
-        handler = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
-        try:
-            results = pool.map(task, files, outputs)
-        finally:
-            signal.signal(signal.SIGINT, handler)
-        if interrupts:
-            signal.raise_signal(signal.SIGINT)
-        yield from results
-    except BrokenProcessPool:
-        raise DagiselError("a worker process was killed; if memory ran out, try a lower -j") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _compile_one(options: Options, filetype: str, timed: bool, stats: bool, path: str, output: str) -> tuple[bool, str]:

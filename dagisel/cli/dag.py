@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Final
 
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
-from dagisel.cli.output import write_output
+from dagisel.cli.output import protect_inputs, write_output
 from dagisel.views.graph import FORMATS, STAGES
 from dagisel.views.html_page import page_of
 from dagisel.views.subject import Subject
@@ -45,6 +45,7 @@ def main(args: argparse.Namespace) -> int:
         args.usage_error(f"{format} is binary: name a file with -o")
     if format == "html" and (args.stage or args.block or args.around):
         args.usage_error("the page shows every stage of a whole function, so it takes no --stage, --block or --around")
+    protect_inputs([args.file, *args.rules], [args.output])
     options = options_from(args)
     subject = Subject(open_compilation(args.file, options).source, options)
     function = subject.choose(args.function, args.around)

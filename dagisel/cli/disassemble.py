@@ -1,10 +1,10 @@
 """dagisel disassemble: print the code in any compiler's code object or relocatable object."""
 
 import argparse
-import sys
 
 from dagisel.check.listing import disassemble
 from dagisel.cli import check
+from dagisel.cli.output import write_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,5 +12,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    sys.stdout.write(disassemble(check.read_code(args), args.file, args.wave_size))
+    write_output("-", disassemble(check.read_code(args), args.file, args.wave_size))
     return 0

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from dagisel.api import Result
 from dagisel.cli.options import open_compilation, options_from
-from dagisel.cli.output import write_output
+from dagisel.cli.output import protect_inputs, write_output
 from dagisel.views.dumps import STOPS, printer, stopped_after
 
 
@@ -23,6 +23,7 @@ def compile_with_dumps(
         args.usage_error("-stop-after writes text and makes no code, so it takes no -filetype, --stats or -time-passes")
     if output == "-" and args.filetype in ("obj", "hsaco") and sys.stdout.isatty():
         args.usage_error(f"-filetype={args.filetype} is binary: name a file with -o")
+    protect_inputs([*args.files, *args.rules], [output] if attribute else [])
     compilation = open_compilation(args.files[0], options_from(args))
     observe = printer(compilation, sys.stderr.write) if args.print_after_all else None
     if args.stop_after:

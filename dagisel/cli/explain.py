@@ -1,7 +1,6 @@
 """dagisel explain: what became of a value, and why."""
 
 import argparse
-import sys
 from typing import Final
 
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
@@ -39,6 +38,5 @@ def main(args: argparse.Namespace) -> int:
     text, failure = explanation(subject, args.function, args.value, args.line)
     write_output("-", text)
     if failure is not None:
-        sys.stdout.flush()
         raise failure
     return 0

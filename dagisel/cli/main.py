@@ -1,13 +1,15 @@
 """Picks the subcommand, runs it, and turns the way it ends into an exit status."""
 
 import argparse
-import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Final
 
+from dagisel.cli.streams import dependable_streams
 from dagisel.errors import DagiselError
 from dagisel.ir.llvm import start_child
 from dagisel.version import VERSION
@@ -62,7 +64,10 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _with_known_dashes(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
-    """Respells each option as the parser knows it, since llc takes one dash or two for all of them."""
+    """Respells each option as the parser knows it, since llc takes one dash or two for all of them.
+
+    Others are refused here, as argparse would read -opt-bisect-limit=3 as -o with a file's name attached.
+    """
     known = {spelling.lstrip("-"): spelling for spelling in parser._option_string_actions}
     end = words.index("--") if "--" in words else len(words)
     respelled = []
@@ -70,31 +75,36 @@ def _with_known_dashes(words: Sequence[str], parser: argparse.ArgumentParser) ->
         name, equals, value = word.lstrip("-").partition("=")
         if word.startswith("-") and name in known:
             word = known[name] + equals + value
-        respelled.append(word[1:] if word.startswith("--O") else word)
-    return [*respelled, *words[end:]]
+        elif re.fullmatch(r"--?[Oj]\d+", word):
+            word = f"-{name}"
+        elif re.match(r"-\D", word):  # neither standard input nor a negative number
+            parser.error(f"unrecognized option: {word}")
+        respelled.append(word)
+    # argparse's intermixed parsing forgets the "--", so the files after it must not look like options.
+    return [*respelled, *[f"./{word}" if re.match("-.", word) else word for word in words[end + 1 :]]]
+
+
+def _run(words: Sequence[str]) -> int:
+    try:
+        args = _parse(words)
+        status: int = args.command_main(args)
+        return status
+    finally:  # after --help too, which leaves by SystemExit
+        sys.stdout.flush()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    try:
-        args = _parse(sys.argv[1:] if argv is None else argv)
-        status: int = args.command_main(args)
-        sys.stdout.flush()
-        return status
-    except DagiselError as error:
-        print(error, file=sys.stderr)
+    with dependable_streams():
+        try:
+            return _run(sys.argv[1:] if argv is None else argv)
+        except KeyboardInterrupt:
+            return _INTERRUPTED
+        except BrokenPipeError:
+            return _PIPE_CLOSED
+        except DagiselError as error:
+            failure = error
+        except OSError as error:
+            failure = DagiselError(error.strerror or str(error), error.filename or "")
+        with suppress(OSError):
+            print(failure, file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except BrokenPipeError:
-        _discard_output()
-        return _PIPE_CLOSED
-    except OSError as error:
-        _discard_output()
-        print(DagiselError(error.strerror or str(error), error.filename or ""), file=sys.stderr)
-        return 1
-
-
-def _discard_output() -> None:
-    """Otherwise Python tries to flush standard output again as it exits, and complains."""
-    if sys.__stdout__ is not None and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno())

@@ -4,7 +4,9 @@ A message is one byte for its kind, eight for its length, and then its contents.
 which takes 20 ms to start where `import llvmlite.binding` takes 65; pyproject.toml pins the release.
 """
 
+import os
 import sys
+from _thread import start_new_thread
 from ctypes import CDLL, byref, c_char_p, c_size_t, c_void_p
 
 SECONDS = 120  # for one module
@@ -34,8 +36,27 @@ def limit_memory() -> None:
         resource.setrlimit(limit, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
 
 
+def load(library: str) -> CDLL:
+    if sys.platform == "win32":
+        # The wheel keeps the DLLs that this one needs beside the package; only importing it would register them.
+        needed = os.path.abspath(os.path.join(library, os.pardir, os.pardir, os.pardir, "llvmlite.libs"))
+        if os.path.isdir(needed):
+            os.add_dll_directory(needed)
+    return CDLL(library)
+
+
+def end_with_input() -> None:
+    """Without this, LLVM would go on with a module for minutes after the program that wants it was killed."""
+    import select
+
+    hangup = select.poll()
+    hangup.register(sys.stdin, select.POLLHUP)
+    hangup.poll()
+    os._exit(0)
+
+
 def serve(library: str) -> None:
-    llvm = CDLL(library)
+    llvm = load(library)
     for make in (llvm.LLVMPY_ContextCreate, llvm.LLVMPY_ParseAssembly, llvm.LLVMPY_ParseBitcode):
         make.restype = c_void_p
     # Without this option, invalid IR with debug information aborts inside the parser, and gets no message.
@@ -46,6 +67,8 @@ def serve(library: str) -> None:
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     replies.write(b"+")  # it has started
     replies.flush()
+    if sys.platform != "win32":
+        start_new_thread(end_with_input, ())
     while True:
         context = c_void_p(llvm.LLVMPY_ContextCreate())
         if not (head := requests.read(9)):

@@ -5,14 +5,20 @@ Much bad IR makes LLVM abort or overflow its stack, so it runs in a child proces
 
 import atexit
 import os
+import signal
 import sys
 from contextlib import suppress
 from importlib.util import find_spec
+from io import BufferedWriter
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
-from typing import Final
+from typing import Final, cast
 
-from dagisel.errors import DagiselError
+from dagisel.errors import CompileError, DagiselError
+from dagisel.host import NO_FORK
+
+# The signals that LLVM's own faults and the child's time limit raise. Any other comes from outside.
+_OWN_SIGNALS: Final = ("SIGABRT", "SIGALRM", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP")
 
 
 class Invalid(Exception):
@@ -36,14 +42,17 @@ class _Child:
         libraries = _folder_of("llvmlite").glob("binding/*llvmlite.*")
         self.command = [sys.executable, "-I", "-S", str(program), *map(str, libraries)]
         # In a session of its own, a Ctrl-C does not reach it. It ends when its input does.
-        self.process = Popen(self.command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
-        assert self.process.stdin is not None and self.process.stdout is not None
-        self.requests, self.replies = self.process.stdin, self.process.stdout
+        with NO_FORK:  # Popen waits for a pipe to close, which a fork would hold open
+            self.process = Popen(self.command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
+            assert self.process.stdout is not None
+            self.requests, self.replies = cast(BufferedWriter, self.process.stdin), self.process.stdout
+            _RUNNING.add(self)
         self.has_started = False
 
-    def ask(self, kind: bytes, data: bytes) -> tuple[bool, bytes]:
+    def ask(self, kind: bytes, data: bytes) -> tuple[bool, bytes] | None:
+        """Whether the module is valid, and what LLVM printed; or None if the child has died."""
         if not self.has_started and not self.replies.read(1):
-            raise DagiselError(f"LLVM's parser does not start; to see why, run: {' '.join(self.command)}")
+            return None
         self.has_started = True
         with suppress(BrokenPipeError):
             self.requests.write(kind + len(data).to_bytes(8, "big") + data)
@@ -52,8 +61,13 @@ class _Child:
         size = int.from_bytes(head[1:], "big")
         printed = self.replies.read(size)
         if len(head) < 9 or len(printed) < size:
-            raise Crashed
+            return None
         return head[:1] == b"+", printed
+
+    def fatal_signal(self) -> str:
+        """Of a child that has died; empty if it exited."""
+        number = -self.process.wait()
+        return {known.value: known.name for known in signal.Signals}.get(number, f"signal {number}" * (number > 0))
 
     def stop(self) -> None:
         self.process.kill()
@@ -61,10 +75,12 @@ class _Child:
         self.replies.close()
         with suppress(BrokenPipeError):
             self.requests.close()
+        _RUNNING.discard(self)
 
 
 # By the id of their parent, since a fork must not talk to them. A thread takes one out for as long as it uses it.
 _IDLE: Final[dict[int, list[_Child]]] = {}
+_RUNNING: Final[set[_Child]] = set()
 
 
 def start_child() -> None:
@@ -77,7 +93,15 @@ def stop_children() -> None:
         child.stop()
 
 
+def _let_go_in_fork() -> None:
+    """A fork that kept the children's input open would keep them alive after their parent."""
+    while _RUNNING:
+        _RUNNING.pop().requests.raw.close()  # not the buffer, whose lock another thread may have held
+
+
 atexit.register(stop_children)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_let_go_in_fork)
 
 
 def print_text(text: str) -> str:
@@ -90,21 +114,36 @@ def print_bitcode(bitcode: bytes) -> str:
 
 def _take_child(idle: list[_Child]) -> _Child:
     with suppress(IndexError):
-        while (child := idle.pop()).process.poll() is not None:  # something has killed it
-            child.stop()
-        return child
+        return idle.pop()
     return _Child()
 
 
-def _print(kind: bytes, data: bytes) -> str:
+def _ask(kind: bytes, data: bytes) -> tuple[bool, bytes]:
+    """A death says something about the module only if a new child dies on it too, and not by another's hand."""
     idle = _IDLE.setdefault(os.getpid(), [])
-    child = _take_child(idle)
-    try:
-        is_valid, printed = child.ask(kind, data)
-    except BaseException:  # after an interrupt too, or its reply would answer the next request
-        child.stop()
-        raise
-    idle.append(child)
+    for is_retry in (False, True):
+        child = _Child() if is_retry else _take_child(idle)
+        reply = None
+        try:
+            if reply := child.ask(kind, data):
+                return reply
+            cause = child.fatal_signal()
+        finally:
+            if reply:
+                idle.append(child)
+            else:  # after an interrupt too, or its reply would answer the next request
+                child.stop()
+        if cause == "SIGALRM":
+            break
+    if cause and cause not in _OWN_SIGNALS:
+        raise CompileError(f"LLVM's parser was killed from outside, by {cause}; memory may have run out")
+    if not child.has_started:
+        raise DagiselError(f"LLVM's parser does not start; to see why, run: {' '.join(child.command)}")
+    raise Crashed
+
+
+def _print(kind: bytes, data: bytes) -> str:
+    is_valid, printed = _ask(kind, data)
     text = printed.decode("utf-8", "replace")
     if not is_valid:
         raise Invalid(text)
