@@ -6,7 +6,7 @@ which takes 20 ms to start where `import llvmlite.binding` takes 65; pyproject.t
 
 import os
 import sys
-from _thread import start_new_thread
+from _thread import stack_size, start_new_thread
 from ctypes import CDLL, byref, c_char_p, c_size_t, c_void_p
 
 SECONDS = 120  # for one module
@@ -68,7 +68,11 @@ def serve(library: str) -> None:
     replies.write(b"+")  # it has started
     replies.flush()
     if sys.platform != "win32":
-        start_new_thread(end_with_input, ())
+        stack_size(1 << 20)  # the default is `ulimit -s`, which may be more than all the memory allowed
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            start_new_thread(end_with_input, ())
+        except RuntimeError:  # no more threads are allowed; the alarm still ends it
+            pass
     while True:
         context = c_void_p(llvm.LLVMPY_ContextCreate())
         if not (head := requests.read(9)):
