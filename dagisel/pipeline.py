@@ -29,7 +29,7 @@ from dagisel.passes.hazards import fix_hazards
 from dagisel.passes.pair import pair_instructions
 from dagisel.passes.peephole import simplify_instructions
 from dagisel.passes.reloads import gather_spill_accesses
-from dagisel.passes.resources import Finished, describe_kernel
+from dagisel.passes.resources import Finished, Resources
 from dagisel.passes.variables import add_data
 from dagisel.passes.waits import insert_waits
 from dagisel.prepare import allocas
@@ -38,6 +38,7 @@ from dagisel.prepare.expansions import expand_all
 from dagisel.prepare.guard import guard_indices
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.shared_atomics import share_atomic
+from dagisel.prepare.stack import give_lanes_stacks
 from dagisel.prepare.strength import reduce_strength
 from dagisel.prepare.uniform import serve_each_value
 from dagisel.prepare.unroll import unroll_loops
@@ -98,7 +99,8 @@ def _analyze(job: Job) -> None:
     def expansion_of(inst: Value) -> Expansion | None:
         return serve_each_value(inst) or (share_atomic(inst) if shares else None)
 
-    if shares or "call" in function.ops or job.module.has_fat_pointers or any("buffer" in op for op in function.ops):
+    may_serve = "call" in function.ops or function.grows_stack
+    if shares or may_serve or job.module.has_fat_pointers or any("buffer" in op for op in function.ops):
         if expand(job.module, function, expansion_of):
             canonicalize(function)
             _find_levels(job)
@@ -182,6 +184,7 @@ PASSES: Final = (
     Pass("promote-allocas", _promote, optional=True),
     Pass("unroll", _unroll, optional=True),  # after promotion, which makes the counters phis
     Pass("reduce-strength", lambda job: reduce_strength(job.function), optional=True),
+    Pass("stack", lambda job: give_lanes_stacks(job.function)),  # of the allocas that are left
     Pass("analyze", _analyze),
     Pass("build", _build),  # combines and legalizes as it goes
     Pass("select", _select),  # and schedules
@@ -260,12 +263,12 @@ class Compilation:
         if options.disable:
             _check_disabled(options.disable, added)
         linkage = Linkage(module)
-        linkage.lay_out_lds()
         finished: dict[Function, Finished] = {}
         for function in module.functions:
             if self.only is not None and function.name != self.only:
                 continue
             self._function = function.name
+            linkage.lds.check_size(function)
             subtarget = Subtarget(chip, triple, module, function, options)
             rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)
             job = Job(module, linkage, function, subtarget, rules)
@@ -290,10 +293,11 @@ class Compilation:
             self._enter("link")
         version = module.code_object_version
         self.program = Program(chip, triple, max(version, 5), [entry.code for entry in finished.values()], [], [])
+        resources = Resources(finished, linkage)
         for function, entry in finished.items():
             self._function = function.name
             if function.is_kernel:
-                entry.code.kernel = describe_kernel(function, finished, linkage)
+                entry.code.kernel = resources.describe_kernel(function)
         self._function = ""
         add_data(module, self.program)
         self._enter("link")

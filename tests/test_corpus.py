@@ -25,7 +25,7 @@ def test_optimized(folder, chip):
 
 
 @pytest.mark.parametrize("mode", ["O0", "spilling"])
-@pytest.mark.parametrize(("folder", "chip"), corpus_cases("clang/*/", "ir/*/", "llc-faults/*/"))
+@pytest.mark.parametrize(("folder", "chip"), corpus_cases("clang/*/", "ir/*/", "llc-faults/*/", "faults/*/"))
 def test_other_modes(folder, chip, mode):
     runs_right(folder, chip, **MODES[mode])
 

@@ -209,6 +209,7 @@ class Function:
         self.loops: list[Loop] = []  # outer before inner
         self.ops: set[str] = set()  # opcodes and intrinsics present, so that passes with nothing to do cost nothing
         self.globals: list[Global] = []  # those that it names
+        self.grows_stack = False  # by amounts that only a run shows
 
     @property
     def is_kernel(self) -> bool:

@@ -16,6 +16,7 @@ from dagisel.ir.model import (
     ULP1,
     ULP2,
     VOLATILE,
+    Attributes,
     Block,
     Function,
     Global,
@@ -174,8 +175,9 @@ class _Reader(Cursor):
             argument = Value("argument", self.type(), number=len(function.args))
             function.args.append(argument)
             if tokens[0] == "declare":
+                argument.attributes = (Attributes(),)
                 while tokens[self.at] not in (")", "...") and not self.at_type():
-                    self.attribute(attributes)
+                    self.attribute(argument.attributes[0])
             else:
                 argument.attributes = (self.attributes_before_value(),)
                 argument.name = self.next()

@@ -165,7 +165,7 @@ class Builder:
                 dag, type, parts.concatenate(dag, list(zip(offsets, args, strict=True)), (type.store_size + 3) // 4)
             )
         if op == "alloca":
-            return pointers.stack_object(context, inst, args)
+            return pointers.stack_object(context, inst)
         if op == "call":
             return calls.lower_call(context, inst, args)
         if op == "ret":

@@ -13,20 +13,19 @@ from dagisel.legalize.integers import widened
 from dagisel.lower.context import Context
 from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.memory import Place
-from dagisel.lower.tail_calls import calls_in_tail_position, may_recur
+from dagisel.lower.tail_calls import calls_in_tail_position
 from dagisel.mir.abi import RETURN_ADDRESS, STACK_ADDRESS_BITS, STACK_POINTER
 from dagisel.mir.access import Access
 from dagisel.mir.model import Frame
-from dagisel.prepare.linkage import INPUTS
+from dagisel.prepare.linkage import INPUTS, KERNEL_ID
 
 _PLAIN_CONVENTIONS: Final = ("ccc", "fastcc", "coldcc", "spir_func")
 _GFX: Final = "amdgpu_gfx"  # for functions that shaders call: it passes none of the launch's inputs
 _SHADERS: Final = ("amdgpu_cs", "amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
 _INPUT_REGISTERS: Final = {
     "dispatch-ptr": 4, "queue-ptr": 6, "implicitarg-ptr": 8, "dispatch-id": 10, "workgroup-id-x": 12,
-    "workgroup-id-y": 13, "workgroup-id-z": 14,
+    "workgroup-id-y": 13, "workgroup-id-z": 14, KERNEL_ID: 15,
 }  # fmt: skip
-_LDS_KERNEL_ID: Final = 15
 _WORKITEM_IDS: Final = VGPR + 31
 _MOST_BYVAL_BYTES: Final = 1 << 16
 _MOST_RESULT_REGISTERS: Final = 32
@@ -100,15 +99,13 @@ class _Slots:
 
 def _call_slots(inputs: list[str]) -> _Slots:
     """`inreg` arguments go around the registers of the inputs that the callee may use."""
-    taken = {
-        _INPUT_REGISTERS[name] + at
-        for name in inputs
-        if name in _INPUT_REGISTERS
-        for at in range(2 - ("group" in name))
-    }
-    return _Slots(
-        [code for code in range(30) if code not in taken | {_LDS_KERNEL_ID if "lds-kernel-id" in inputs else -1}], 31
-    )
+    named = [name for name in inputs if name in _INPUT_REGISTERS]
+    taken = {_INPUT_REGISTERS[name] + at for name in named for at in range(_input_type(name).dwords)}
+    return _Slots([code for code in range(30) if code not in taken], 31)
+
+
+def _input_type(name: str) -> Type:
+    return I32 if "group" in name or name == KERNEL_ID else I64
 
 
 def _gfx_slots(context: Context, result: Type, attributes: Attributes) -> _Slots:
@@ -118,7 +115,7 @@ def _gfx_slots(context: Context, result: Type, attributes: Attributes) -> _Slots
 
 
 def _reserved_inputs(attributes: dict[str, str], used: list[str]) -> list[str]:
-    return [name for name in (*INPUTS, "lds-kernel-id") if name in used or f"amdgpu-no-{name}" not in attributes]
+    return [name for name in (*INPUTS, KERNEL_ID) if name in used or f"amdgpu-no-{name}" not in attributes]
 
 
 def _input(context: Context, code: int, type: Type = I32) -> Node:
@@ -129,7 +126,7 @@ def _input(context: Context, code: int, type: Type = I32) -> Node:
 
 
 def _named_input(context: Context, name: str, code: int) -> None:
-    node = context.inputs[name] = _input(context, code, I32 if "group" in name else I64)
+    node = context.inputs[name] = _input(context, code, _input_type(name))
     if name.endswith("ptr"):
         node.maybe &= -4
 
@@ -277,7 +274,7 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
         raise context.unsupported(f"@{declared.name} is a kernel or a shader, and cannot be called")
     jumps = call in context.frame.tail_calls
     # Only recursion could tell an ordinary call from a jump.
-    if call.flags & MUSTTAIL and not jumps and may_recur(context.linkage, context.function, callee):
+    if call.flags & MUSTTAIL and not jumps and context.linkage.calls.may_recur(context.function, callee):
         where = f"under {_GFX}" if convention == _GFX else "unless all lanes make it together, to one callee"
         raise context.unsupported(f"a recursive musttail call is not supported {where}")
     inputs: list[str] = []
@@ -286,6 +283,8 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
     else:
         inputs = context.linkage.inputs_of_callee(context.function, callee)
         slots = _call_slots(_reserved_inputs(declared.attributes if declared else {}, inputs))
+    if KERNEL_ID in inputs and context.function.is_entry:
+        context.inputs[KERNEL_ID] = dag.i32(context.linkage.lds.kernel_ids[context.function])
     operands: list[Node] = []
     registers: list[int] = []
     for name in inputs:

@@ -77,7 +77,7 @@ class KernelLayout:
         unused = set(self.function.attributes)
         unused.update([] if self.module.has_printf else ["printf"])
         takes_lds = any(argument.type.space == LOCAL for argument in self.function.args)
-        unused.update([] if takes_lds or self.function in self.linkage.has_dynamic_lds else ["dynamic-lds"])
+        unused.update([] if takes_lds or self.function in self.linkage.lds.has_dynamic else ["dynamic-lds"])
         for name, offset, size, promise in _HIDDEN if self.has_hidden else ():
             if promise not in unused or not promise:
                 entries.append({".offset": self.hidden_offset + offset, ".size": size, ".value_kind": f"hidden_{name}"})

@@ -29,8 +29,9 @@ from dagisel.lower.memory import Place
 from dagisel.mir.abi import STACK_POINTER
 from dagisel.mir.access import Access
 from dagisel.prepare.guard import narrow_index
+from dagisel.prepare.linkage import KERNEL_ID
+from dagisel.prepare.stack import STACK_ALIGN
 
-_STACK_ALIGN: Final = 16
 _NO_SEGMENT_ADDRESS: Final = 0xFFFFFFFF  # what null becomes in LDS and private memory
 
 
@@ -110,7 +111,7 @@ def symbol_address(context: Context, symbol: Global) -> Node:
     dag = context.dag
     space = symbol.type.space
     if space == LOCAL:
-        return dag.i32(context.linkage.lds_offset(context.function, symbol))
+        return _lds_address(context, symbol)
     if symbol.type.bits != 64 and space != CONSTANT_32:
         raise context.unsupported(f"the variable @{symbol.name} is in address space {space}, which is not supported")
     address = dag.plain("symbol", I64, (dag.i32(context.symbols.setdefault(symbol, len(context.symbols))),))
@@ -122,40 +123,41 @@ def symbol_address(context: Context, symbol: Global) -> Node:
     return dag.word(address, 0) if space == CONSTANT_32 else address
 
 
+def _lds_address(context: Context, variable: Global) -> Node:
+    dag = context.dag
+    address = context.linkage.lds.address(context.function, variable)
+    if not isinstance(address, Global):
+        return dag.i32(address)
+    row = resized(dag, dag.binary("shl", context.inputs[KERNEL_ID], 2), I64, "zext")
+    access = Access(CONSTANT, None, 4, 4)
+    access.unchanging = True
+    return context.memory.load(I32, Place(dag.binary("add", symbol_address(context, address), row)), access)
+
+
 def is_preemptible(symbol: Global) -> bool:
     """Whether the loader decides a symbol's address, so that code reads it from the global offset table."""
     return not symbol.is_local and symbol.visibility == "default"
 
 
-def stack_object(context: Context, alloca: Value, args: list[Node]) -> Node:
+def stack_object(context: Context, alloca: Value) -> Node:
+    """One of fixed size, made once: `prepare/stack.py` has replaced the others."""
     dag, frame = context.dag, context.frame
     size, align = alloca.numbers[0], alloca.number
-    if args or dag.block.loop:
-        return _dynamic_object(
-            context, dag.binary("mul", resized(dag, args[0], I32), size) if args else dag.i32(size), align
-        )
-    if align <= _STACK_ALIGN or frame.base < 0:
+    if align <= STACK_ALIGN or frame.base < 0:
         return context.frame_address(frame.reserve(size, align))
-    return dag.binary("and", context.frame_address(frame.reserve(size + align, _STACK_ALIGN) + align - 1), -align)
+    return dag.binary("and", context.frame_address(frame.reserve(size + align, STACK_ALIGN) + align - 1), -align)
 
 
 def read_stack_pointer(context: Context) -> Node:
     return context.machine("s_mov_b32", I32, (context.register(STACK_POINTER),), UNIFORM, ordered=True)
 
 
-def write_stack_pointer(context: Context, value: Node) -> None:
-    context.memory.chains.write("set_register", VOID, (value,), UNIFORM).detail = STACK_POINTER
-
-
-def _dynamic_object(context: Context, size: Node, align: int) -> Node:
-    """`size` is uniform: prepare has taken the wave's largest."""
+def move_stack_pointer(context: Context, top: Node) -> None:
+    """Lanes that wait elsewhere may own memory above `top`, so then the wave's stack pointer can only rise."""
     dag = context.dag
-    align = max(align, _STACK_ALIGN)
-    start = dag.binary("and", dag.binary("add", read_stack_pointer(context), align - 1), -align)
-    write_stack_pointer(
-        context, dag.binary("and", dag.binary("add", dag.binary("add", start, size), _STACK_ALIGN - 1), -_STACK_ALIGN)
-    )
-    return start
+    if dag.block.still_waiting:
+        top = dag.binary("umax", read_stack_pointer(context), top)
+    context.memory.chains.write("set_register", VOID, (top,), UNIFORM).detail = STACK_POINTER
 
 
 def describe_access(context: Context, inst: Value, pointer: Node, type: Type) -> tuple[Place, Access]:

@@ -61,7 +61,7 @@ def wave_size(context: Context, call: Value, args: list[Node]) -> Node:
 def static_lds_size(context: Context, call: Value, args: list[Node]) -> Node:
     if not context.function.is_entry:
         raise context.unsupported(f"llvm.{call.text} is known only in a kernel")
-    return context.dag.i32(context.linkage.lds_bytes.get(context.function, 0))
+    return context.dag.i32(context.linkage.lds.bytes.get(context.function, 0))
 
 
 def is_in_aperture(context: Context, call: Value, args: list[Node]) -> Node:
@@ -172,9 +172,8 @@ def save_stack(context: Context, call: Value, args: list[Node]) -> Node:
 
 
 def restore_stack(context: Context, call: Value, args: list[Node]) -> Node:
-    # Lanes that wait elsewhere may still use what others have finished with, so then nothing is freed.
-    if context.frame.is_dynamic and not context.dag.block.still_waiting:
-        pointers.write_stack_pointer(context, args[0])
+    if context.frame.is_dynamic:
+        pointers.move_stack_pointer(context, args[0])
     return context.dag.none
 
 

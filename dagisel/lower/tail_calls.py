@@ -4,7 +4,6 @@ The whole wave jumps, so no lane may be waiting elsewhere in the function: nothi
 """
 
 from dagisel.ir.model import MUSTTAIL, TAIL, Block, Function, Value
-from dagisel.prepare.linkage import Linkage, defined_function
 
 _EXTENSIONS = ("signext", "zeroext")
 
@@ -37,10 +36,3 @@ def _only_returns(function: Function, block: Block, call: Value) -> bool:
     promised = [word for word in _EXTENSIONS if word in function.result_attributes.words]
     is_extended = all(word in call.attributes[0].words for word in promised)
     return end.op == "ret" and results.issuperset(end.args) and is_extended
-
-
-def may_recur(linkage: Linkage, caller: Function, callee: Value) -> bool:
-    """Whether, as far as this module shows, a call may lead back to its caller."""
-    function = defined_function(callee)
-    targets = [function] if function else [] if callee.op == "global" else linkage.address_taken()
-    return any(caller in linkage.reachable(target) for target in targets)

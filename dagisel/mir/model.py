@@ -142,9 +142,7 @@ class Frame:
                     self.has_calls = True
                     convention = convention_in(inst.attributes[0].words)
                     self.kept_sgprs &= preserved_sgprs(convention) & -(1 << RETURN_ADDRESS)  # the rest take arguments
-        self.is_dynamic = "alloca" in function.ops and any(
-            inst.op == "alloca" and (inst.args or block.loop) for block in function.blocks for inst in block.insts
-        )
+        self.is_dynamic = function.grows_stack
         self.moves_stack = self.has_calls or self.is_dynamic
         # An entry function's frame starts at address zero.
         self.base = -1 if function.is_entry else FRAME_POINTER if self.moves_stack else STACK_POINTER

@@ -107,7 +107,7 @@ def _is_cheap(region: list[Label], end: Label | None) -> bool:
                 or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH)
                 or cycles > _CHEAPEST_SKIP
                 or isinstance(inst.origin, Node)
-                and inst.origin.op == "asm"
+                and inst.origin.op in ("asm", "set_register")
             ):
                 return False
     return False

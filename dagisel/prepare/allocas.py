@@ -85,9 +85,9 @@ def move_allocas_to_private(function: Function) -> None:
         block.insts = insts
 
 
-def promote_allocas(function: Function) -> None:
+def promote_allocas(function: Function, only: Value | None = None) -> None:
     # A promoted variable may have held the address of another.
-    while (places := _find_places(function)) and _Promoter(function, places).run():
+    while (places := _find_places(function, only)) and _Promoter(function, places).run():
         remove_trivial_phis(function)
 
 
@@ -95,13 +95,13 @@ def _accessed_type(access: Value) -> Type:
     return access.type if access.op == "load" else access.args[1].type
 
 
-def _find_places(function: Function) -> dict[Value, _Place]:
+def _find_places(function: Function, only: Value | None) -> dict[Value, _Place]:
     """Every pointer into a variable that can be promoted."""
     places: dict[Value, _Place] = {}
     variables = []
     for block in function.blocks:
         for inst in block.insts:
-            if inst.op == "alloca" and not inst.args:
+            if inst.op == "alloca" and not inst.args and (only is None or inst is only):
                 variables.append(_Variable(inst.numbers[0]))
                 places[inst] = _Place(variables[-1], 0, ())
             for position, arg in enumerate(inst.args):

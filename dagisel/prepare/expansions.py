@@ -10,10 +10,9 @@ from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, LOCAL, PRIVATE, VECTOR
 from dagisel.prepare.allocas import move_allocas_to_private
 from dagisel.prepare.atomics import expand_atomic
 from dagisel.prepare.control import canonicalize
-from dagisel.prepare.uniform import share_alloca_size
 from dagisel.target.subtarget import Subtarget
 
-_MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem udiv sdiv urem srem alloca mem masked amdgcn.wave.red".split())
+_MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem udiv sdiv urem srem mem masked amdgcn.wave.red".split())
 _CHUNK: Final = 16
 _LONGEST_UNROLLED_COPY: Final = 256
 _WAVE_REDUCTIONS: Final = {
@@ -34,7 +33,7 @@ def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None
     def expansion_of(inst: Value) -> Expansion | None:
         if inst.op == "atomicrmw" or inst.op == "cmpxchg":
             return expand_atomic(inst, pointers, subtarget)
-        return share_alloca_size(inst) if inst.op == "alloca" else _expand_operation(inst)
+        return _expand_operation(inst)
 
     changed = False
     while expand(module, function, expansion_of):

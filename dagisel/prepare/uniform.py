@@ -1,14 +1,10 @@
 """Operands that must be in SGPRs but differ between lanes."""
 
-from typing import Final
-
 from dagisel.analysis.divergence import level_in
 from dagisel.ir.edit import Expansion
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, Value
-from dagisel.ir.types import FAT_BUFFER, I32
-
-_SHARED: Final = ", !dagisel.shared"
+from dagisel.ir.types import FAT_BUFFER
 
 
 def descriptor_position(call: Value) -> int:
@@ -32,7 +28,7 @@ def _scalar_operands(inst: Value) -> list[int]:
     if becomes == "@buffer_access" and "buffer" in inst.text:
         at = descriptor_position(inst)
         return [at, at + 2 + inst.text.startswith("amdgcn.struct")]
-    return [0] if becomes == "@scalar_buffer_load" else []
+    return [0] if becomes in ("@scalar_buffer_load", "@restore_stack") else []
 
 
 def serve_each_value(inst: Value) -> Expansion | None:
@@ -43,20 +39,6 @@ def serve_each_value(inst: Value) -> Expansion | None:
         at for at in _scalar_operands(inst) if at < len(inst.args) and level_in(inst.args[at], block) == DIVERGENT
     ]
     return _waterfall(inst, divergent) if divergent else None
-
-
-def share_alloca_size(inst: Value) -> Expansion | None:
-    """The stack pointer is the wave's, so every lane gets room for the largest request."""
-    if inst.op != "alloca" or not inst.args or inst.metadata == _SHARED:
-        return None
-    inst.metadata = _SHARED
-    type = inst.args[0].type
-    cast = "bitcast" if type is I32 else "zext" if type.bits < 32 else "trunc"
-    return Expansion(f"""
-%own = {cast} {type} %a to i32
-%most = call i32 @llvm.amdgcn.wave.reduce.umax(i32 %own, i32 0)
-%result = call {inst.type} @self(i32 %most)
-br label %after""")
 
 
 def _waterfall(inst: Value, positions: list[int]) -> Expansion:
