@@ -37,7 +37,9 @@ def power_of_two_above(value: int) -> int:
 
 
 class Type:
-    __slots__ = ("align", "bits", "count", "dwords", "kind", "mask", "members", "name", "offsets", "plain", "space")
+    __slots__ = (
+        "align", "bits", "count", "dwords", "empties", "kind", "mask", "members", "name", "offsets", "plain", "space",
+    )  # fmt: skip
 
     def __init__(self, name: str, kind: int, bits: int, align: int) -> None:
         self.name = name
@@ -48,6 +50,7 @@ class Type:
         self.mask = (1 << bits) - 1 if kind <= POINTER or bits <= 64 else -1
         self.space = 0
         self.count = 0
+        self.empties = 0  # members of no size, at any depth: a value has each, though `bits` counts none
         self.members: tuple[Type, ...] = ()  # a vector or an array lists its element once
         self.offsets: tuple[int, ...] = ()
         self.plain: Type = self  # with integers in place of pointers, as the DAG has it
@@ -99,10 +102,15 @@ def pointer(space: int) -> Type:
     return _intern(type)
 
 
+def _empties_in(member: Type) -> int:
+    return member.empties + (member.bits == 0)
+
+
 def _sequence(name: str, kind: int, bits: int, align: int, count: int, element: Type) -> Type:
     type = Type(name, kind, bits, align)
     type.count = count
     type.members = (element,)
+    type.empties = count * _empties_in(element)
     if element.plain is not element:
         type.plain = vector(count, element.plain) if kind == VECTOR else array(count, element.plain)
     return type
@@ -132,6 +140,7 @@ def struct(members: list[Type], packed: bool = False) -> Type:
     type = Type(f"<{name}>" if packed else name, STRUCT, align_up(end, align) * 8, align)
     type.count = len(members)
     type.members = tuple(members)
+    type.empties = sum([_empties_in(member) for member in members])
     type.offsets = tuple(offsets)
     return type
 

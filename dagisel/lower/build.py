@@ -79,7 +79,7 @@ class Builder:
     def _constant(self, value: Value) -> Node:
         dag, op = self.dag, value.op
         type = value.type.plain
-        if type.bits > 64:
+        if type.bits > 64 or type.empties:
             self._check_size(type)
         if op == "const" or op == "metadata":
             return dag.constant(type, value.number)
@@ -98,13 +98,13 @@ class Builder:
     def _check_size(self, type: types.Type) -> None:
         if type.scalar.kind == types.INTEGER and type.scalar.bits > _WIDEST_INTEGER:
             raise Unsupported(f"integers of more than {_WIDEST_INTEGER} bits are not supported", self.dag.source)
-        if type.dwords > _MOST_MEMBERS or type.count > _MOST_MEMBERS:
+        if max(type.dwords, type.count, type.empties) > _MOST_MEMBERS:
             raise Unsupported(f"a value of type {type.name[:40]} is too large", self.dag.source)
 
     def instruction(self, inst: Value, args: list[Node]) -> Node:
         dag, context, op = self.dag, self.context, inst.op
         type = inst.type.plain
-        if type.bits > 64:
+        if type.bits > 64 or type.empties:
             self._check_size(type)
         if op in _ARITHMETIC:
             if op in SIGNED_ORDERS and args[0].type is I32 and dag.combining and self.lowering:
@@ -209,7 +209,7 @@ class Builder:
 
     def _within_range(self, load: Value, node: Node) -> Node:
         words = self.context.module.attached(load.metadata, "range").rstrip("}").replace(",", "").split()
-        if len(words) != 4 or not 0 <= int(words[1]) < int(words[3]) or node.type.kind == VECTOR:
+        if node.type is I1 or node.type.kind == VECTOR or len(words) != 4 or not 0 <= int(words[1]) < int(words[3]):
             return node
         held = node.args[0] if node.op == "trunc" else node
         if held.maybe > node.type.mask:
@@ -245,6 +245,7 @@ class Builder:
             dag, block = self.dag, phi.block
             assert block is not None
             dag.source, source = phi, dag.source
+            self._check_size(phi.type)
             leaf_types = parts.leaf_types(phi.type.plain) if self.lowering else [phi.type.plain]
             leaves = self._phi_leaves[phi] = []
             for type in leaf_types:

@@ -47,7 +47,7 @@ class _Variable:
         strides = [stride for place, _ in self.accesses for _, stride in place.indices]
         if strides:
             step = gcd(*bounds, *strides, self.size)
-            self.escapes |= self.size // step > _MOST_INDEXED_CELLS or step not in (1, 2, 4, 8)
+            self.escapes |= not self.size or self.size // step > _MOST_INDEXED_CELLS or step not in (1, 2, 4, 8)
             bounds = set() if self.escapes else set(range(0, self.size + 1, step))
         self.escapes |= len(bounds) > _MOST_CELLS
         # A type with unused bits or padding would lose what an access of another type put there.
@@ -115,7 +115,9 @@ def _find_places(function: Function, only: Value | None) -> dict[Value, _Place]:
                 elif inst.op == "addrspacecast":
                     places[inst] = place
                 elif inst.op == "getelementptr" and inst.type.kind == types.POINTER:
-                    indices = place.indices + tuple(zip(inst.args[1:], inst.numbers, strict=True))
+                    indices = place.indices + tuple(
+                        [term for term in zip(inst.args[1:], inst.numbers, strict=True) if term[1]]
+                    )
                     places[inst] = _Place(place.variable, place.offset + inst.number, indices)
                 else:
                     place.variable.escapes = True
