@@ -1,7 +1,6 @@
 """Picks the subcommand, runs it, and turns the way it ends into an exit status."""
 
 import argparse
-import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -63,6 +62,11 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(words)  # prints the help, the version or what is wrong, and exits
 
 
+def _is_option(word: str) -> bool:
+    """Neither standard input nor a negative number is one."""
+    return word.startswith("-") and word != "-" and not word[1].isdigit()
+
+
 def _with_known_dashes(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
     """Respells each option as the parser knows it, since llc takes one dash or two for all of them.
 
@@ -75,13 +79,13 @@ def _with_known_dashes(words: Sequence[str], parser: argparse.ArgumentParser) ->
         name, equals, value = word.lstrip("-").partition("=")
         if word.startswith("-") and name in known:
             word = known[name] + equals + value
-        elif re.fullmatch(r"--?[Oj]\d+", word):
+        elif word.startswith("-") and name[:1] in ("O", "j") and name[1:].isdigit() and not equals:
             word = f"-{name}"
-        elif re.match(r"-\D", word):  # neither standard input nor a negative number
-            parser.error(f"unrecognized option: {word}")
+        elif _is_option(word):
+            parser.error(f"unrecognized arguments: {word}")
         respelled.append(word)
     # argparse's intermixed parsing forgets the "--", so the files after it must not look like options.
-    return [*respelled, *[f"./{word}" if re.match("-.", word) else word for word in words[end + 1 :]]]
+    return [*respelled, *[f"./{word}" if _is_option(word) else word for word in words[end + 1 :]]]
 
 
 def _run(words: Sequence[str]) -> int:

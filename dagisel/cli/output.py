@@ -60,7 +60,7 @@ def _open_file_behind(path: str) -> int | str | None:
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(path)
         path = os.path.join(os.path.realpath(folder), name)
-        if match := re.fullmatch(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d{1,9})", path):
+        if name.isdigit() and (match := re.fullmatch(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d{1,9})", path)):
             return int(match[2]) if match[1] is None or match[1] == os.readlink("/proc/self") else path
         if not os.path.islink(path):
             break

@@ -135,7 +135,7 @@ def test_a_device_may_be_both_input_and_output():
 def test_an_unknown_option_is_not_a_short_one_with_a_value(tmp_path, monkeypatch, capsys, name, option):
     monkeypatch.chdir(tmp_path)
     assert status_of(name, KERNEL, CHIP, option) == 2
-    assert f"unrecognized option: {option}" in capsys.readouterr().err and not os.listdir()
+    assert f"unrecognized arguments: {option}" in capsys.readouterr().err and not os.listdir()
 
 
 def test_names_may_start_with_a_dash(tmp_path, monkeypatch, assembly):
