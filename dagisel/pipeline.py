@@ -35,7 +35,6 @@ from dagisel.passes.waits import insert_waits
 from dagisel.prepare import allocas
 from dagisel.prepare.control import canonicalize
 from dagisel.prepare.expansions import expand_all
-from dagisel.prepare.guard import guard_indices
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.shared_atomics import share_atomic
 from dagisel.prepare.stack import give_lanes_stacks
@@ -49,7 +48,7 @@ from dagisel.target.choice import check_features, choose_chip, choose_triple
 from dagisel.target.subtarget import Subtarget
 
 # Optimizations that are part of another pass. `Options.disable` takes these names too.
-SWITCHES: Final = tuple("share-atomics combine hoist shuffles guard-indices sink merge-accesses schedule".split())
+SWITCHES: Final = tuple("share-atomics combine hoist shuffles sink merge-accesses schedule".split())
 
 
 class Job:
@@ -114,21 +113,6 @@ def build_dag(job: Job, legalizing: bool = True, combining: bool = True) -> None
     Builder(job.context, job.layout).build()
 
 
-def _build(job: Job) -> None:
-    """Only the DAG knows which indices may wrap, so guarding them means building it again."""
-    build_dag(job)
-    families = job.context.wrapping
-    if (
-        families
-        and job.subtarget.enabled("guard-indices")
-        and guard_indices(job.function, families, job.subtarget.wave_size)
-    ):
-        canonicalize(job.function)
-        _find_levels(job)
-        job.rewrites = job.rewrites and []
-        build_dag(job)
-
-
 def _select(job: Job) -> None:
     job.machine = select_function(job.context.dag, job.context.frame)
 
@@ -186,7 +170,7 @@ PASSES: Final = (
     Pass("reduce-strength", lambda job: reduce_strength(job.function), optional=True),
     Pass("stack", lambda job: give_lanes_stacks(job.function)),  # of the allocas that are left
     Pass("analyze", _analyze),
-    Pass("build", _build),  # combines and legalizes as it goes
+    Pass("build", build_dag),  # combines and legalizes as it goes
     Pass("select", _select),  # and schedules
     Pass("allocate", _allocate),
     Pass("moves", lambda job: job.allocator.lower()),

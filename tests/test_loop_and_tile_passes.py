@@ -40,7 +40,6 @@ def test_neighbouring_indices_may_wrap(first, chip):
     x = np.where(LANE == 9, first, 0).astype(np.int32)
     indices = (x[:, None] + np.arange(8, dtype=np.int32)).astype(np.int64)
     assert run(chip, body, x.view(np.uint32)) == (4 * indices >> 32).sum(1).astype(np.uint32).tolist()
-    assert count(chip, body, "s_cbranch") > count(chip, body, "s_cbranch", disable="guard-indices")
 
 
 @pytest.mark.parametrize("bound", [0, 3, -5, LARGEST, -LARGEST - 1])

@@ -7,13 +7,12 @@ from dagisel.analysis.divergence import divergent_loop_left
 from dagisel.analysis.memory import Pointers
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
-from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Global, Module, Unsupported, Value
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Global, Module, Unsupported, Value
 from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
 from dagisel.lower.memory import Memory
 from dagisel.mir.abi import STACK_ADDRESS_BITS
 from dagisel.mir.model import Frame
-from dagisel.prepare.guard import Family
 from dagisel.prepare.linkage import Linkage
 
 
@@ -36,7 +35,6 @@ class Context:
         self.frame = Frame(dag.function)
         self.inputs: dict[str, Node] = {}  # what the launch or the caller provides, by name
         self.symbols: dict[Global, int] = {}  # numbered, to tell their nodes apart
-        self.wrapping: dict[tuple[Block, object], Family] = {}  # addresses whose constant terms could not be split off
         self.by_lane: dict[Node, list[int] | None] = {}  # values that follow from the lane's number
         self._left: dict[Node, Node] = {}
 

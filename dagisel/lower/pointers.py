@@ -2,10 +2,9 @@
 
 from typing import Final
 
-from dagisel.dag.bits import is_sign_extension
 from dagisel.dag.node import Node
 from dagisel.ir import types
-from dagisel.ir.model import INBOUNDS, NSW, UNIFORM, VOLATILE, Global, Value
+from dagisel.ir.model import INBOUNDS, UNIFORM, VOLATILE, Global, Value
 from dagisel.ir.types import (
     CONSTANT,
     CONSTANT_32,
@@ -28,7 +27,6 @@ from dagisel.lower.context import Context
 from dagisel.lower.memory import Place
 from dagisel.mir.abi import STACK_POINTER
 from dagisel.mir.access import Access
-from dagisel.prepare.guard import narrow_index
 from dagisel.prepare.linkage import KERNEL_ID
 from dagisel.prepare.stack import STACK_ALIGN
 
@@ -59,17 +57,9 @@ def _scalar_address(context: Context, gep: Value, args: list[Node]) -> Node:
     for index, stride in zip(args[1:], gep.numbers, strict=True):
         variable, constant = split_constant(dag, resized(dag, index, pointer.type, "sext"))
         offset += constant * stride
-        if is_sign_extension(variable) and variable.args[0].op == "add" and not variable.args[0].flags & NSW:
-            _note_wrapping_index(context, gep, variable.args[0], constant)
         address = add_to_address(dag, address, dag.binary("mul", variable, stride) if stride != 1 else variable)
     address = dag.binary("add", address, offset) if offset else address
     return parts.from_bits(dag, args[0].type, [address, *descriptor]) if descriptor else address
-
-
-def _note_wrapping_index(context: Context, gep: Value, index: Node, constant: int) -> None:
-    if gep.block is not None and gep.type.kind != VECTOR and narrow_index(gep):
-        rest, term = split_constant(context.dag, index)
-        context.wrapping.setdefault((gep.block, rest), {})[gep] = term + constant
 
 
 def aperture(context: Context, space: int) -> Node:
