@@ -5,8 +5,8 @@ from itertools import accumulate
 
 import numpy as np
 import pytest
+from lane_kernel import KERNEL, LANE, run
 from oracles import CHIPS
-from test_regressions import KERNEL, LANE, run
 
 from dagisel.testing import instructions
 

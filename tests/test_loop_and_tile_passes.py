@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
+from lane_kernel import KERNEL, LANE, run
 from oracles import CHIPS
-from test_regressions import KERNEL, LANE, run
 
 import dagisel
 from dagisel.testing import instructions

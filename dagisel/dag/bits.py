@@ -1,14 +1,28 @@
-"""What is known of a node's bits. `Node.maybe` has every bit that may be set, so it is an upper bound too."""
+"""What is known of a node's bits, and when it may be trusted. docs/poison.md says the same with examples.
+
+In each lane a node is either bits or poison. `Node.maybe` has every bit that may be set, and so is an upper bound too.
+It holds whenever the node is not poison; the register of one that is may hold anything.
+
+- Poison is made only by a broken promise: a flag such as `nsw`, a `bounded`, or a shift by the width or more.
+  Whatever comes from a register or from memory is bits, and so is every float.
+- An operation on poison is poison. The exceptions are the arm that `select` does not choose, the other parts of a
+  `pair` or a `vector`, and `freeze`, which gives some bits, the same to every user, of which nothing is known.
+- A rewrite may turn poison into bits, and never bits into poison. So whatever joins values that the IR keeps apart,
+  such as the elements of a vector in one dword or the arms of a select in an `and`, must freeze them first.
+
+`Node.poison` says whether a node may be poison. Freezing one that cannot be makes no node, and so loses nothing.
+"""
 
 from collections.abc import Callable
 from typing import Final
 
 from dagisel.dag.node import Node
 from dagisel.ir.evaluate import trailing_zeros
-from dagisel.ir.model import NSW
-from dagisel.ir.types import signed
+from dagisel.ir.model import NOUNDEF, NSW, PROMISES
+from dagisel.ir.types import FLOAT, signed
 
 _DEEPEST_SEARCH: Final = 5
+_SHIFTS: Final = ("shl", "lshr", "ashr")
 
 
 def up_to(bound: int) -> int:
@@ -89,17 +103,16 @@ TRANSFERS: Final[dict[str, Callable[[Node, int, int], int]]] = {
 }  # fmt: skip
 
 
-def assumes_no_poison(node: Node, depth: int = 0) -> bool:
-    """Whether what is known of a node's bits may rest on a promise in the IR, which a poison value breaks."""
-    if node.maybe == node.type.mask or node.op in ("const", "load", "zext") or _is_masked(node):
+def may_be_poison(node: Node) -> bool:
+    """For a pure node whose operands have been judged."""
+    if node.type.kind == FLOAT or node.op == "freeze":
         return False
-    if depth == _DEEPEST_SEARCH or node.flags & NSW or node.op in ("bounded", "phi"):
-        return True
-    return any(assumes_no_poison(arg, depth + 1) for arg in node.args)
-
-
-def _is_masked(node: Node) -> bool:
-    return node.op == "and" and node.args[1].op == "const" and node.maybe == node.args[1].bits
+    for arg in node.args:
+        if arg.poison:
+            return True
+    if node.op == "bounded":
+        return not node.flags & NOUNDEF
+    return node.flags & PROMISES != 0 or node.op in _SHIFTS and node.args[1].maybe >= node.type.bits
 
 
 def alignment_of(node: Node) -> int:

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
-from dagisel.dag.bits import TRANSFERS, up_to
+from dagisel.dag.bits import TRANSFERS, may_be_poison, up_to
 from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
 from dagisel.dag.node import Node
 from dagisel.ir.evaluate import fold
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Unsupported, Value
-from dagisel.ir.types import F16, F32, F64, I1, I32, I64, INTEGER, VECTOR, VOID, Type, integer
+from dagisel.ir.types import F16, F32, F64, FLOAT, I1, I32, I64, INTEGER, VECTOR, VOID, Type, integer
 from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED
 from dagisel.rules.parse import NUMBER, OPERATION, VARIABLE, Rule, Term
 from dagisel.rules.ruleset import COMBINE, LEGALIZE, Candidate, RuleSet, Shape
@@ -46,7 +46,7 @@ class Plan:
         legal_types = type in LEGAL_TYPES and operand_type in LEGAL_TYPES
         selectable, scalar = rules.banks(shape) if legal_types else (False, False)
         self.shape = shape
-        self.legal = selectable
+        self.legal = selectable or op == "freeze"
         self.least_level = IN_VGPR if selectable and not scalar else UNIFORM
         self.combines = rules.candidates(COMBINE, shape) if legal_types else []
         self.expansions = [] if selectable or type.count else rules.candidates(LEGALIZE, shape)
@@ -109,16 +109,16 @@ class Dag:
         """Whether each lane's result depends on nothing but that lane's operands."""
         return (node.op, node.type, node.args, node.flags) in self._made
 
-    def plain(self, op: str, type: Type, args: tuple[Node, ...], maybe: int = -1) -> Node:
+    def plain(self, op: str, type: Type, args: tuple[Node, ...], maybe: int = -1, flags: int = 0) -> Node:
         """A node that no rule rewrites: one that only names registers, or stands for a value of an illegal type."""
-        key = (op, type, args, 0)
+        key = (op, type, args, flags)
         node = self._made.get(key)
         if node is None or not self.is_available(node):
-            node = self._made[key] = self._place(op, type, args, UNIFORM, True)
+            node = self._made[key] = self._place(op, type, args, flags, UNIFORM, True)
             node.maybe &= maybe
         return node
 
-    def _place(self, op: str, type: Type, args: tuple[Node, ...], level: int, free: bool) -> Node:
+    def _place(self, op: str, type: Type, args: tuple[Node, ...], flags: int, level: int, free: bool) -> Node:
         block = self.block
         loop = block.loop
         latest = 0
@@ -134,6 +134,8 @@ class Dag:
             block = self.function.blocks[loop.first - 1]
             loop = loop.parent
         node = Node(op, type, args, level, block, self.source)
+        node.flags = flags
+        node.poison = may_be_poison(node)
         self.nodes[block.index].append(node)
         return node
 
@@ -175,9 +177,8 @@ class Dag:
             node = self._rewrite(plan.combines, type, args, flags)
         if node is None:
             if plan.legal or self.legalizer is None:
-                node = self._place(op, type, args, plan.least_level, op in FREE)
-                node.flags = flags
-                node.shape = plan.shape
+                node = self._place(op, type, args, flags, plan.least_level, op in FREE)
+                node.shape = None if op == "freeze" else plan.shape
                 if plan.transfer is not None:
                     node.maybe &= plan.transfer(node, first.maybe, args[-1].maybe)
                     if not node.maybe and self.combining:
@@ -244,6 +245,8 @@ class Dag:
             return self.pair(args[0], args[1])
         if op == "view":
             return self.view(type or expected, args[0])
+        if op == "freeze":
+            return self.freeze(args[0])
         if op == "scalar":
             return self.to_scalar(args[0])
         if op == "at_most":
@@ -260,7 +263,7 @@ class Dag:
             return node
         if node.op == "const" and type.bits <= 64:
             return self.constant(type, node.bits)
-        return self.plain("view", type, (node,))
+        return self.plain("view", type, (self.freeze(node) if type.kind == FLOAT else node,))
 
     def to_scalar(self, node: Node) -> Node:
         """A uniform dword, moved to an SGPR so that the scalar unit can go on with it."""
@@ -270,15 +273,21 @@ class Dag:
         moved.level = UNIFORM
         return moved
 
-    def bounded(self, node: Node, maybe: int) -> Node:
-        """A node with fewer bits that may be set. The fact is not put on the node itself, which others may share."""
+    def bounded(self, node: Node, maybe: int, flags: int = 0) -> Node:
+        """The promise that no other bits are set. It is not put on the node itself, which others may share."""
         if not node.maybe & ~maybe or node.type.bits > 64:
             return node
-        return self.plain("bounded", node.type, (node, self.constant(node.type, maybe)), maybe & node.maybe)
+        return self.plain("bounded", node.type, (node, self.constant(node.type, maybe)), maybe & node.maybe, flags)
 
-    def without_facts(self, node: Node) -> Node:
-        """The same value, of which nothing is known: what is known of its bits need not hold when it is poison."""
-        return self.plain("freeze", node.type, (node,))
+    def freeze(self, node: Node) -> Node:
+        """Bits in place of poison. Rules move it towards the leaves, where it hides the least."""
+        if not node.poison:
+            return node
+        if node.op in ("trunc", "vector", "view"):
+            return self.plain(node.op, node.type, tuple([self.freeze(arg) for arg in node.args]))
+        if node.type.bits > 32 and node.type.kind == INTEGER:
+            return self.pair(self.freeze(self.half(node, 0)), self.freeze(self.half(node, 1)))
+        return self.node("freeze", node.type, (node,))
 
     def word(self, node: Node, index: int) -> Node:
         """One dword of a node that is in registers."""

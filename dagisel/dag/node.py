@@ -18,8 +18,8 @@ class Node:
     """An operation on earlier nodes. Its operation, type and operands never change, and equal nodes are one node."""
 
     __slots__ = (
-        "args", "bits", "block", "chain", "detail", "flags", "level", "maybe", "op", "parts", "rule", "shape", "source",
-        "type", "uses",
+        "args", "bits", "block", "chain", "detail", "flags", "level", "maybe", "op", "parts", "poison", "rule",
+        "shape", "source", "type", "uses",
     )  # fmt: skip
 
     def __init__(self, op: str, type: Type, args: tuple[Node, ...], level: int, block: Block, source: Value) -> None:
@@ -31,7 +31,8 @@ class Node:
         self.source = source  # the IR instruction that it came from
         self.flags = 0
         self.bits = 0  # of a constant, and 0 in any other node
-        self.maybe = type.mask  # the bits that may be set
+        self.maybe = type.mask  # the bits that may be set, unless it is poison
+        self.poison = False  # whether it may be; dag/bits.py says what that means
         self.chain: tuple[Node, ...] = ()  # the accesses that must come first
         self.detail: object = None  # an Access, a Global, a phi's sources, and so on
         self.shape: Shape | None = None

@@ -26,6 +26,8 @@ VOLATILE: Final = 1 << 14
 MUSTTAIL: Final = 1 << 15
 TAIL: Final = 1 << 16  # the callee uses nothing of the caller's frame
 LOW_ONLY: Final = 1 << 17  # in selection: only the low half of a 64-bit node is used
+NOUNDEF: Final = 1 << 18  # on `bounded`: the bound is a fact, and no promise that poison could break
+PROMISES: Final = NUW | NSW | EXACT | DISJOINT  # a result that breaks one is poison
 FLAGS: Final = {
     "nuw": NUW, "nsw": NSW, "exact": EXACT, "disjoint": DISJOINT, "inbounds": INBOUNDS, "nnan": NNAN, "ninf": NINF,
     "nsz": NSZ, "arcp": ARCP, "contract": CONTRACT, "afn": AFN, "reassoc": REASSOC, "ulp1": ULP1, "ulp2": ULP2,

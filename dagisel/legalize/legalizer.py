@@ -8,7 +8,7 @@ from typing import Final
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
-from dagisel.ir.model import Unsupported
+from dagisel.ir.model import PROMISES, Unsupported
 from dagisel.ir.types import BF16, F16, F32, FLOAT, I1, I16, I32, INTEGER, VECTOR, Type
 from dagisel.legalize import parts
 from dagisel.legalize.division import divide_by_constant
@@ -70,6 +70,7 @@ def _split_vector(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: 
     packed = f"packed.{op}" if element is F16 or element is I16 else ""
     if packed and same_types and type.count > 1 and dag.rules.banks((packed, I32, I32, "", "", ""))[0]:
         columns = zip(*[parts.to_dwords(dag, arg) for arg in args], strict=True)
-        return parts.from_bits(dag, type, [dag.node(packed, I32, column, flags) for column in columns])
+        # A promise that one half broke would make poison of the other.
+        return parts.from_bits(dag, type, [dag.node(packed, I32, column, flags & ~PROMISES) for column in columns])
     rows = [parts.members(dag, arg) if arg.type.kind == VECTOR else [arg] * type.count for arg in args]
     return parts.composite(dag, type, [dag.node(op, element, column, flags) for column in zip(*rows, strict=True)])

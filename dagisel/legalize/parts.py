@@ -8,7 +8,6 @@
 
 from typing import Final
 
-from dagisel.dag.bits import assumes_no_poison
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir import types
@@ -83,8 +82,8 @@ def concatenate(dag: Dag, pieces: list[tuple[int, Node]], count: int) -> list[No
         for index, dword in enumerate(to_dwords(dag, node)):
             at, shift = divmod(offset + 32 * index, 32)
             width = min(32, node.type.bits - 32 * index)
-            if not dword.maybe >> width and width < 32 and assumes_no_poison(dword):  # it must not spoil its neighbours
-                dword = dag.without_facts(dword)
+            if shift or width < 32:  # poison must not spoil its neighbours
+                dword = dag.freeze(dword)
             fields[at].append((shift, min(width, 32 - shift), dword))
             if shift + width > 32:
                 fields[at + 1].append((0, shift + width - 32, dag.binary("lshr", dword, 32 - shift)))

@@ -22,7 +22,7 @@ def first_operand(context: Context, call: Value, args: list[Node]) -> Node:
 
 def opaque_copy(context: Context, call: Value, args: list[Node]) -> Node:
     dag = context.dag
-    return parts.from_bits(dag, args[0].type, [dag.without_facts(w) for w in parts.to_dwords(dag, args[0])])
+    return parts.from_bits(dag, args[0].type, [dag.plain("freeze", I32, (w,)) for w in parts.to_dwords(dag, args[0])])
 
 
 def one(context: Context, call: Value, args: list[Node]) -> Node:
@@ -40,7 +40,7 @@ def without_last_operand(context: Context, call: Value, args: list[Node]) -> Nod
 def count_zeros(context: Context, call: Value, args: list[Node]) -> Node:
     dag, type = context.dag, call.type
     node = dag.node(intrinsic_of(call).name + (".nonzero" if args[1].bits else ""), type, (args[0],))
-    return dag.bounded(node, 63) if type is I32 else node
+    return dag.bounded(node, 63) if type is I32 and args[1].bits else node
 
 
 def with_overflow(context: Context, call: Value, args: list[Node]) -> Node:

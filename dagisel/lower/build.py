@@ -152,11 +152,7 @@ class Builder:
             may_be_null = inst.args[0].op not in ("alloca", "global")
             return pointers.cast_address(context, inst.args[0].type, inst.type, args[0], may_be_null)
         if op == "freeze":
-            leaves = [
-                leaf if leaf.op == "const" or leaf.type is I1 else dag.without_facts(leaf)
-                for leaf in parts.to_leaves(dag, args[0])
-            ]
-            return parts.from_leaves(dag, type, leaves)
+            return parts.from_leaves(dag, type, [dag.freeze(leaf) for leaf in parts.to_leaves(dag, args[0])])
         if op == "slice":
             return parts.from_bits(dag, type, parts.to_dwords(dag, args[0]), 8 * inst.number)
         if op == "concat":
@@ -272,6 +268,7 @@ class Builder:
             bits = counter_bits(phi, dag.function, first_bits & type.mask)
             for at, leaf in enumerate(leaves):
                 leaf.maybe &= bits >> 32 * at
+                leaf.poison = leaf.maybe != leaf.type.mask
             return parts.from_leaves(dag, type, [leaf if leaf.maybe else dag.i32(0) for leaf in leaves])
         is_boolean = [kind is I1 for kind in parts.leaf_types(type)]
         values = [
@@ -295,9 +292,9 @@ class Builder:
         counter, limit, step = test.args[0], test.args[1], stepped.args[1]
         cannot_wrap = (max(counter.maybe, limit.maybe) + step.maybe) >> 31 == 0
         if step.op == "const" and limit.block.index < dag.block.loop.first and (cannot_wrap or test.op in ("eq", "ne")):
-            # The last step may overflow, so what `nsw` says of its bits must not decide the test.
-            compared = stepped if cannot_wrap else dag.without_facts(stepped)
-            return dag.binary(test.op, compared, dag.binary("add", limit, step))
+            if not cannot_wrap:  # the last step may break a promise, which the test did not depend on
+                stepped = following[counter] = dag.binary("add", counter, step)
+            return dag.binary(test.op, stepped, dag.binary("add", limit, step))
         return test
 
     def _branch(self, branch: Value, args: list[Node]) -> Node:
@@ -321,8 +318,11 @@ class Builder:
                 node = self.operand(value)
                 for leaf, source in zip(leaves, parts.to_leaves(dag, node) if self.lowering else [node], strict=True):
                     moves.append((leaf, resized(dag, source, leaf.type)))
-                    assert isinstance(leaf.detail, list)
-                    leaf.detail.append(moves[-1][1])
             if args and target.index <= block.index and dag.combining and self.lowering:
-                dag.conditions[block] = self._test_of_next_value(dag.conditions[block], dict(moves))
+                following = dict(moves)
+                dag.conditions[block] = self._test_of_next_value(dag.conditions[block], following)
+                moves[:] = following.items()
+            for leaf, source in moves:
+                assert isinstance(leaf.detail, list)
+                leaf.detail.append(source)
         return dag.none

@@ -211,7 +211,7 @@ def enter_function(context: Context) -> None:
             place = context.memory.place(PRIVATE, context.frame_address(~slot)) if slot < 0 else None
             pieces += context.memory.load_dwords(place, _stack_access(4)) if place else [_input(context, slot)]
         if "zeroext" in attributes.words and argument.type.bits < 32:
-            pieces[0].maybe = argument.type.mask
+            pieces[0] = dag.bounded(pieces[0], argument.type.mask)
         argument.node = _from_pieces(dag, argument.type.plain, pieces)
     # A tail call's stack arguments take the place of our own, at the start of the frame.
     context.frame.size = max([slots.stack] + [_most_stack_bytes(call) for call in context.frame.tail_calls])

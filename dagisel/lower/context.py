@@ -82,7 +82,7 @@ class Context:
             left = self._left[node] = dag.unique(
                 "leave", I32 if node.type is I1 else node.type, (node,), DIVERGENT, node.block
             )
-            left.maybe = node.maybe
+            left.maybe, left.poison = node.maybe, node.poison
         return dag.binary("ne", self._left[node], 0) if node.type is I1 else self._left[node]
 
 

@@ -31,6 +31,7 @@ def count_lanes_below(context: Context, call: Value, args: list[Node]) -> Node:
         return args[1]
     node = context.machine(f"v_mbcnt_{'hi' if is_high else 'lo'}_u32_b32", I32, tuple(args), dag.varying)
     node.maybe &= up_to(args[1].maybe + (31 if is_high or context.subtarget.wave_size == 32 else 32))
+    node.poison = args[1].poison
     return node
 
 

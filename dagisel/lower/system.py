@@ -6,7 +6,7 @@ from dagisel.dag.bits import up_to
 from dagisel.dag.node import Node
 from dagisel.ir import types
 from dagisel.ir.intrinsics import intrinsic_of
-from dagisel.ir.model import UNIFORM, Value
+from dagisel.ir.model import NOUNDEF, UNIFORM, Value
 from dagisel.ir.types import I1, I32, I64, LOCAL, PRIVATE, VOID
 from dagisel.isa.counters import unpack_waitcnt
 from dagisel.isa.inst import EXEC, M0, TTMP
@@ -31,7 +31,7 @@ def workitem_id(context: Context, call: Value, args: list[Node]) -> Node:
     if "workitem-ids" not in context.inputs:
         raise context.unsupported(f"llvm.{call.text} is not available in a shader")
     ids = context.inputs["workitem-ids"]
-    return dag.bounded(dag.binary("and", dag.binary("lshr", ids, 10 * axis), 0x3FF), up_to(limit - 1))
+    return dag.bounded(dag.binary("and", dag.binary("lshr", ids, 10 * axis), 0x3FF), up_to(limit - 1), NOUNDEF)
 
 
 def launch_input(context: Context, call: Value, args: list[Node]) -> Node:
@@ -44,7 +44,7 @@ def launch_input(context: Context, call: Value, args: list[Node]) -> Node:
         raise context.unsupported(f"llvm.{call.text} is not supported with the hidden arguments of code object v4")
     if name.startswith("workgroup"):
         limit = context.subtarget.workgroup_counts["xyz".index(name[-1])]
-        return context.dag.bounded(context.inputs[name], up_to(limit - 1))
+        return context.dag.bounded(context.inputs[name], up_to(limit - 1), NOUNDEF)
     return context.inputs[name]
 
 

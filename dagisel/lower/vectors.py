@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from dagisel.dag.bits import assumes_no_poison
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.model import UNIFORM
@@ -42,8 +41,7 @@ def _is_relative(vector: Node, index: Node, new_level: int = UNIFORM) -> bool:
 
 def _places(dag: Dag, type: Type, index: Node) -> list[Node]:
     """An index that is too large, or poison, makes poison. It must not reach another value's registers."""
-    index = dag.without_facts(index) if assumes_no_poison(index) else index
-    first = dag.binary("mul", dag.binary("umin", index, type.count - 1), type.element.dwords)
+    first = dag.binary("mul", dag.binary("umin", dag.freeze(index), type.count - 1), type.element.dwords)
     return [dag.binary("add", first, at) for at in range(type.element.dwords)]
 
 

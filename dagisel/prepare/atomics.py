@@ -147,7 +147,7 @@ br i1 %swapped, label %after, label %retry"""
 
 
 def _within_dword(atomic: Value) -> str:
-    """A narrow value is updated by swapping the dword around it."""
+    """A narrow value is updated by swapping the dword around it, which poison must not spoil."""
     bits = f"i{atomic.args[1].type.bits}"
     if atomic.op == "cmpxchg":
         update = "%same = icmp eq T %old, %b\n%new = select i1 %same, T %c, T %old\n" + _pair(
@@ -171,7 +171,8 @@ retry:
 {update}
 %new_bits = bitcast T %new to {bits}
 %flipped = xor {bits} %old_bits, %new_bits
-%flips = zext {bits} %flipped to i32
+%contained = freeze {bits} %flipped
+%flips = zext {bits} %contained to i32
 %raised = shl i32 %flips, %shift
 %wanted = xor i32 %expected, %raised
 %outcome = cmpxchg VOLATILE PTR %dword, i32 %expected, i32 %wanted {_ordering(atomic)}, align 4
