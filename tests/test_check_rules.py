@@ -164,10 +164,29 @@ FAULTS = [
         f"s_swappc_b64 s[30:31], s[4:5]; s_endpgm; g: {ALL}; v_mov_b32 {{v64|v63}}, 0; {RETURN}",
     ),
     ("operands", "gfx1100", ".long 0xd6130000, {0x00080200|0x00040200}"),  # v_fma_f32 v0, s0, s1, s2 or s1
+    ("operands", "gfx1200", ".long 0xd6fe7c00, {0x03fdfe00|0x03fdff02}, 1000"),  # s0 or v2, * 1000 + 1000
+    ("wmma-exec", "gfx1100", f"v_cmpx_eq_u32 0, v0; {{s_cbranch_execz on}}; {wmma(16, 0, 16)}; on: s_nop 0"),
+    ("wmma-exec", "gfx1100", f"s_and_saveexec_b32 s0, s1; s_cbranch_exec{{nz|z}} on; {wmma(16, 0, 16)}; on: s_nop 0"),
+    ("wmma-exec", "gfx1100", f"top: {wmma(16, 0, 16)}; v_cmpx_eq_u32 0, v0; s_cbranch_{{scc0|execnz}} top"),
+    ("wmma-exec", "gfx1100", f"s_mov_b32 exec_lo, 0; {{s_or_b32 exec_lo, exec_lo, s0}}; {wmma(16, 0, 16)}"),
+    ("smem-alignment", "gfx1100", "s_load_b64 s[2:3], s[0:1], {2|4}"),
+    ("smem-alignment", "gfx1200", "s_load_u16 s2, s[0:1], {1|2}"),
+    ("smem-alignment", "gfx1200", "s_buffer_load_b32 s2, s[4:7], {s0|null} offset:2"),
+    ("wave64-overlap", "gfx1100 w64", "v_cmp_gt_u32 {s[0:1]|s[2:3]}, s0, v0"),
+    ("wave64-overlap", "gfx1100 w64", "v_cmp_gt_u32 vcc, {vcc_lo|s0}, v0"),
+    ("wave64-overlap", "gfx1100 w64", "v_cmpx_gt_u32 {exec_lo|s0}, v0"),
+    ("wave64-overlap", "gfx1200 w64", "v_add_co_ci_u32 v0, s[0:1], {s0|s2}, v0, s[0:1]"),
+    ("wave64-overlap", "gfx1200 w64", "v_mad_co_u64_u32 v[2:3], {s[0:1]|null}, v0, v1, s[0:1]"),
+    ("div-scale", "gfx1100", "v_div_scale_f32 v0, vcc_lo, s0, v1, {v2|s0}"),
     ("wild-branch", "gfx1100", "s_cbranch_scc0 {100|0}"),
     ("unknown-instruction", "gfx1100", "{|s_endpgm}; .long 0xffffffff"),
 ]  # fmt: skip
 WARNINGS = [
+    ("vopd-overwrite", "gfx1200", "v_dual_mov_b32 v0, 0 :: v_dual_add_nc_u32 v1, 5, {v0|v2}"),
+    ("vopd-scalars", "gfx1100", "v_dual_cndmask_b32 v0, {s0|v4}, v2 :: v_dual_mov_b32 v1, v3"),
+    ("vopd-scalars", "gfx1200", "v_dual_mov_b32 v1, v3 :: v_dual_fmaak_f32 v0, {s0|v4}, v2, 0x1234"),
+    ("dot-constant", "gfx1100", "v_dot2_f32_f16 v0, v1, {1.0|s0}, 1.0"),
+    ("dot-constant", "gfx1200", "v_dot4_f32_fp8_fp8 v0, {56|s0}, v1, v2"),
     ("vopd-parity", "gfx1100", "v_dual_mov_b32 v0, v2 :: v_dual_mov_b32 v1, {v4|v5}"),
     ("scratch-swizzle", "gfx1100", "{s_lshl_b32 s2, s2, 2}; scratch_load_u8 v1, v0, s2"),
     (
@@ -201,6 +220,8 @@ def test_a_fault_is_found_and_its_fix_accepted(name, target, code):
         ("gfx1200", f"{MARK}; v_readfirstlane_b32 s2, v1; s_mov_b32 s4, s2; {MARK}"),
         ("gfx1200", f"{LOAD}; global_store_b32 v0, v0, s[0:1] scope:SCOPE_SYS"),
         ("gfx1200", LONG_BRANCH),
+        ("gfx1100", "v_dual_mov_b32 v0, 0 :: v_dual_add_nc_u32 v1, 5, v0; v_cmp_gt_u32 s0, s0, v0"),
+        ("gfx1100", "s_buffer_load_b32 s2, s[4:7], s0 offset:2"),
         ("gfx1200 shader", "s_getpc_b64 s[0:1]; s_mov_b64 s[2:3], s[0:1]; s_swappc_b64 s[30:31], s[2:3]"),
     ],
 )

@@ -1,6 +1,7 @@
 """Finds the functions of a file, and runs every check on each."""
 
 from dagisel.check.finding import Finding
+from dagisel.check.manuals import check_manual_rules
 from dagisel.check.resources import check_resources
 from dagisel.check.routine import Image, Place, Routine
 from dagisel.check.scalar_hazards import check_mask_writes, check_sgpr_reads
@@ -26,6 +27,7 @@ def check_code(data: bytes, file: str = "", wave_size: int = 0) -> list[Finding]
 
 def check_routine(routine: Routine) -> list[Finding]:
     found = routine.findings + check_waits(routine) + check_vector_hazards(routine) + check_sequences(routine)
+    found += check_manual_rules(routine)
     if "sgpr_read_hazard" in routine.features:
         found += check_sgpr_reads(routine)
     if "mask_write_hazard" in routine.features and routine.wave_size == 64:

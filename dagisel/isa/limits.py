@@ -54,7 +54,7 @@ def _scalar_values(halves: list[Inst]) -> int:
         for operand, slot in zip(half.uses, half.op.sources, strict=False):
             code = operand.code
             if slot.kind == "l" or code == LITERAL:
-                values.add((LITERAL, 0))
+                values.add((LITERAL, slot.dwords))
             elif slot.is_mask and len(halves) == 2:
                 values.add((code, -number))
             elif (code < 128 and code != NULL) or SHARED_BASE <= code < SHARED_BASE + 4 or code == SCC:

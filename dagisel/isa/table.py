@@ -40,6 +40,8 @@ SHORT_ONLY: Final = 1 << 29  # a VOP1 or VOP2 instruction with no VOP3 form
 SWAPS: Final = 1 << 30  # also writes its source's register
 TRANSPOSES: Final = 1 << 31  # a load of one matrix for the whole wave, so half as wide in wave64
 RELATIVE: Final = 1 << 32  # M0 is added to the number of a VGPR
+FLOAT_DOT: Final = 1 << 33  # of narrow floats; it does not read an inline constant factor as its 32 bits
+REPEATS_SOURCE: Final = 1 << 34  # the first source is the same operand as the second or the third
 
 EFFECTS: Final = {
     "commutes": COMMUTES, "scc_in": SCC_IN, "scc_out": SCC_OUT, "vcc_in": VCC_IN, "m0_in": M0_IN,
@@ -48,7 +50,7 @@ EFFECTS: Final = {
     "call": CALL, "ends": ENDS, "needs_lanes": NEEDS_LANES, "trans": TRANS, "wmma": WMMA, "permlane": PERMLANE,
     "message": MESSAGE, "invalidate": INVALIDATE, "writeback": WRITEBACK, "one_scalar": ONE_SCALAR, "mad64": MAD64,
     "slow": SLOW, "double": DOUBLE, "short_only": SHORT_ONLY, "swaps": SWAPS, "transposes": TRANSPOSES,
-    "relative": RELATIVE,
+    "relative": RELATIVE, "float_dot": FLOAT_DOT, "repeats_source": REPEATS_SOURCE,
 }  # fmt: skip
 
 # Units. PSEUDO instructions exist only between selection and the finishing passes.

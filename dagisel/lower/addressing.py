@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from dagisel.dag.bits import is_nonnegative, is_sign_extension
+from dagisel.dag.bits import alignment_of, is_nonnegative, is_sign_extension
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.model import DISJOINT, NSW, NUW, UNIFORM
@@ -118,15 +118,23 @@ def _moved(dag: Dag, base: Node, distance: int) -> Node:
     return dag.binary("add", base, distance) if distance else base
 
 
-def fit_address(dag: Dag, family: str, base: Node, offset: int) -> tuple[tuple[Node, ...], int]:
-    """An instruction's address operands and offset, for the address `base + offset`."""
+def _step(family: str, size: int) -> int:
+    """A scalar load rounds each part of its address down to a multiple of this, and then adds them."""
+    return min(size, 4) if family in ("s", "s_buffer") else 1
+
+
+def fit_address(dag: Dag, family: str, size: int, base: Node, offset: int) -> tuple[tuple[Node, ...], int]:
+    """An instruction's address operands and offset, for `size` bytes at `base + offset`."""
     if family == "ds":
         excess, offset = (offset, 0) if offset < 0 else _cut(offset, 1 << 16, False)
         return (_moved(dag, base, excess),), offset
     if family == "s":
         excess, offset = (offset, 0) if offset < 0 else _cut(offset, _offset_limit(dag, 1 << 19), False)
+        step = _step(family, size)
+        excess, offset = excess + offset % step, offset - offset % step
         parts = _scalar_and_offset(base)
-        if parts is not None and not excess:
+        # The whole address is a multiple of the step, so if one of these is, the other is too.
+        if parts is not None and not excess and max(alignment_of(parts[0]), alignment_of(parts[1])) >= step:
             return (parts[0], dag.word(parts[1], 0)), offset
         return (_moved(dag, base, excess), dag.none), offset
     limit = _offset_limit(dag, 1 << 12)
@@ -152,7 +160,7 @@ def fit_address(dag: Dag, family: str, base: Node, offset: int) -> tuple[tuple[N
     return (dag.word(parts[1], 0), _moved(dag, parts[0], excess)), offset
 
 
-def fit_buffer_offset(dag: Dag, variable: Node, offset: int) -> tuple[Node, int]:
+def fit_buffer_offset(dag: Dag, family: str, size: int, variable: Node, offset: int) -> tuple[Node, int]:
     """The VGPR offset and the instruction's own, for `variable + offset`. The hardware adds them without wrapping."""
     rest, term = split_constant(dag, variable, NUW)
     if rest.op == "const":
@@ -160,5 +168,6 @@ def fit_buffer_offset(dag: Dag, variable: Node, offset: int) -> tuple[Node, int]
     else:
         term += offset
     excess, term = _cut(term, _offset_limit(dag, 1 << 12), False)
-    rest = _moved(dag, rest, excess)
+    odd = term % _step(family, size)
+    rest, term = _moved(dag, rest, excess + odd), term - odd
     return dag.none if rest.op == "const" and not rest.bits else rest, term

@@ -95,9 +95,9 @@ class Memory:
     def _operands(self, access: Access, place: Place, at: int) -> tuple[Node, ...]:
         dag = self.dag
         if place.descriptor is None:
-            operands, access.offset = fit_address(dag, access.family, place.base, place.offset + at)
+            operands, access.offset = fit_address(dag, access.family, access.size, place.base, place.offset + at)
             return operands
-        offset, access.offset = fit_buffer_offset(dag, place.base, place.offset + at)
+        offset, access.offset = fit_buffer_offset(dag, access.family, access.size, place.base, place.offset + at)
         if access.family == "s_buffer":
             return place.descriptor, offset
         access.fields = access.fields | {"offen": int(offset is not dag.none), "idxen": int(place.index is not None)}

@@ -25,33 +25,42 @@ def pair_instructions(machine: MachineFunction) -> None:
         return
     isa = subtarget.isa
     banks = 1 if "vopd_parity_hazard" in subtarget.features else 3
+    x_may_overwrite = "vopd_overwrite_hazard" not in subtarget.features
     for label in machine.labels:
         out: list[MachineInst] = []
         unpaired: dict[MachineInst, list[_Form]] = {}
         for inst in label.insts:
             assert isinstance(inst, MachineInst)
             name, uses = inst.op.name, inst.uses
-            if name in _PAIRABLE and not inst.fields and _has_short_form(inst):
+            if name in _PAIRABLE and not inst.fields and _may_be_half(inst):
                 dual = isa["v_dual" + name[1:]]
                 forms = [(dual, uses)]
                 if uses[0].bank == VECTOR and (dual.effects & COMMUTES or name in _OPPOSITE_ORDER):
                     forms.append((isa[_OPPOSITE_ORDER.get(name, dual.name)], [uses[1], uses[0], *uses[2:]]))
-                if unpaired and _join_earlier(out, unpaired, inst, forms, banks):
+                if unpaired and _join_earlier(out, unpaired, inst, forms, banks, x_may_overwrite):
                     continue
                 unpaired[inst] = forms
             out.append(inst)
         label.insts = list(out)
 
 
-def _has_short_form(inst: Inst) -> bool:
+def _may_be_half(inst: Inst) -> bool:
+    """It needs a 32-bit form, and may read only one of an SGPR, VCC and a literal."""
     uses, name = inst.uses, inst.op.name
     if name == "v_cndmask_b32" and uses[2].code != VCC:
+        return False
+    if len(uses) == 3 and sum([use.bank == SCALAR or use.code == LITERAL for use in uses]) > 1:
         return False
     return len(uses) == 1 or uses[2 if name == "v_fmamk_f32" else 1].bank == VECTOR
 
 
 def _join_earlier(
-    out: list[MachineInst], unpaired: dict[MachineInst, list[_Form]], inst: MachineInst, forms: list[_Form], banks: int
+    out: list[MachineInst],
+    unpaired: dict[MachineInst, list[_Form]],
+    inst: MachineInst,
+    forms: list[_Form],
+    banks: int,
+    x_may_overwrite: bool,
 ) -> bool:
     """Moves `inst` up to a partner or, failing that, a partner down to it."""
     read = written = 0  # by the instructions between the two
@@ -62,7 +71,9 @@ def _join_earlier(
         if others and (other.defs[0].code ^ inst.defs[0].code) & 1 and not other.writes & inst.reads:
             rises = not (written & (inst.reads | inst.writes) or read & inst.writes)
             sinks = not (written & (other.reads | other.writes) or read & other.writes) and not passed_memory
-            if (rises or sinks) and (dual := _dual(other, others, inst, forms, banks)):
+            # The later one is the X half only where the earlier cannot be.
+            is_allowed = x_may_overwrite or others[0][0].number < _FIRST_Y_ONLY or not inst.writes & other.reads
+            if (rises or sinks) and is_allowed and (dual := _dual(other, others, inst, forms, banks)):
                 del unpaired[other]
                 if rises:
                     out[at] = dual
@@ -95,9 +106,7 @@ def _dual(
         first, first_forms, second, second_forms = second, second_forms, first, first_forms
     operands = first.uses + second.uses
     literals = {use.value for use in operands if use.bank == CONSTANT and use.code == LITERAL}
-    selects = (first.op.name == "v_cndmask_b32") + (second.op.name == "v_cndmask_b32")
-    sgprs = {inst.uses[0].code for inst in (first, second) if inst.uses[0].bank == SCALAR}
-    if len(literals) > 1 or len(literals) + len(sgprs) + selects > 2:
+    if len(literals) > 1:
         return None
     for x in first_forms:
         for y in second_forms:

@@ -7,7 +7,20 @@ from dagisel.dag.node import NO_PARTS, Node
 from dagisel.ir.types import I1
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_FIELDS, NULL, SCALAR, VCC, VECTOR, Operand, register
-from dagisel.isa.table import COMMUTES, M0_IN, ONE_SCALAR, SALU, TIED, VALU, VCC_IN, WMMA, Opcode, Slot
+from dagisel.isa.table import (
+    COMMUTES,
+    FLOAT_DOT,
+    M0_IN,
+    ONE_SCALAR,
+    REPEATS_SOURCE,
+    SALU,
+    TIED,
+    VALU,
+    VCC_IN,
+    WMMA,
+    Opcode,
+    Slot,
+)
 from dagisel.mir.model import Group, MachineFunction, MachineInst, Temp, temps_in
 
 Parts = list[Operand]  # a value, a dword at a time
@@ -43,6 +56,13 @@ class Unit:
 
 def _is_zero(part: Operand) -> bool:
     return part.bank == CONSTANT and part.value == 0
+
+
+def _is_same(one: Parts, other: Parts) -> bool:
+    return all(
+        a is b or not isinstance(a, Temp) and (a.bank, a.code, a.value) == (b.bank, b.code, b.value)
+        for a, b in zip(one, other, strict=True)
+    )
 
 
 class Emitter:
@@ -221,14 +241,27 @@ class Emitter:
             if op.effects & (WMMA | TIED) == WMMA and position == 2 and all(map(_is_zero, parts)):
                 uses.append(first)  # an accumulator may be an inline constant
                 continue
+            if op.effects & REPEATS_SOURCE and position and _is_same(parts, sources[0]):
+                uses.append(uses[0])
+                continue
             banks = (first.bank,) if len(parts) == 1 else tuple({part.bank for part in parts})
             if banks == (CONSTANT,) and slot.takes_constant:
                 fixed = constant(first.value | (parts[1].value << 32 if len(parts) > 1 else 0), slot.type)
+                if (
+                    fixed is not None
+                    and fixed.code != LITERAL
+                    and fixed.value
+                    and op.effects & FLOAT_DOT
+                    and position < 2
+                ):
+                    fixed = None  # nor a literal, which an assembler would turn into the inline constant
                 if fixed is not None and fixed.code != LITERAL:
                     uses.append(fixed)
                     continue
-                if fixed is not None and (fixed.value == literal or literal < 0 and len(scalars) < room):
-                    scalars += [] if fixed.value == literal else [fixed]
+                # One literal that is read at two widths is two scalar values.
+                width = (LITERAL, slot.dwords)
+                if fixed is not None and literal in (fixed.value, -1) and (width in scalars or len(scalars) < room):
+                    scalars += [] if width in scalars else [width]
                     literal = fixed.value
                     uses.append(fixed)
                     continue

@@ -234,20 +234,23 @@ def compile_scalar_load(inst: Inst, context: Context) -> Act:
         raise Fault("a scalar load's base and result must be in SGPRs")
     (counter,) = counters_of(inst, context.isa.chip)
     read_base, read_soffset, immediate = scalar_reader(base), scalar_reader(soffset), inst.fields.get("offset", 0)
-    element = min(size, 4)  # the address bits below this are ignored
+    element = min(size, 4)  # each part of the address is rounded down to a multiple of this
+    kept = (
+        -1 if base.size == 4 and context.isa.chip.generation == 11 else -element
+    )  # gfx11 adds a buffer's offsets first
 
     def act(w: Wave) -> None:
-        offset, length = immediate + read_soffset(w), size
+        offset, length = (immediate & kept) + (read_soffset(w) & kept) & -element, size
         if base.size == 4:
             buffer = BufferDescriptor(w, base)
-            room = buffer.records * max(buffer.stride, 1) - (offset & -element)
-            address, length = buffer.base + offset, min(size, max(room, 0) & -element)
+            room = buffer.records * max(buffer.stride, 1) - offset
+            address, length = (buffer.base & -element) + offset, min(size, max(room, 0) & -element)
         else:
-            address = read_base(w) + offset
+            address = (read_base(w) & -element) + offset
         values, marks = [], []
         if length:
             region = w.group.memory.region_at(address)
-            start = (address & -element) - region.base
+            start = address - region.base
             region.check(start, length, False)
             values, marks = (view[start].tolist() for view in region.views(length))
         if signed and length:

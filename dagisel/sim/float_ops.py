@@ -104,7 +104,8 @@ def _div_scale(x: Lanes, denominator: Lanes, numerator: Lanes) -> tuple[Lanes, L
     smallest = 2.0 ** (1 - BIAS[width(x)])
     huge_quotient = exponent(numerator) - exponent(denominator) >= too_large
     tiny_reciprocal = np.abs(denominator) > 1 / smallest
-    tiny_quotient = np.abs(wide(numerator) / denominator) < smallest
+    # The exponents alone decide, so some quotients that are normal after all count too.
+    tiny_quotient = np.frexp(numerator)[1] - np.frexp(denominator)[1] <= 1 - BIAS[width(x)]
     cases = [
         (huge_quotient, step * (x == denominator), True),
         (is_denormal(denominator), step, False),
@@ -117,13 +118,13 @@ def _div_scale(x: Lanes, denominator: Lanes, numerator: Lanes) -> tuple[Lanes, L
     for condition, its_power, its_flag in reversed(cases):
         power, flag = np.where(condition, its_power, power), np.where(condition, its_flag, flag)
     zero = (numerator == 0) | (denominator == 0)
-    return np.where(zero, np.nan, np.ldexp(x, power)), flag & ~zero
+    return np.where(zero, np.nan, np.ldexp(x, power)), flag | zero
 
 
 def _div_fmas(a: Lanes, b: Lanes, c: Lanes, scaled: Lanes) -> Lanes:
     result = fma(a, b, c)
     step = 64 if a.itemsize == 4 else 128
-    for lane in np.flatnonzero(scaled):
+    for lane in np.flatnonzero(scaled & ~np.isnan(c)):
         power = step if abs(c[lane]) >= 2 else -step
         result[lane] = floats.exact_fma(float(a[lane]), float(b[lane]), float(c[lane]), width(a), scale=power)
     return result

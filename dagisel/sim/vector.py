@@ -1,7 +1,7 @@
 """Vector ALU instructions, and scalar floats: wraps an instruction's meaning in its modifiers and the float mode."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Final, TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 from dagisel.isa.constants import inline_constant
 from dagisel.isa.formats import RESULT_HALF, is_mix
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, SCC, VCC, VGPR, Inst, Operand, register
-from dagisel.isa.table import EXEC_OUT, SWAPS, TIED, VCC_IN
+from dagisel.isa.table import EXEC_OUT, FLOAT_DOT, SWAPS, TIED, VCC_IN
 from dagisel.sim import floats
 from dagisel.sim.fault import Fault
 from dagisel.sim.float_ops import float_function
@@ -138,6 +138,8 @@ def _compile_operation(name: str, sources: list[_Source], result: str, inst: Ins
     readers = [_reader(source, context, signed, raw, flushes) for source in sources]
     if inst.op.format == "VOP3P" and name.startswith("dot2"):
         readers[:2] = [_swizzled_pair(inst, index, context) for index in range(2)]
+    elif inst.op.format == "VOP3" and inst.op.effects & FLOAT_DOT:
+        readers[:2] = [_repeated_if_inline(sources[index], context) or readers[index] for index in range(2)]
     elif name in ("cvt_f32_fp8", "cvt_f32_bf8"):
         op_sel, read_word = inst.fields.get("op_sel", 0), readers[0]
         readers[0] = lambda r: read_word(r) >> 8 * (op_sel >> 1 & 1 | op_sel << 1 & 2)
@@ -249,6 +251,13 @@ def _compile_packed(inst: Inst, context: Context) -> Read:
 def _swizzled_pair(inst: Inst, index: int, context: Context) -> Read:
     low, high = (_reader(_half_source(inst, index, high), context, raw=True) for high in (False, True))
     return lambda r: pack(low(r), high(r))
+
+
+def _repeated_if_inline(source: _Source, context: Context) -> Read | None:
+    if source.operand.bank != CONSTANT or source.operand.code == LITERAL:
+        return None
+    half = _reader(replace(source, type=source.type[1:], high_half=False), context, raw=True)
+    return lambda r: pack(half(r), half(r))
 
 
 def _compile_mixed(inst: Inst, context: Context) -> tuple[Read, Write]:

@@ -107,6 +107,8 @@ class Allocator:
                 if part.code != stand_in.code:
                     self.copies.setdefault(inst, []).append(MachineInst(move, [stand_in], [part]))
             inst.uses[position] = Group(stand_ins) if len(stand_ins) > 1 else stand_ins[0]
+        for inst, position in coalescer.repeats:
+            inst.uses[position] = inst.uses[0]
         used = set()
         for temp in liveness.temps + coalescer.copies:
             used.add(temp.code)

@@ -7,6 +7,7 @@ get a copy where they cannot; phis and moves join one where that causes no confl
 from bisect import bisect_right
 
 from dagisel.isa.inst import CONSTANT, SCALAR, Operand
+from dagisel.isa.table import REPEATS_SOURCE
 from dagisel.mir.model import EDGE, Group, MachineInst, Temp
 from dagisel.mir.statement import Statement
 from dagisel.passes.allocate.liveness import Liveness, ranges_of
@@ -93,6 +94,7 @@ class Coalescer:
         self.bank = liveness.bank
         # For an instruction's operand: the temp that stands in for each part, which may need a copy from it.
         self.gathered: list[tuple[MachineInst, int, list[Temp]]] = []
+        self.repeats: list[tuple[MachineInst, int]] = []  # groups that must be in the first source's registers
         self.copies: list[Temp] = []  # the stand-ins that are new
         self.anchors: list[Temp] = []
         self.reserved: list[tuple[MachineInst, Temp]] = []  # edges, with a phi whose register is its own already
@@ -115,7 +117,9 @@ class Coalescer:
         for slot, inst in constrained:
             for position, operand in enumerate(inst.uses):
                 if operand.bank == bank and position != inst.tied and isinstance(operand, Group):
-                    if not isinstance(inst, Statement) or position not in inst.ties:
+                    if position and inst.op.effects & REPEATS_SOURCE and operand.parts == parts_of(inst.uses[0]):
+                        self.repeats.append((inst, position))
+                    elif not isinstance(inst, Statement) or position not in inst.ties:
                         self._gather(slot, inst, position, None)
         for _, inst in reversed(constrained):  # back edges before the ways into their loops
             if inst.op is EDGE:

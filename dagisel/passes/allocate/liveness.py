@@ -7,7 +7,7 @@ order, and all through any loop that it enters, since the wave runs every block 
 from bisect import bisect_right
 
 from dagisel.isa.inst import SCALAR, VECTOR
-from dagisel.isa.table import EARLY_CLOBBER, MAD64
+from dagisel.isa.table import EARLY_CLOBBER, MAD64, VALU
 from dagisel.mir.model import NO_RANGES, Group, MachineFunction, MachineInst, Temp, temps_in
 from dagisel.mir.statement import Statement
 
@@ -33,6 +33,7 @@ class Liveness:
         bank, temps = self.bank, self.temps
         seen: set[Temp] = set()
         clobbers = EARLY_CLOBBER | (MAD64 if "mad64_overlap_hazard" in self.machine.subtarget.features else 0)
+        runs_in_halves = bank == SCALAR and self.machine.subtarget.wave_size == 64
         slot = 0
         for block in self.machine.blocks:
             index = block.index
@@ -84,6 +85,7 @@ class Liveness:
                             temp.end = slot + 1
                             if temp not in seen:
                                 is_early = inst.op.effects & clobbers and inst.tied < 0 and bank == VECTOR
+                                is_early = is_early or runs_in_halves and _makes_mask_from_sgprs(inst)
                                 temp.start, temp.block = slot - 1 if is_early else slot, index
                                 seen.add(temp)
                                 temps.append(temp)
@@ -144,6 +146,14 @@ class Liveness:
             leaving[number].ranges.append(bounds[-1])
         for temp in leaving:
             temp.end = temp.ranges[-1]
+
+
+def _makes_mask_from_sgprs(inst: MachineInst) -> bool:
+    """In wave64 the first half's mask is written before the second half reads its sources. A carry is read by half."""
+    op = inst.op
+    if op.unit != VALU or not op.results[-1].is_mask:
+        return False
+    return any(use.bank == SCALAR and not slot.is_mask for use, slot in zip(inst.uses, op.sources, strict=False))
 
 
 def members(bits: int) -> list[int]:
