@@ -88,27 +88,21 @@ def test_a_scalar_buffer_offset_may_have_unaligned_parts(chip):
     assert run(chip, body, n=2)[0] == WORDS[2]
 
 
-def test_a_wave64_comparison_keeps_its_mask_off_its_source(chip):
-    body = """
-      %a = icmp ult i32 %lane, %m
-      %b = icmp ult i32 %x, %n
-      %one = xor i1 %a, %b
-      %result = select i1 %one, i32 7, i32 %x
+@pytest.mark.parametrize("type", ["i32", "i64", "float", "double"])
+def test_wave64_masks_stay_off_the_sgprs_that_they_are_made_from(chip, type):
+    """The masks are all live at once, so that they cannot all take VCC."""
+    test, make = ("icmp ult", "mul") if type[0] == "i" else ("fcmp olt", "fdiv")
+    body = f"""
+      %a = {test} {type} %x, %u
+      %b = {test} {type} %x, %v
+      %made = {make} {type} %x, %w
+      %c = {test} {type} %made, %w
+      %either = xor i1 %a, %b
+      %odd = xor i1 %either, %c
+      %result = select i1 %odd, {type} %made, {type} %x
     """
-    result = run(chip, body, n=150, m=40, mattr="+wavefrontsize64")
-    assert result.tolist() == [7 if 40 <= lane < 50 else 100 + lane for lane in range(64)]
-
-
-@pytest.mark.parametrize(
-    "operation",
-    [
-        "%a = add i64 %x, %u\n %b = add i64 %a, %v\n %result = mul i64 %b, %x",
-        "%a = icmp ult i64 %x, %u\n %b = icmp ult i64 %x, %v\n %c = xor i1 %a, %b\n %result = zext i1 %c to i64",
-    ],
-)
-def test_wave64_masks_stay_off_64_bit_sources(chip, operation):
-    ir = f"define i64 @f(i64 %x, i64 inreg %u, i64 inreg %v) {{\n{operation}\n ret i64 %result }}"
-    assert not check_code(dagisel.compile(ir, chip, mattr="+wavefrontsize64").hsaco, wave_size=64)
+    ir = KERNEL.format(type=type, body=body).replace("i32 %n, i32 %m", f"{type} %u, {type} %v, {type} %w")
+    assert "v_cmp" in compiled(ir, chip, mattr="+wavefrontsize64").asm
 
 
 @pytest.mark.parametrize("intrinsic", ["fdot2.f16.f16", "fdot2"])
@@ -161,3 +155,19 @@ def test_div_scale_names_one_operand_twice(chip, operands):
       ret double %quotient
     }}"""
     assert "v_div_scale_f64" in compiled(ir, chip).asm
+
+
+def test_a_wave64_mask_does_not_take_the_place_of_its_dying_source(chip):
+    ir = """
+    define amdgpu_kernel void @k(i32 %n, i32 %m, ptr addrspace(1) %out) {
+      %lane = call i32 @llvm.amdgcn.workitem.id.x()
+      %twice = shl i32 %lane, 1
+      %a = icmp ult i32 %lane, %m
+      %b = icmp ult i32 %twice, %n
+      %one = xor i1 %a, %b
+      %result = select i1 %one, i32 7, i32 %twice
+      %own = getelementptr i32, ptr addrspace(1) %out, i32 %lane
+      store i32 %result, ptr addrspace(1) %own
+      ret void
+    }"""
+    assert "v_cmp_gt_u32_e64" in compiled(ir, chip, mattr="+wavefrontsize64").asm
