@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 
 from dagisel.analysis.divergence import analyze_divergence
 from dagisel.analysis.memory import Pointers
+from dagisel.analysis.mode import changed_modes
 from dagisel.dag.graph import Dag, Legalizer
 from dagisel.dag.node import Node
 from dagisel.emit.program import Program
@@ -247,13 +248,14 @@ class Compilation:
         if options.disable:
             _check_disabled(options.disable, added)
         linkage = Linkage(module)
+        changed = changed_modes(linkage.calls)
         finished: dict[Function, Finished] = {}
         for function in module.functions:
             if self.only is not None and function.name != self.only:
                 continue
             self._function = function.name
             linkage.lds.check_size(function)
-            subtarget = Subtarget(chip, triple, module, function, options)
+            subtarget = Subtarget(chip, triple, module, function, options, changed[function])
             rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)
             job = Job(module, linkage, function, subtarget, rules)
             for step in PASSES:

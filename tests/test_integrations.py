@@ -71,6 +71,36 @@ def test_triton_matmul(triton, chip):
     assert any("wmma" in name for name in report.by_name)
 
 
+def nearest_fp8(x, format):
+    """Ties go to the even code, and what is too large to the largest."""
+    fraction, bias, count = (3, 7, 0x7F) if format == "fp8e4nv" else (2, 15, 0x7C)
+    exponent, digits = np.divmod(np.arange(count), 1 << fraction)
+    values = np.ldexp(digits + (exponent > 0) * 2.0**fraction, np.maximum(exponent, 1) - bias - fraction)
+    even_first = np.argsort(np.arange(count) % 2, kind="stable")
+    codes = even_first[np.abs(np.abs(x)[:, None] - values[even_first]).argmin(1)]
+    return (codes | np.signbit(x) << 7).astype(np.uint8)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("format", ["fp8e4nv", "fp8e5"])
+@pytest.mark.parametrize(("name", "source", "scale"), [("scale_to_fp8", "fp32", 3), ("cast_to_fp8", "bf16", 1)])
+def test_triton_casts_to_fp8(triton, chip, format, name, source, scale):
+    from triton import compile, compiler
+    from triton.backends.compiler import GPUTarget
+
+    signature = {"out": f"*{format}", "x": f"*{source}", "scale": "fp32"}
+    function = getattr(import_module("triton_samples"), name)
+    kernel = compile(compiler.ASTSource(function, signature), GPUTarget("hip", chip, 32))
+    assert "s_setreg" in kernel.asm["amdgcn"] and "; Kernel info" not in kernel.asm["amdgcn"]
+    # Few digits, so that every type on the way holds them, and sizes from underflow to overflow.
+    x = np.ldexp(RANDOM.integers(-63, 64, 256), RANDOM.integers(-16, 14, 256)).astype(np.float32)
+    expected = nearest_fp8(x * scale, format)
+    buffers = {"out": np.zeros_like(expected), "x": x if source == "fp32" else x.view(np.uint16)[1::2].copy()}
+    args = [Buffer("out"), Buffer("x"), scalar("f32", scale), bytes(8), bytes(8)]
+    block = (32 * kernel.metadata.num_warps, 1, 1)
+    run(Case(name, (1, 1, 1), block, args, buffers, {"out": Output(expected)}), kernel.asm["hsaco"])
+
+
 @pytest.mark.parametrize("fused", [False, True])
 def test_triton_decides_on_fusion(triton, fused):
     assembly = compile_triton("multiply_add", "gfx1100", enable_fp_fusion=fused).asm["amdgcn"]

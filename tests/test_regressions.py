@@ -299,11 +299,6 @@ def test_an_exchange_between_lanes_is_not_moved_past_a_loop(chip):
     [
         ("@v = addrspace(3) global i32 poison, !absolute_symbol !0\n!0 = !{i32 8, i32 9}", "", "absolute_symbol"),
         ("@w = addrspace(3) global i32 poison\n@v = alias i32, ptr addrspace(3) @w", "", "is an alias"),
-        (
-            "@v = addrspace(3) global i32 poison\n",
-            "call void @llvm.amdgcn.s.setreg(i32 1, i32 0)\n%root = call float @llvm.sqrt(float 2.0)",
-            "MODE register",
-        ),
     ],
 )
 def test_what_would_be_wrong_is_refused(before, body, message, chip):

@@ -18,6 +18,7 @@ from dagisel.verify.rules import RuleChecker
 
 # These are steps of division, which is checked as a whole, and a barrier.
 WITHOUT_REFERENCE = {"inverse_32", "inverse_64", "scaled_operand", "scaled_flag", "first_to_signal"}
+WITHOUT_REFERENCE |= {"quotient_in_any_mode", "double_quotient_in_any_mode"}  # lower/test_mode.py runs these
 
 
 @pytest.mark.parametrize("stage", STAGES)

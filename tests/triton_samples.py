@@ -23,3 +23,15 @@ def matmul(out, x, y, n):
 def multiply_add(out, x, y, n):
     at = tl.arange(0, 128)
     tl.store(out + at, tl.load(x + at) * tl.load(y + at) + 3.0)
+
+
+@triton.jit
+def scale_to_fp8(out, x, scale):
+    at = tl.arange(0, 256)
+    tl.store(out + at, (tl.load(x + at) * scale).to(out.dtype.element_ty))
+
+
+@triton.jit
+def cast_to_fp8(out, x, scale):
+    at = tl.arange(0, 256)
+    tl.store(out + at, tl.load(x + at).to(out.dtype.element_ty))

@@ -68,7 +68,7 @@ def _operand_mismatch(pattern: Term, node: Node) -> tuple[int, str] | None:
 
 def _try_order(rule: Rule, pattern: Term, node: Node, subtarget: Subtarget) -> tuple[int, str] | None:
     bound: Bindings = [None] * len(rule.variables)
-    if not match_operands(pattern, node.args, bound, True):
+    if not match_operands(pattern, node.args, bound, True, node.epoch):
         return _operand_mismatch(pattern, node) or (0, "it needs the same value in two places")
     if missing := pattern.flags & ~_flags(node):
         return 3, f"the {node.op} lacks the flag {' '.join(flag_words(missing))}"

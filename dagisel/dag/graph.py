@@ -2,6 +2,9 @@
 
 Each node belongs to a block. A node is reused wherever its block dominates, and one that does not vary in a loop is
 made in the loop's preheader.
+
+Where MODE varies, the function's code is cut into *epochs*, numbered from 1 in layout order, in each of which MODE
+stands still. A node that reads MODE carries its epoch, and is never reused, moved or folded into another.
 """
 
 from __future__ import annotations
@@ -36,6 +39,12 @@ def shape_of(op: str, type: Type, args: tuple[Node, ...]) -> Shape:
     return op, type, args[0].type, args[0].op, args[1].op if count > 1 else "", args[2].op if count > 2 else ""
 
 
+def reads_mode(op: str, type: Type, operand: Type) -> bool:
+    if op in FREE or op in ("fneg", "fabs", "select"):
+        return False
+    return type.scalar.kind == FLOAT or operand.scalar.kind == FLOAT or op.startswith(("packed.", "amdgcn."))
+
+
 class Plan:
     """What to do with nodes of one shape."""
 
@@ -68,9 +77,12 @@ class Dag:
         self.edges: dict[tuple[Block, Block], list[tuple[Node, Node]]] = {}  # each phi with its value on that edge
         self.rewrites: list[tuple[Value, Rule]] | None = None  # kept when someone will ask
         self.block = function.blocks[0]
+        self.epoch = int(subtarget.mode_varies)  # of the code being built; 0 throughout if MODE does not vary
+        self.first_epochs = [0] * len(function.blocks)
+        self.last_epochs = [0] * len(function.blocks)
         self.source = Value("entry", VOID)
         self.none = Node("none", VOID, (), UNIFORM, self.block, self.source)  # an operand that is left out
-        self._made: dict[tuple[str, Type, tuple[Node, ...], int], Node] = {}
+        self._made: dict[tuple[str, Type, tuple[Node, ...], int, int], Node] = {}
         self._constants: dict[tuple[Type, int], Node] = {}
         self._dwords: dict[int, Node] = {}  # the commonest constants, under a quicker key
         self._hoisted = [0] * len(function.blocks)
@@ -107,18 +119,20 @@ class Dag:
 
     def is_pure(self, node: Node) -> bool:
         """Whether each lane's result depends on nothing but that lane's operands."""
-        return (node.op, node.type, node.args, node.flags) in self._made
+        return (node.op, node.type, node.args, node.flags, node.epoch) in self._made
 
     def plain(self, op: str, type: Type, args: tuple[Node, ...], maybe: int = -1, flags: int = 0) -> Node:
         """A node that no rule rewrites: one that only names registers, or stands for a value of an illegal type."""
-        key = (op, type, args, flags)
+        key = (op, type, args, flags, 0)
         node = self._made.get(key)
         if node is None or not self.is_available(node):
             node = self._made[key] = self._place(op, type, args, flags, UNIFORM, True)
             node.maybe &= maybe
         return node
 
-    def _place(self, op: str, type: Type, args: tuple[Node, ...], flags: int, level: int, free: bool) -> Node:
+    def _place(
+        self, op: str, type: Type, args: tuple[Node, ...], flags: int, level: int, free: bool, epoch: int = 0
+    ) -> Node:
         block = self.block
         loop = block.loop
         latest = 0
@@ -127,6 +141,8 @@ class Dag:
             if loop is not None and arg.block.index > latest:
                 latest = arg.block.index
         while loop is not None and latest < loop.first and self.hoisting:
+            if epoch and epoch != self.last_epochs[loop.first - 1]:
+                break
             if not free:
                 if self._hoisted[loop.first] >= _MOST_HOISTED:
                     break
@@ -145,7 +161,7 @@ class Dag:
 
     def in_either_order(self, op: str, left: Node, right: Node, flags: int) -> Node:
         """A commutative operation, with its operands swapped if that finds a node that exists."""
-        is_known = (op, left.type, (right, left), flags) in self._made
+        is_known = (op, left.type, (right, left), flags, 0) in self._made
         return self.node(op, left.type, (right, left) if is_known else (left, right), flags)
 
     def select(self, condition: Node, if_true: Node, if_false: Node) -> Node:
@@ -155,14 +171,15 @@ class Dag:
         """A legal node, or a composite of them, that has the value of this pure operation."""
         first = args[0]
         count = len(args)
+        epoch = self.epoch if self.epoch and reads_mode(op, type, first.type) else 0
         if first.op == "const":
             if count == 1 or count == 2 and args[1].op == "const":
-                bits = fold(op, type, first.type, first.bits, args[-1].bits) if self.combining else None
+                bits = fold(op, type, first.type, first.bits, args[-1].bits) if self.combining and not epoch else None
                 if bits is not None:
                     return self.constant(type, bits)
             elif op in SWAPPED and args[1].op != "const":
                 return self.node(SWAPPED[op], type, (args[1], first, *args[2:]), flags)
-        key = (op, type, args, flags)
+        key = (op, type, args, flags, epoch)
         node = self._made.get(key)
         if node is not None and (node.block is self.block or self.is_available(node)):
             return node
@@ -177,7 +194,8 @@ class Dag:
             node = self._rewrite(plan.combines, type, args, flags)
         if node is None:
             if plan.legal or self.legalizer is None:
-                node = self._place(op, type, args, flags, plan.least_level, op in FREE)
+                node = self._place(op, type, args, flags, plan.least_level, op in FREE, epoch)
+                node.epoch = epoch
                 node.shape = None if op == "freeze" else plan.shape
                 if plan.transfer is not None:
                     node.maybe &= plan.transfer(node, first.maybe, args[-1].maybe)
@@ -203,7 +221,7 @@ class Dag:
             if pattern.ends_in_twins and last is not args[len(args) - 2]:
                 continue
             bound: Bindings = [None] * len(rule.variables)
-            if pattern.flags & ~flags or not match_operands(pattern, args, bound, False):
+            if pattern.flags & ~flags or not match_operands(pattern, args, bound, False, self.epoch):
                 continue
             match = Match(bound, type, args[0].type, flags, self.subtarget)
             try:

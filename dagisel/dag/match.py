@@ -30,8 +30,11 @@ def literal_bits(number: int | float, type: Type) -> int:
         raise ValueError(f"{number} is not a value of type {type}") from None
 
 
-def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, selecting: bool) -> bool:
-    """When selecting, an inner node must have no other user, or folding it would repeat its work."""
+def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, selecting: bool, epoch: int = 0) -> bool:
+    """When selecting, an inner node must have no other user, or folding it would repeat its work.
+
+    An inner node that reads MODE must be of the `epoch` in which the rule's result will run.
+    """
     terms = pattern.args
     if len(terms) != len(args):
         return False
@@ -43,7 +46,7 @@ def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, selec
         if kind == OPERATION:
             if node.op != term.name or term.flags & ~node.flags or selecting and node.uses > 1 and not term.shared:
                 return False
-            if not match_operands(term, node.args, bound, selecting):
+            if node.epoch and node.epoch != epoch or not match_operands(term, node.args, bound, selecting, epoch):
                 return False
         elif kind != VARIABLE and node.op != "const":
             return False

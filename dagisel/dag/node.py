@@ -18,8 +18,8 @@ class Node:
     """An operation on earlier nodes. Its operation, type and operands never change, and equal nodes are one node."""
 
     __slots__ = (
-        "args", "bits", "block", "chain", "detail", "flags", "level", "maybe", "op", "parts", "poison", "rule",
-        "shape", "source", "type", "uses",
+        "args", "bits", "block", "chain", "detail", "epoch", "flags", "level", "maybe", "op", "parts", "poison",
+        "rule", "shape", "source", "type", "uses",
     )  # fmt: skip
 
     def __init__(self, op: str, type: Type, args: tuple[Node, ...], level: int, block: Block, source: Value) -> None:
@@ -30,6 +30,7 @@ class Node:
         self.block = block
         self.source = source  # the IR instruction that it came from
         self.flags = 0
+        self.epoch = 0  # the state of MODE that it must run under, or 0 for any
         self.bits = 0  # of a constant, and 0 in any other node
         self.maybe = type.mask  # the bits that may be set, unless it is poison
         self.poison = False  # whether it may be; dag/bits.py says what that means

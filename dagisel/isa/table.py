@@ -1,5 +1,6 @@
 """The instruction table, targets/instructions.txt. A row is parsed when it is first asked for."""
 
+import re
 from functools import cache
 from typing import Final
 
@@ -42,6 +43,8 @@ TRANSPOSES: Final = 1 << 31  # a load of one matrix for the whole wave, so half 
 RELATIVE: Final = 1 << 32  # M0 is added to the number of a VGPR
 FLOAT_DOT: Final = 1 << 33  # of narrow floats; it does not read an inline constant factor as its 32 bits
 REPEATS_SOURCE: Final = 1 << 34  # the first source is the same operand as the second or the third
+MODE_IN: Final = 1 << 35  # MODE steers it, or it reads MODE; a row that names a float type need not say so
+MODE_OUT: Final = 1 << 36
 
 EFFECTS: Final = {
     "commutes": COMMUTES, "scc_in": SCC_IN, "scc_out": SCC_OUT, "vcc_in": VCC_IN, "m0_in": M0_IN,
@@ -50,8 +53,10 @@ EFFECTS: Final = {
     "call": CALL, "ends": ENDS, "needs_lanes": NEEDS_LANES, "trans": TRANS, "wmma": WMMA, "permlane": PERMLANE,
     "message": MESSAGE, "invalidate": INVALIDATE, "writeback": WRITEBACK, "one_scalar": ONE_SCALAR, "mad64": MAD64,
     "slow": SLOW, "double": DOUBLE, "short_only": SHORT_ONLY, "swaps": SWAPS, "transposes": TRANSPOSES,
-    "relative": RELATIVE, "float_dot": FLOAT_DOT, "repeats_source": REPEATS_SOURCE,
+    "relative": RELATIVE, "float_dot": FLOAT_DOT, "repeats_source": REPEATS_SOURCE, "mode_in": MODE_IN,
+    "mode_out": MODE_OUT,
 }  # fmt: skip
+_FLOAT_TYPE: Final = re.compile(r"_b?f(16|32|64|p?8)")
 
 # Units. PSEUDO instructions exist only between selection and the finishing passes.
 SALU: Final = 0
@@ -144,7 +149,7 @@ class InstructionSet:
         encoding = encodings[column]
         if encoding == "-":
             return None
-        effects = 0
+        effects = MODE_IN if _FLOAT_TYPE.search(name) else 0
         for word in effect_words.split(","):
             if word.startswith("needs="):
                 if word[6:] not in self.chip.features:

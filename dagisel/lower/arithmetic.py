@@ -10,10 +10,12 @@ from dagisel.ir.model import REASSOC, Value
 from dagisel.ir.types import F16, F32, I1, I32, VECTOR
 from dagisel.legalize import parts
 from dagisel.lower.context import Context, Lowering, vector_level
+from dagisel.lower.mode import rounding_to_nearest
 
 _REDUCTIONS: Final = {"fmax": "maxnum", "fmin": "minnum", "fmaximum": "maximum", "fminimum": "minimum"}
 _CONSTRAINED: Final = ("fadd", "fsub", "fmul", "fdiv", "fpext", "fptrunc", "fptosi", "fptoui", "sitofp", "uitofp")
 _DEFAULT_ROUNDING: Final = ('!"round.tonearest"', '!"round.dynamic"')
+_DIRECTED_ROUNDING: Final = ('!"round.upward"', '!"round.downward"', '!"round.towardzero"')
 
 
 def first_operand(context: Context, call: Value, args: list[Node]) -> Node:
@@ -90,8 +92,10 @@ def round_toward(context: Context, call: Value, args: list[Node]) -> Node:
     dag, type = context.dag, call.type
     if mode == "towardzero" and type.scalar is F16 and args[0].type.scalar is F32:
         return dag.node("fptrunc.towardzero", type, (args[0],))
+    if mode == "tonearest":
+        return rounding_to_nearest(context, lambda: dag.node("fptrunc", type, (args[0],)))
     if mode not in ("upward", "downward", "towardzero"):
-        return dag.node("fptrunc" if mode == "tonearest" else f"fptrunc.{mode}", type, (args[0],))
+        return dag.node(f"fptrunc.{mode}", type, (args[0],))
     if type.kind != VECTOR:
         return _narrow_toward(dag, mode, type, args[0])
     return parts.composite(dag, type, [_narrow_toward(dag, mode, type.element, x) for x in parts.members(dag, args[0])])
@@ -121,13 +125,14 @@ def to_half_bits(context: Context, call: Value, args: list[Node]) -> Node:
 
 
 def constrained(context: Context, call: Value, args: list[Node]) -> Node:
-    """Nothing here changes the rounding mode or traps, so these are the plain operations."""
+    """The plain operations, since those too keep their side of a write of MODE. A rounding mode is only a promise."""
     name = call.text.split(".")[2]
     modes = [arg.text for arg in call.args if arg.op == "metadata"]
     operands = args[: len(args) - len(modes)]
     row = find(name)
-    if any(mode.startswith('!"round.') and mode not in _DEFAULT_ROUNDING for mode in modes):
-        raise context.unsupported(f"llvm.{call.text} with a rounding mode other than to nearest is not supported")
+    possible = _DEFAULT_ROUNDING + (_DIRECTED_ROUNDING if "dynamic_rounding" in context.subtarget.features else ())
+    if any(mode.startswith('!"round.') and mode not in possible for mode in modes):
+        raise context.unsupported(f"llvm.{call.text} names a rounding mode that nothing has set")
     if name in ("ldexp", "powi"):
         return _with_exponent(context, name, call, operands)
     if name in ("fcmp", "fcmps"):

@@ -3,12 +3,13 @@
 from typing import Final
 
 from dagisel.analysis.divergence import near_and_far
+from dagisel.analysis.mode import ends_epoch
 from dagisel.analysis.ranges import counter_bits
 from dagisel.dag.bits import up_to
 from dagisel.dag.node import Node
 from dagisel.host import NO_FORK
 from dagisel.ir import types
-from dagisel.ir.model import CONTRACT, IN_VGPR, UNIFORM, Block, Global, Unsupported, Value
+from dagisel.ir.model import CONTRACT, IN_VGPR, UNIFORM, Block, Function, Global, Unsupported, Value
 from dagisel.ir.types import FLAT, I1, I32, I64, VECTOR, VOID
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
@@ -27,6 +28,18 @@ _ARITHMETIC: Final = frozenset(
 ).union(INTEGER_COMPARISONS, FLOAT_COMPARISONS)
 _WIDEST_INTEGER: Final = 4096
 _MOST_MEMBERS: Final = 1 << 14
+
+
+def _blocks_with_new_epoch(function: Function) -> set[int]:
+    """A write of MODE in a loop reaches its header by the back edge, and the code after it by any exit."""
+    writers = [block for block in function.blocks if any(map(ends_epoch, block.insts))]
+    fresh: set[int] = set()
+    for block in writers:
+        loop = block.loop
+        while loop is not None:
+            fresh.update((loop.first, loop.last + 1))
+            loop = loop.parent
+    return fresh
 
 
 class Builder:
@@ -52,8 +65,11 @@ class Builder:
             calls.enter_kernel(context, self.kernel)
         else:
             calls.enter_function(context)
+        fresh = _blocks_with_new_epoch(dag.function) if dag.epoch else set()
         for block in dag.function.blocks:
             dag.block = block
+            dag.epoch += block.index in fresh
+            dag.first_epochs[block.index] = dag.epoch
             if block.index:
                 context.memory.chains.start_block()
             for phi in block.phis:
@@ -66,6 +82,9 @@ class Builder:
                     node = arg.node
                     args.append(node if isinstance(node, Node) and node.block is block else self.operand(arg))
                 inst.node = self.instruction(inst, args)
+                if dag.epoch and ends_epoch(inst):
+                    dag.epoch += 1
+            dag.last_epochs[block.index] = dag.epoch
 
     def operand(self, value: Value) -> Node:
         node = value.node

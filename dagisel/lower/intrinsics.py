@@ -9,15 +9,17 @@ from dagisel.ir.intrinsics import Intrinsic, intrinsic_of
 from dagisel.ir.model import UNIFORM, Value
 from dagisel.ir.types import VOID
 from dagisel.legalize import parts
-from dagisel.lower import arithmetic, buffers, lanes, shuffles, system
+from dagisel.lower import arithmetic, buffers, lanes, mode, shuffles, system
 from dagisel.lower.context import Context, vector_level
 from dagisel.rules.ruleset import SELECT
 
 LOWERINGS: Final = {
     "@" + lowering.__name__: lowering
-    for lowerings in (arithmetic.LOWERINGS, buffers.LOWERINGS, lanes.LOWERINGS, shuffles.LOWERINGS, system.LOWERINGS)
+    for lowerings in (
+        arithmetic.LOWERINGS, buffers.LOWERINGS, lanes.LOWERINGS, mode.LOWERINGS, shuffles.LOWERINGS, system.LOWERINGS,
+    )
     for lowering in lowerings
-}
+}  # fmt: skip
 
 
 def operation_of(call: Value) -> str:

@@ -16,8 +16,6 @@ from dagisel.prepare.linkage import input_of
 
 _WORKGROUP_BARRIER: Final = 0xFFFFFFFF
 _NAMED_REGISTERS: Final = {"exec": (EXEC, 64), "exec_lo": (EXEC, 32), "exec_hi": (EXEC + 1, 32), "m0": (M0, 32)}
-_MODE_REGISTER: Final = 1
-_ONLY_MOVES: Final = "load store select bitcast ret call asm extractelement insertelement shufflevector".split()
 _DEALLOC_VGPRS: Final = 3  # a message
 _CYCLES: Final = 29  # with the high half in the next hardware register, where there is one
 
@@ -125,19 +123,6 @@ def send_message(context: Context, call: Value, args: list[Node]) -> Node:
     return context.machine(name, VOID, (args[1],), UNIFORM, {"simm16": message}, ordered=True)
 
 
-def _is_float_work(inst: Value) -> bool:
-    has_floats = any(value.type.scalar.kind == types.FLOAT for value in (inst, *inst.args))
-    return has_floats and inst.op not in _ONLY_MOVES
-
-
-def set_hardware_register(context: Context, call: Value, args: list[Node]) -> Node:
-    field = args[0].bits & 0xFFFF
-    insts = (inst for block in context.function.blocks for inst in block.insts)
-    if field & 63 == _MODE_REGISTER and any(map(_is_float_work, insts)):
-        raise context.unsupported("setting the MODE register in a function with floating-point work is not supported")
-    return context.machine("s_setreg_b32", VOID, (args[1],), UNIFORM, {"simm16": field}, ordered=True)
-
-
 def cycle_counter(context: Context, call: Value, args: list[Node]) -> Node:
     dag = context.dag
 
@@ -183,6 +168,6 @@ def trap(context: Context, call: Value, args: list[Node]) -> Node:
 
 LOWERINGS: Final[tuple[Lowering, ...]] = (
     workitem_id, launch_input, wave_id, wave_size, static_lds_size, is_in_aperture, cast_nonnull, barrier, keep_order,
-    wait_for_counters, send_message, set_hardware_register, cycle_counter, read_register, return_address, save_stack,
+    wait_for_counters, send_message, cycle_counter, read_register, return_address, save_stack,
     restore_stack, trap,
 )  # fmt: skip

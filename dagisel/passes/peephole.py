@@ -4,7 +4,7 @@ from typing import Final
 
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, SCALAR, VCC, VECTOR, Address, Inst, Operand, register
-from dagisel.isa.table import CALL, VALU, InstructionSet
+from dagisel.isa.table import CALL, MODE_OUT, VALU, InstructionSet
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS, SCC_BIT, noted
 
@@ -52,7 +52,7 @@ def simplify_instructions(machine: MachineFunction) -> None:
                 out.pop()
                 inst.op = isa["s_cbranch_vccz" if name.endswith("0") else "s_cbranch_vccnz"]
                 noted(inst)
-            if test is not None and (inst.writes & (test.reads | SCC_BIT) or op.effects & CALL):
+            if test is not None and (inst.writes & (test.reads | SCC_BIT) or op.effects & (CALL | MODE_OUT)):
                 test = None
             if op.format == "SOPC":
                 test = inst

@@ -27,7 +27,7 @@ INSTRUCTION: Final = 6
 
 _TYPES: Final = {"f16": F16, "bf16": BF16, "f32": F32, "f64": F64}
 TYPE_WORDS: Final = ("int", "wide", "float", "half", "root", "operand")
-QUANTITIES: Final = ("bits", "result_bits", "denormal_mode")
+QUANTITIES: Final = ("bits", "result_bits", "denormal_mode", "dynamic_rounding")
 _MOST_TERMS: Final = 128  # built by mypyc, recursion has no limit but the stack
 _MOST_COMMUTATIVE: Final = 8  # in a pattern; each doubles its orders
 _MOST_MEMBERS: Final = 4096  # of a family

@@ -235,7 +235,7 @@ class Control:
             is_ours = term.uses == 1 and term.block is block and term.level != UNIFORM
             if is_ours and term.op == "and" and len(terms) < _MOST_TERMS:
                 terms += term.args
-            elif is_ours and term.op in SWAPPED and term.args[0].type is not I1:
+            elif is_ours and term.op in SWAPPED and term.args[0].type is not I1 and not term.epoch:
                 tests.append(term)
             else:
                 masks.append(self._lanes(term))

@@ -44,7 +44,7 @@ class Matcher:
         args = node.args
         for rule, pattern in self.candidates(node):
             bound: Bindings = [None] * len(rule.variables)
-            if not pattern.flags & ~flags and match_operands(pattern, args, bound, True):
+            if not pattern.flags & ~flags and match_operands(pattern, args, bound, True, node.epoch):
                 match = Match(bound, node.type, args[0].type if args else VOID, flags, self.emitter.subtarget)
                 if not rule.guards or match.passes(rule):
                     node.rule = rule
@@ -102,7 +102,7 @@ class Matcher:
         if condition.level != UNIFORM:
             emitter.emit(emitter.isa[f"s_and_{mask}"], [emitter.parts(condition), emitter.exec_parts()], [])
             return
-        if condition.shape is not None and condition.op != "signal_is_first" and condition.op != "const":
+        if condition.shape is not None and condition.op not in ("signal_is_first", "const") and not condition.epoch:
             rule, match = self.choose(condition)
             last = rule.steps[-1][1]
             try:

@@ -7,7 +7,7 @@ after what it needs, and a unit that frees a register runs as soon as it can.
 from typing import Final, NamedTuple
 
 from dagisel.isa.inst import VECTOR
-from dagisel.isa.table import DOUBLE, SALU, SLOW, TRANS, VALU, VMEM
+from dagisel.isa.table import CALL, DOUBLE, MODE_IN, MODE_OUT, SALU, SLOW, TRANS, VALU, VMEM
 from dagisel.mir.model import Group, Temp
 from dagisel.select.operands import LOADED_EARLIER, NEVER, Unit
 from dagisel.target.chips import MAX_WAVES_PER_SIMD
@@ -48,6 +48,22 @@ def connect(units: list[Unit], is_in_loop: bool) -> None:
                 unit.after.append(temp.unit)
             elif temp.unit is LOADED_EARLIER and not is_in_loop:
                 unit.earliest = _LOAD_LATENCY // 2
+
+
+def order_around_mode(units: list[Unit]) -> None:
+    """Whatever reads MODE stays between the writes that it stands between. A call or inline assembly may do both."""
+    write: list[Unit] = []
+    reads: list[Unit] = []
+    for unit in units:
+        effects = 0
+        for inst in unit.insts:
+            effects |= inst.op.effects
+        if effects & (MODE_OUT | CALL):
+            unit.after += write + reads
+            write, reads = [unit], []
+        elif effects & MODE_IN:
+            unit.after += write
+            reads.append(unit)
 
 
 def _needs(unit: Unit) -> list[Unit]:

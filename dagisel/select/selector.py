@@ -37,7 +37,7 @@ from dagisel.select.memory import select_access
 from dagisel.select.merge import Merged, merge_accesses
 from dagisel.select.operands import Emitter, Unit
 from dagisel.select.relative import select_relative
-from dagisel.select.schedule import Surroundings, connect, in_source_order, schedule
+from dagisel.select.schedule import Surroundings, connect, in_source_order, order_around_mode, schedule
 from dagisel.select.sink import sink_nodes
 
 _ACCESSES: Final = frozenset(("load", "store", "atomic", "fence"))
@@ -120,6 +120,8 @@ class _Selector:
             self._units(nodes, merged, Halves(emitter, nodes) if has_halves else None) + emitter.copy_units[block.index]
         )
         connect(units, loop is not None)
+        if self.dag.subtarget.mode_varies:
+            order_around_mode(units)
         if loop is not None and loop.last == block.index and self.scheduling:
             _step_phis_last(units, tail)
         order = schedule(units, around, self.dag.subtarget) if self.scheduling else in_source_order(units)

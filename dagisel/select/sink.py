@@ -60,6 +60,7 @@ def sink_nodes(dag: Dag) -> None:
                 may_move = is_pure and node.shape and node.level and place.index > block.index
                 place = _outside_inner_loops(place, block) if may_move else block
                 place = place if _costs_no_register(node, place, last_use) else block
+                place = block if node.epoch and node.epoch != dag.first_epochs[place.index] else place
             if place is block or node.op in FREE:
                 kept.append(node)
             else:

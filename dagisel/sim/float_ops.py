@@ -121,12 +121,12 @@ def _div_scale(x: Lanes, denominator: Lanes, numerator: Lanes) -> tuple[Lanes, L
     return np.where(zero, np.nan, np.ldexp(x, power)), flag | zero
 
 
-def _div_fmas(a: Lanes, b: Lanes, c: Lanes, scaled: Lanes) -> Lanes:
-    result = fma(a, b, c)
+def _div_fmas(a: Lanes, b: Lanes, c: Lanes, scaled: Lanes, rounding: int = floats.NEAREST) -> Lanes:
+    result = floats.rounded_fma(a, b, c, 0, width(a), rounding) if rounding else fma(a, b, c)
     step = 64 if a.itemsize == 4 else 128
     for lane in np.flatnonzero(scaled & ~np.isnan(c)):
         power = step if abs(c[lane]) >= 2 else -step
-        result[lane] = floats.exact_fma(float(a[lane]), float(b[lane]), float(c[lane]), width(a), scale=power)
+        result[lane] = floats.exact_fma(float(a[lane]), float(b[lane]), float(c[lane]), width(a), rounding, power)
     return result
 
 
@@ -251,7 +251,6 @@ _ANY_WIDTH: Final[dict[str, Function]] = {
     "frexp_exp_i32": lambda x: np.frexp(x)[1] * np.isfinite(x),
     "frexp_exp_i16": lambda x: np.frexp(x)[1] * np.isfinite(x),
     "div_scale": _div_scale,
-    "div_fmas": _div_fmas,
     "div_fixup": _div_fixup,
     "trig_preop": _trig_preop,
     **{f"cube{name}": partial(_cube, part=part) for part, name in enumerate(("id", "sc", "tc", "ma"))},
@@ -307,6 +306,23 @@ _AS_FMA: Final[dict[str, Function]] = {
 }
 
 
+def without_overflow(function: Function, name: str, result: str) -> Function:
+    """Under FP16_OVFL, a half or a byte float that overflows is the largest finite one. True infinities stay."""
+    format = name.split("_")[2] if name.startswith(("cvt_pk_", "cvt_sr_")) else ""
+    pole = 1 if name.startswith("div_fixup") else 0 if name.startswith(("rcp", "rsq", "log")) else None
+
+    def to_bytes(*sources: Lanes) -> Any:
+        most = 57344 if format == "bf8" else 448
+        return function(*[np.where(np.isinf(x), x, x.clip(-most, most)) if x.dtype.kind == "f" else x for x in sources])
+
+    def to_half(*sources: Lanes) -> Any:
+        value = function(*sources).astype(np.float16)
+        overflows = np.isinf(value) & np.isfinite(sources).all(axis=0) & (pole is None or sources[pole] != 0)
+        return np.where(overflows, np.copysign(np.finfo(np.float16).max, value), value)
+
+    return to_bytes if format in ("fp8", "bf8") else to_half if result == "f16" else function
+
+
 @cache
 def float_function(name: str, ieee: bool, rounding: int, result_width: int) -> Function | None:
     """The meaning of an instruction, named without its v_ or s_."""
@@ -314,6 +330,8 @@ def float_function(name: str, ieee: bool, rounding: int, result_width: int) -> F
     if rounding != floats.NEAREST and stem in _AS_FMA and type[0] in "fiu" and type[1:].isdigit():
         rounded = partial(floats.rounded_fma, width=result_width, rounding=rounding)
         return lambda *sources: rounded(*_AS_FMA[stem](*sources))
+    if stem == "div_fmas":
+        return partial(_div_fmas, rounding=rounding)
     if name in _ONE_WIDTH or type not in ("f16", "f32", "f64"):
         return _ONE_WIDTH.get(name)
     low, high = (partial(pick_number, largest=largest, ieee=ieee) for largest in (False, True))

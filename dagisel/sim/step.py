@@ -17,6 +17,7 @@ YIELD: Final = -1
 # Bits of the MODE register.
 DX10_CLAMP: Final = 1 << 8
 IEEE: Final = 1 << 9
+FP16_OVFL: Final = 1 << 23
 
 _PADDING: Final = frozenset(("s_nop", "v_nop", "s_clause", "s_delay_alu", "s_waitcnt_depctr"))
 
@@ -40,6 +41,10 @@ class Context:
 
     def flushes_results(self, width: int) -> bool:
         return not self.mode >> (5 if width == 32 else 7) & 1
+
+    @property
+    def clamps_overflow(self) -> bool:
+        return bool(self.mode & FP16_OVFL)
 
     @property
     def ieee(self) -> bool:

@@ -13,7 +13,7 @@ from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, SCC, VCC, VGPR, Inst, Oper
 from dagisel.isa.table import EXEC_OUT, FLOAT_DOT, SWAPS, TIED, VCC_IN
 from dagisel.sim import floats
 from dagisel.sim.fault import Fault
-from dagisel.sim.float_ops import float_function
+from dagisel.sim.float_ops import float_function, without_overflow
 from dagisel.sim.integer_ops import integer_function, sliding_differences
 from dagisel.sim.lanes import FLOAT, SIGNED, UNSIGNED, WORD, Lanes, fields_of, lanes_of, mask_of, pack
 from dagisel.sim.operands import Read, Write, bits_reader, bits_writer, scalar_reader, scalar_writer, width_of
@@ -132,6 +132,8 @@ def _compile_operation(name: str, sources: list[_Source], result: str, inst: Ins
     function = float_function(name, context.ieee, rounding, width) or integer_function(name)
     if function is None:
         raise Fault("the simulator does not know this instruction")
+    if context.clamps_overflow and not name.startswith("cndmask"):
+        function = without_overflow(function, name, result)
     signed = name.rpartition("_")[2][0] == "i"
     # A select moves bits, though it takes float modifiers. A class test sees denormals in any mode.
     raw, flushes = name.startswith("cndmask"), not name.startswith("cmp_class")
@@ -270,9 +272,8 @@ def _compile_mixed(inst: Inst, context: Context) -> tuple[Read, Write]:
         readers.append(_reader(_Source(inline_constant(operand.code, type) or operand, type, high, abs, neg), context))
     width = 32 if inst.op.name.endswith("f32") else 16
     rounding = context.rounding(width)
-    compute = apply(
-        (lambda a, b, c: floats.rounded_fma(a, b, c, 0, width, rounding)) if rounding else floats.fma_unrounded, readers
-    )
+    fma = (lambda a, b, c: floats.rounded_fma(a, b, c, 0, width, rounding)) if rounding else floats.fma_unrounded
+    compute = apply(without_overflow(fma, "fma", f"f{width}") if context.clamps_overflow else fma, readers)
     finish = _float_finish(width, bool(inst.fields.get("clamp")), 0, context)
     return lambda r: finish(compute(r)), bits_writer(inst.defs[0], width, "mixhi" in inst.op.name)
 

@@ -6,6 +6,7 @@ from dagisel.ir.model import Function, Module, Unsupported
 from dagisel.isa.table import instruction_set
 from dagisel.options import Options
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS, Chip
+from dagisel.target.mode import DENORMALS, IEEE, ROUNDING
 
 MAX_WORKGROUP_SIZE: Final = 1024
 KEEP_DENORMALS: Final = 3
@@ -38,7 +39,9 @@ def _denormal_mode(text: str) -> int:
 
 
 class Subtarget:
-    def __init__(self, chip: Chip, triple: str, module: Module, function: Function, options: Options) -> None:
+    def __init__(
+        self, chip: Chip, triple: str, module: Module, function: Function, options: Options, changed_mode: int = 0
+    ) -> None:
         attributes = function.attributes
         self.chip = chip
         self.isa = instruction_set(chip)
@@ -56,7 +59,15 @@ class Subtarget:
 
         every_type = attributes.get("denormal-fp-math", "")
         self.denormals_f16_f64 = _denormal_mode(every_type)
-        self.denormals_f32 = _denormal_mode(attributes.get("denormal-fp-math-f32", every_type))
+        single = attributes.get("denormal-fp-math-f32", every_type)
+        self.denormals_f32 = _denormal_mode(single)
+        unknown = changed_mode  # the bits of MODE that only the running wave knows
+        if not function.is_kernel:
+            unknown |= DENORMALS * ("dynamic" in every_type or "dynamic" in single) | ROUNDING * (
+                "strictfp" in attributes
+            )
+        self.mode_varies = unknown != 0
+        any_denormals = unknown & DENORMALS != 0
         is_shader = function.is_entry and not function.is_kernel
         wants_ieee = attributes["amdgpu-ieee"] == "true" if "amdgpu-ieee" in attributes else not is_shader
         self.ieee_mode = "ieee_mode" in chip.features and wants_ieee
@@ -81,10 +92,12 @@ class Subtarget:
 
         modes = {
             "wave64": self.wave_size == 64,
-            "denormals": self.denormals_f32 != 0,
-            "ieee_denormals": self.denormals_f32 == KEEP_DENORMALS,
+            "denormals": self.denormals_f32 != 0 or any_denormals,
+            "ieee_denormals": self.denormals_f32 == KEEP_DENORMALS and not any_denormals,
             "wide_denormals": self.denormals_f16_f64 != 0,
-            "quiets_nans": self.ieee_mode,
+            "quiets_nans": self.ieee_mode or "ieee_mode" in chip.features and unknown & IEEE != 0,
+            "dynamic_denormals": any_denormals,
+            "dynamic_rounding": unknown & ROUNDING != 0,
         }
         self.features = chip.features | {name for name, on in modes.items() if on}
 

@@ -28,7 +28,12 @@ _ATTEMPTS: Final = 100  # at an instance that the guards accept
 _LEAST_ATTEMPTS: Final = 4000
 _LEGAL: Final = [I1, I32, I32, I64, I64, F16, F32, F64]
 _ANY: Final = [I1, I8, I16, I32, I64, integer(128), F16, BF16, F32, F64]
-_KERNEL: Final = 'define amdgpu_kernel void @k() "denormal-fp-math-f32"="{}" {{\n  ret void\n}}'
+_FUNCTION: Final = "define {} {{\n  ret void\n}}"
+_MODES: Final = (
+    "amdgpu_kernel void @k()",
+    'amdgpu_kernel void @k() "denormal-fp-math-f32"="preserve-sign"',
+    "void @f() strictfp",
+)
 _CLOSE: Final = frozenset("exp exp2 exp10 log log2 log10".split()) | ALWAYS_FLUSH
 _ROUGH: Final = frozenset("sin cos pow powi amdgcn.fdiv.fast amdgcn.rsq.clamp".split())
 _CLOSE_ULPS: Final = 3
@@ -71,9 +76,9 @@ class RuleChecker:
         self.instances = instances
         self.seed = seed
         self.jobs: list[Job] = []
-        for denormals in ("ieee", "preserve-sign"):
+        for header in _MODES:
             for chip in CHIPS:
-                compilation = Compilation(_KERNEL.format(denormals), "", Options(chip, disable=("combine",)))
+                compilation = Compilation(_FUNCTION.format(header), "", Options(chip, disable=("combine",)))
                 compilation.run("control-flow", lambda _, job: self.jobs.append(job))
                 self.jobs[-1].rules = RuleSet(self.jobs[-1].subtarget.isa, LANES, added, ())
 
@@ -101,6 +106,8 @@ class RuleChecker:
         # Denormals are flushed only for a rule that asks about them.
         if not any("denormal" in term.name for guard in rule.guards for term in guard.walk()):
             jobs = [job for job in jobs if job.subtarget.denormals_f32]
+        is_dynamic = any(guard.name == "dynamic_rounding" for guard in rule.guards)  # and then it rounds to nearest
+        jobs = [job for job in jobs if job.subtarget.mode_varies == is_dynamic]
         compared = found = 0
         for _ in range(max(_ATTEMPTS * self.instances, _LEAST_ATTEMPTS)):
             job = random.choice(jobs)
