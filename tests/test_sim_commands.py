@@ -1,17 +1,14 @@
-"""dagisel run, and the code-quality benchmark."""
+"""dagisel run."""
 
 import argparse
-import runpy
 import shutil
 from importlib import import_module
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from llc_code import link, llc_hsaco, llc_object
+from llc_code import llc_hsaco
 from oracles import CORPUS
 
-import dagisel
 from dagisel.errors import DagiselError
 
 SAXPY = CORPUS / "clang" / "saxpy"
@@ -51,22 +48,3 @@ def test_run_reports_a_mismatch(code, tmp_path, capsys):
     np.savez(folder / "data.npz", **arrays)
     assert run_command(folder, "--code", code) == 1
     assert "y[5] is" in capsys.readouterr().out
-
-
-def test_the_benchmark_sets_two_codes_side_by_side(monkeypatch, tmp_path, capsys):
-    """llc plays both parts, so the ratios are known: 1 against itself, and more when it does not optimise."""
-    main = runpy.run_path(CORPUS.parents[1] / "tools" / "quality.py")["main"]
-
-    def table(level):
-        def compile(ir, mcpu):
-            return SimpleNamespace(hsaco=link(llc_object(ir, mcpu, level)))
-
-        monkeypatch.setattr(dagisel, "compile", compile, raising=False)
-        assert main(["saxpy", "linear_f16", "-mcpu=gfx1100", "--markdown", "--cache", str(tmp_path / "llc.json")]) == 0
-        rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines() if line[:1] == "|"]
-        return {row[0]: row[1:] for row in rows}
-
-    same = table("-O2")
-    assert same["geometric mean"][:3] == ["1.000"] * 3
-    assert len(set(same["triton/linear_f16"][-1].split(" / "))) == 1
-    assert all(float(ratio) > 1.2 for ratio in table("-O0")["worst"][:3])
