@@ -22,9 +22,19 @@ def _bits_written(inst: Value) -> int:
 
 
 def changed_modes(calls: CallGraph) -> dict[Function, int]:
-    """The bits of MODE that may change while each function runs."""
+    """The bits of MODE that may change while each function runs, or that a caller may have changed."""
     own = {function: _own_changes(function, function in calls.calls_unknown) for function in calls.functions}
-    return calls.gather(own) if any(own.values()) else own
+    if not any(own.values()):
+        return own
+    changed = calls.gather(own)
+    pending = [function for function in calls.functions if changed[function]]
+    while pending:
+        caller = pending.pop()
+        for callee in calls.callees[caller] + (calls.address_taken if caller in calls.calls_unknown else []):
+            if changed[caller] & ~changed[callee]:
+                changed[callee] |= changed[caller]
+                pending.append(callee)
+    return changed
 
 
 def _own_changes(function: Function, calls_unknown: bool) -> int:

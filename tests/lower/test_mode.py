@@ -125,7 +125,7 @@ def test_nothing_is_hoisted_out_of_a_loop_that_writes(chip, write_first):
 
 
 def test_nothing_sinks_past_a_loop_that_writes(chip):
-    body = f"""%result = fmul float %x, %x
+    body = f"""%result = fmul float %x, 3.0
       br label %loop
     loop:
       %i = phi i32 [0, %entry], [%j, %loop]
@@ -134,7 +134,7 @@ def test_nothing_sinks_past_a_loop_that_writes(chip):
       %again = icmp ult i32 %j, %n
       br i1 %again, label %loop, label %done
     done:"""
-    assert run(chip, body, PAIRS, n=2) == expect(lambda x, y: x * x, PAIRS, "float", NEAREST)
+    assert run(chip, body, PAIRS, n=2) == expect(lambda x, y: x * 3, PAIRS, "float", NEAREST)
 
 
 @pytest.mark.parametrize("number", ["%x", "%uniform"])
@@ -173,15 +173,26 @@ def test_division_restores_what_the_program_set(chip, attributes, denormals):
     assert results == [a | b << 32 for a, b in zip(quotients, tiny, strict=True)]
 
 
+def test_a_callee_restores_what_its_caller_set(chip):
+    flushing = '"denormal-fp-math"="preserve-sign"'
+    callee = f"define float @f(float %x) noinline {flushing} {{\n%q = fdiv float 3.0, %x\nret float %q\n}}"
+    body = """call void @llvm.amdgcn.s.setreg(i32 2305, i32 3)
+      %q = call float @f(float %x)
+      %result = call i32 @llvm.amdgcn.s.getreg(i32 2305)"""
+    assert run(chip, body, PAIRS[:1], result="i32", before=callee, attributes=flushing) == [3]
+
+
 def root(x, y):
-    return Fraction(math.isqrt(int(abs(x) * 4**200)), 2**200)
+    return Fraction(math.isqrt(int(abs(x) * 4**700)), 2**700)
 
 
 @pytest.mark.parametrize("type", FORMATS)
 @pytest.mark.parametrize("rounding", range(4))
 def test_quotients_and_roots_round_as_the_mode_says(chip, type, rounding):
     exact = [[rounded(Fraction(k * k), type), rounded(Fraction(k), type)] for k in range(1, 16)]
-    pairs = samples(type, 49) + exact
+    largest = rounded(2**2000, type, ZERO)
+    out_of_range = [[largest, 3], [3, largest], [largest, 3 | 1 << FORMATS[type][0] - 1]]
+    pairs = samples(type, 46) + exact + out_of_range
     operations = {f"%result = fdiv {type} %x, %y": operator.truediv}
     if type != "half":  # whose root is the hardware's
         operations[f"%size = call {type} @llvm.fabs({type} %x)\n%result = call {type} @llvm.sqrt({type} %size)"] = root
