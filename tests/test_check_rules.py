@@ -177,6 +177,8 @@ FAULTS = [
     ("wave64-overlap", "gfx1100 w64", "v_cmpx_gt_u32 {exec_lo|s0}, v0"),
     ("wave64-overlap", "gfx1200 w64", "v_add_co_ci_u32 v0, s[0:1], {s0|s2}, v0, s[0:1]"),
     ("wave64-overlap", "gfx1200 w64", "v_mad_co_u64_u32 v[2:3], {s[0:1]|null}, v0, v1, s[0:1]"),
+    ("atomic-return", "gfx1100", "global_atomic_csub_u32 {|v3,} v[0:1], v2, off {|glc}"),
+    ("atomic-return", "gfx1200", "buffer_atomic_cond_sub_u32 v2, off, s[4:7], null {|th:TH_ATOMIC_RETURN}"),
     ("div-scale", "gfx1100", "v_div_scale_f32 v0, vcc_lo, s0, v1, {v2|s0}"),
     ("wild-branch", "gfx1100", "s_cbranch_scc0 {100|0}"),
     ("unknown-instruction", "gfx1100", "{|s_endpgm}; .long 0xffffffff"),

@@ -7,7 +7,7 @@ from dagisel.check.finding import Finding
 from dagisel.check.routine import Routine
 from dagisel.check.step import EXEC_BITS, VGPRS, Step, bits_of, first_register
 from dagisel.isa.inst import CONSTANT, LITERAL, NULL, SCALAR, Inst
-from dagisel.isa.table import FLOAT_DOT, LOAD, REPEATS_SOURCE, SMEM, VALU, VCC_IN, WMMA
+from dagisel.isa.table import FLOAT_DOT, LOAD, MUST_RETURN, REPEATS_SOURCE, SMEM, VALU, VCC_IN, WMMA
 
 _WIDENS_EXEC: Final = ("s_or_b", "s_or_saveexec", "s_mov_b", "s_wqm_b")
 
@@ -20,6 +20,10 @@ def check_manual_rules(routine: Routine) -> list[Finding]:
             found += _scalar_offset(routine, step)
         elif op.effects & WMMA:
             found += _matrix_without_lanes(routine, step)
+        elif op.effects & MUST_RETURN and not step.inst.defs:
+            found.append(
+                routine.finding("atomic-return", step, "works only if it returns the old value; give it a result")
+            )
         elif op.unit == VALU:
             if routine.wave_size == 64:
                 found += _mask_overlap(routine, step)

@@ -45,6 +45,7 @@ FLOAT_DOT: Final = 1 << 33  # of narrow floats; it does not read an inline const
 REPEATS_SOURCE: Final = 1 << 34  # the first source is the same operand as the second or the third
 MODE_IN: Final = 1 << 35  # MODE steers it, or it reads MODE; a row that names a float type need not say so
 MODE_OUT: Final = 1 << 36
+MUST_RETURN: Final = 1 << 37  # an atomic that works only in the form that returns the old value
 
 EFFECTS: Final = {
     "commutes": COMMUTES, "scc_in": SCC_IN, "scc_out": SCC_OUT, "vcc_in": VCC_IN, "m0_in": M0_IN,
@@ -54,7 +55,7 @@ EFFECTS: Final = {
     "message": MESSAGE, "invalidate": INVALIDATE, "writeback": WRITEBACK, "one_scalar": ONE_SCALAR, "mad64": MAD64,
     "slow": SLOW, "double": DOUBLE, "short_only": SHORT_ONLY, "swaps": SWAPS, "transposes": TRANSPOSES,
     "relative": RELATIVE, "float_dot": FLOAT_DOT, "repeats_source": REPEATS_SOURCE, "mode_in": MODE_IN,
-    "mode_out": MODE_OUT,
+    "mode_out": MODE_OUT, "must_return": MUST_RETURN,
 }  # fmt: skip
 _FLOAT_TYPE: Final = re.compile(r"_b?f(16|32|64|p?8)")
 

@@ -6,7 +6,7 @@ from dagisel.dag.node import Node, access_of
 from dagisel.ir.model import Unsupported
 from dagisel.isa.constants import word
 from dagisel.isa.inst import NO_ADDRESS, NULL, VECTOR, Operand, register
-from dagisel.isa.table import Opcode
+from dagisel.isa.table import MUST_RETURN, Opcode
 from dagisel.prepare.atomics import atomic_instruction
 from dagisel.select.memory_model import after_access, before_access, cache_fields, known_scope
 from dagisel.select.merge import Merged, two_address_fields
@@ -23,13 +23,19 @@ def select_access(emitter: Emitter, node: Node, merged: Merged | None) -> None:
     kind = node.op
     if access.ordering is not None and not known_scope(access.ordering.scope):
         raise Unsupported(f'the synchronization scope "{access.ordering.scope}" is not supported', node.source)
-    returns = kind == "atomic" and any(part is not None for part in node.parts)
+    returns = kind == "atomic" and _returns(emitter, node)
     if not access.is_simple:
         before_access(emitter, access, kind)
     if kind != "fence":
         _transfer(emitter, node, members, merged.size if merged else access.size, returns)
     if not access.is_simple:
         after_access(emitter, access, kind, returns)
+
+
+def _returns(emitter: Emitter, atomic: Node) -> bool:
+    access = access_of(atomic)
+    op = emitter.isa.get(atomic_instruction(access.family, access.operation, False))
+    return any(part is not None for part in atomic.parts) or op is not None and op.effects & MUST_RETURN != 0
 
 
 def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, returns: bool) -> None:

@@ -171,3 +171,15 @@ def test_a_wave64_mask_does_not_take_the_place_of_its_dying_source(chip):
       ret void
     }"""
     assert "v_cmp_gt_u32_e64" in compiled(ir, chip, mattr="+wavefrontsize64").asm
+
+
+@pytest.mark.parametrize("operation", ["usub_sat", "usub_cond"])
+@pytest.mark.parametrize("space", [1, 7])
+def test_an_atomic_that_must_return_does_so_when_its_result_is_unused(chip, operation, space):
+    ir = f"""
+    define void @f(ptr addrspace({space}) inreg %p, i32 %x) {{
+      atomicrmw {operation} ptr addrspace({space}) %p, i32 %x monotonic, !amdgpu.no.fine.grained.memory !{{}}
+      ret void
+    }}"""
+    (atomic,) = [line for line in compiled(ir, chip).asm.splitlines() if "_atomic_" in line]
+    assert "glc" in atomic or "TH_ATOMIC_RETURN" in atomic

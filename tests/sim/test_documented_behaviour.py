@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from sim_kernels import run
 
+import dagisel
+from dagisel.sim.launch import Buffer, Case, Output
+from dagisel.sim.run import run_case
+
 CHIPS = ["gfx1100", "gfx1200"]
 
 
@@ -47,3 +51,24 @@ def test_div_scale_gives_the_hardware_s_value_and_flag(scaled, numerator, denomi
     body = f"v_div_scale_f32 v20, vcc_lo, {scaled}, v11, v10; v_cndmask_b32 v21, 0, 1, vcc_lo"
     results = run(body, numerator, denominator, results=2, float_denorm_mode_32=0)
     np.testing.assert_array_equal([results[0].view(np.float32)[0], results[1, 0]], [value, flag])
+
+
+@pytest.mark.parametrize(("name", "type"), [("float", np.float32), ("double", np.float64)])
+def test_division_is_correctly_rounded_where_quotients_turn_denormal(name, type):
+    info, random = np.finfo(type), np.random.default_rng(1)
+    low = random.integers(0, info.maxexp, 1024)
+    high = low + info.minexp + random.integers(-3, 4, 1024)
+    a, b = (np.ldexp(1 + random.random(1024) * 0.99, exponents).astype(type) for exponents in (high, low))
+    ir = f"""
+    define amdgpu_kernel void @k(ptr addrspace(1) %a, ptr addrspace(1) %b) {{
+      %item = call i32 @llvm.amdgcn.workitem.id.x()
+      %p = getelementptr {name}, ptr addrspace(1) %a, i32 %item
+      %q = getelementptr {name}, ptr addrspace(1) %b, i32 %item
+      %x = load {name}, ptr addrspace(1) %p
+      %y = load {name}, ptr addrspace(1) %q
+      %quotient = fdiv {name} %x, %y
+      store {name} %quotient, ptr addrspace(1) %p
+      ret void
+    }}"""
+    case = Case("k", (1, 1, 1), (1024, 1, 1), [Buffer("a"), Buffer("b")], {"a": a, "b": b}, {"a": Output()})
+    np.testing.assert_array_equal(run_case(case, dagisel.compile(ir, "gfx1100").hsaco).buffers["a"], a / b)
