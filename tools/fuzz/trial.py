@@ -51,7 +51,8 @@ def attempt(program, options, compiler=compile_with_dagisel, ir=None):
             f"crash in {Path(frame.filename).name}, {frame.name}", "".join(traceback.format_exception(cause))
         )
     for finding in check_code(code):
-        if finding.is_error:
+        # llc's code draws warnings, and breaks that one rule.
+        if compiler is compile_with_dagisel or finding.is_error and finding.name != "wave64-overlap":
             return Failure(f"check: {finding.name}", str(finding))
     try:
         mismatches = program.mismatches(code)
