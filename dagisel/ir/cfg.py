@@ -74,6 +74,21 @@ def _find_dominators(blocks: list[Block]) -> None:
         next_number[block.index] = block.dom_enter + 1
 
 
+def dominance_frontiers(function: Function) -> dict[Block, list[Block]]:
+    """For each block, the joins where paths through it first meet paths that avoid it."""
+    frontiers: dict[Block, list[Block]] = {}
+    for join in function.blocks:
+        for pred in join.preds:
+            block: Block | None = pred
+            while block is not None and block is not join.idom:
+                frontier = frontiers.setdefault(block, [])
+                if frontier and frontier[-1] is join:
+                    break
+                frontier.append(join)
+                block = block.idom
+    return frontiers
+
+
 def is_reducible(function: Function) -> bool:
     return all(block.dominates(pred) for block in function.blocks for pred in block.preds if pred.index >= block.index)
 

@@ -384,6 +384,9 @@ class _Reader(Cursor):
             value.type = types.pointer(int(self.tokens[-3]) if self.tokens[-2] == ")" else types.FLAT)
             if value.args and value.args[0].op == "const":
                 value.numbers = (content.size * value.args.pop().number,)
+        elif op == "aggregate":  # only an expansion writes this
+            value.type = self.type()
+            value.args = [self.typed_value() for _ in range(value.type.count)]
         elif op in ("extractvalue", "insertvalue"):
             value.args = [self.typed_value() for _ in range(1 + (op == "insertvalue"))]
             value.numbers = tuple(int(token) for token in self.tokens[self.at : -1])

@@ -8,6 +8,7 @@ from math import gcd
 from typing import Final, NamedTuple
 
 from dagisel.ir import types
+from dagisel.ir.cfg import dominance_frontiers
 from dagisel.ir.edit import constant, derived, new_phi, replace_uses
 from dagisel.ir.model import VOLATILE, Block, Function, Value
 from dagisel.ir.types import FLAT, I32, PRIVATE, Type
@@ -87,7 +88,9 @@ def move_allocas_to_private(function: Function) -> None:
 
 def promote_allocas(function: Function, only: Value | None = None) -> None:
     # A promoted variable may have held the address of another.
-    while (places := _find_places(function, only)) and _Promoter(function, places).run():
+    again = True
+    while again and (places := _find_places(function, only)):
+        again = _Promoter(function, places).run()
         remove_trivial_phis(function)
 
 
@@ -132,7 +135,7 @@ def _find_places(function: Function, only: Value | None) -> dict[Value, _Place]:
 
 
 class _Promoter:
-    """Walks the blocks in layout order, carrying each cell's current value."""
+    """Walks the dominator tree, carrying each cell's current value (Cytron and others, with Briggs's pruning)."""
 
     def __init__(self, function: Function, places: dict[Value, _Place]) -> None:
         self.function = function
@@ -140,61 +143,75 @@ class _Promoter:
         self.replacements: dict[Value, Value] = {}
         self.insts: list[Value] = []
         self.current: dict[_Cell, Value] = {}
+        self.overwritten: list[tuple[_Cell, Value]] = []  # to undo on the way back up the tree
+        self.stored_pointer = False
 
     def run(self) -> bool:
         """Says whether a pointer was among the values stored."""
         blocks = self.function.blocks
-        stored = [self._stored_cells(block) for block in blocks]
-        at_end: dict[Block, dict[_Cell, Value]] = {}
-        open_phis: list[tuple[_Cell, Value, Block]] = []
-        stored_pointer = False
-        for block in blocks:
-            loop = block.loop
-            if loop is not None and loop.header is block:
-                preheader = blocks[block.index - 1]
-                self.current = dict(at_end[preheader])
-                for cell in dict.fromkeys(cell for cells in stored[loop.first : loop.last + 1] for cell in cells):
-                    self.current[cell] = new_phi(block, cell.type, [self._read(cell)], [preheader])
-                    open_phis.append((cell, self.current[cell], blocks[loop.last]))
-            else:
-                self._join(block, [at_end[pred] for pred in block.preds])
-            self.insts = []
-            for inst in block.insts:
-                place = self.places.get(inst.args[0]) if inst.args else None
-                if place is None:
-                    if inst not in self.places:
-                        self.insts.append(inst)
-                elif inst.op == "load":
-                    self.replacements[inst] = self._load(inst, place)
-                elif inst.op == "store":
-                    stored_pointer |= inst.args[1].type.kind == types.POINTER
-                    self._store(inst, place)
-            block.insts = self.insts
-            at_end[block] = self.current
-        for cell, phi, latch in open_phis:
-            phi.args.append(at_end[latch][cell])
-            phi.targets.append(latch)
+        phis = self._place_phis()
+        marks: list[tuple[Block, int]] = []  # each dominator, and how much had been overwritten before it
+        for block in sorted(blocks, key=lambda block: block.dom_enter):
+            while marks and not marks[-1][0].dominates(block):
+                kept = marks.pop()[1]
+                self.current.update(reversed(self.overwritten[kept:]))
+                del self.overwritten[kept:]
+            marks.append((block, len(self.overwritten)))
+            for cell, phi in phis.get(block, []):
+                self._write(cell, phi)
+            self._rewrite(block)
+            for successor in block.succs:
+                for cell, phi in phis.get(successor, []):
+                    phi.args.append(self._read(cell))
+                    phi.targets.append(block)
         replace_uses(self.function, self.replacements)
-        return stored_pointer
+        return self.stored_pointer
 
-    def _stored_cells(self, block: Block) -> list[_Cell]:
-        cells: list[_Cell] = []
+    def _place_phis(self) -> dict[Block, list[tuple[_Cell, Value]]]:
+        """Phis with no operands yet, wherever stores meet of a cell that some block reads from another."""
+        stored_in: dict[_Cell, dict[Block, None]] = {}
+        crossing: set[_Cell] = set()
+        for block in self.function.blocks:
+            for inst in block.insts:
+                if inst.op in ("load", "store") and (place := self.places.get(inst.args[0])):
+                    variable, size = place.variable, _accessed_type(inst).store_size
+                    for cell in (
+                        list(variable.cells.values()) if place.indices else variable.covered(place.offset, size)
+                    ):
+                        if (inst.op == "load" or place.indices) and block not in stored_in.get(cell, {}):
+                            crossing.add(cell)
+                        if inst.op == "store":
+                            stored_in.setdefault(cell, {})[block] = None
+        frontiers = dominance_frontiers(self.function) if crossing else {}
+        phis: dict[Block, list[tuple[_Cell, Value]]] = {}
+        for cell, stores in stored_in.items():
+            pending = list(stores) if cell in crossing else []
+            joins: set[Block] = set()
+            while pending:
+                for join in frontiers.get(pending.pop(), []):
+                    if join not in joins:
+                        joins.add(join)
+                        pending.append(join)
+                        phis.setdefault(join, []).append((cell, new_phi(join, cell.type, [], [])))
+        return phis
+
+    def _rewrite(self, block: Block) -> None:
+        self.insts = []
         for inst in block.insts:
-            if inst.op == "store" and (place := self.places.get(inst.args[0])):
-                if place.indices:
-                    cells += place.variable.cells.values()
-                else:
-                    cells += place.variable.covered(place.offset, inst.args[1].type.store_size)
-        return cells
+            place = self.places.get(inst.args[0]) if inst.args else None
+            if place is None:
+                if inst not in self.places:
+                    self.insts.append(inst)
+            elif inst.op == "load":
+                self.replacements[inst] = self._load(inst, place)
+            elif inst.op == "store":
+                self.stored_pointer |= inst.args[1].type.kind == types.POINTER
+                self._store(inst, place)
+        block.insts = self.insts
 
-    def _join(self, block: Block, states: list[dict[_Cell, Value]]) -> None:
-        self.current = {}
-        for state in states:
-            self.current.update(state)
-        for cell, value in self.current.items() if len(states) > 1 else ():
-            args = [state.get(cell, cell.undefined) for state in states]
-            if any(arg is not value for arg in args):
-                self.current[cell] = new_phi(block, cell.type, args, block.preds)
+    def _write(self, cell: _Cell, value: Value) -> None:
+        self.overwritten.append((cell, self._read(cell)))
+        self.current[cell] = value
 
     def _read(self, cell: _Cell) -> Value:
         return self.current.get(cell, cell.undefined)
@@ -236,7 +253,7 @@ class _Promoter:
         value = store.args[1]
         if not place.indices:
             for cell in place.variable.covered(place.offset, value.type.store_size):
-                self.current[cell] = self._piece(store, value, cell.offset - place.offset, cell.type)
+                self._write(cell, self._piece(store, value, cell.offset - place.offset, cell.type))
             return
         whole, positions = self._indexed(store, place)
         element = whole.type.element
@@ -244,4 +261,4 @@ class _Promoter:
             piece = self._piece(store, value, k * element.store_size, element)
             whole = self._emit(store, "insertelement", whole.type, [whole, piece, position])
         for k, cell in enumerate(place.variable.cells.values()):
-            self.current[cell] = self._emit(store, "extractelement", element, [whole, constant(I32, k)])
+            self._write(cell, self._emit(store, "extractelement", element, [whole, constant(I32, k)]))

@@ -118,6 +118,7 @@ def _merge_returns(function: Function) -> None:
 
 
 def _give_cycles_one_entry(function: Function) -> None:
+    """Mends each such cycle that lies in no other, since none of those changes the edges into another."""
     pending = [function.blocks]
     while pending:
         for cycle in cfg.cycles_among(pending.pop()):
@@ -127,7 +128,6 @@ def _give_cycles_one_entry(function: Function) -> None:
                 pending.append([block for block in cycle if block is not entries[0]])
             else:
                 _dispatch(function, entries)
-                return
 
 
 def _dispatch(function: Function, entries: list[Block]) -> None:
@@ -142,7 +142,8 @@ def _dispatch(function: Function, entries: list[Block]) -> None:
             incoming = dict(zip(phi.targets, phi.args, strict=True))
             args = [incoming.get(gate) or Value("undef", phi.type) for gate in gates]
             phi.args, phi.targets = [new_phi(header, phi.type, args, gates)], [header]
-    selector = new_phi(header, I32, [constant(I32, entries.index(entry)) for entry in meant], gates)
+    numbers = {entry: at for at, entry in enumerate(entries)}
+    selector = new_phi(header, I32, [constant(I32, numbers[entry]) for entry in meant], gates)
     switch = append(header, Value("switch", VOID, [selector]))
     switch.targets, switch.numbers = entries, tuple(range(1, len(entries)))
     _lower_switch(function, header)

@@ -241,7 +241,7 @@ class _Transfer:
 
 
 def _masked_access(call: Value) -> Expansion:
-    """A branch around each element."""
+    """A branch around each element. Each has a phi of its own, since phis of the vector would take quadratic time."""
     is_load = call.text.startswith(("masked.load", "masked.gather"))
     at = 0 if is_load else 1
     pointer, mask = "%" + "abc"[at], "%" + "abc"[at + 1]
@@ -251,9 +251,10 @@ def _masked_access(call: Value) -> Expansion:
         raise Unsupported(f"llvm.{call.text} on elements that are not whole bytes is not supported", call)
     align = min(call.attributes[at + 1].align or 1, element.store_size & -element.store_size)
     lines = []
-    pred, value = "%before", "%c"
+    pred = "%before"
     for k in range(type.count):
         address = f"getelementptr i8, {pointers} {pointer}, i32 {k * element.store_size}"
+        lines += [f"%old{k} = extractelement {type} %c, i32 {k}"] if is_load else []
         lines += [
             f"%on{k} = extractelement {call.args[at + 1].type} {mask}, i32 {k}",
             f"br i1 %on{k}, label %access{k}, label %next{k}",
@@ -261,15 +262,10 @@ def _masked_access(call: Value) -> Expansion:
             f"%p{k} = " + (f"extractelement {pointers} {pointer}, i32 {k}" if pointers.kind == VECTOR else address),
         ]
         if is_load:
-            merged = "%result" if k == type.count - 1 else f"%v{k}"
             lines += [f"%e{k} = load {element}, {pointers.scalar} %p{k}, align {align}"]
-            lines += [
-                f"%w{k} = insertelement {type} {value}, {element} %e{k}, i32 {k}",
-                f"br label %next{k}",
-                f"next{k}:",
-            ]
-            lines += [f"{merged} = phi {type} [ {value}, {pred} ], [ %w{k}, %access{k} ]"]
-            pred, value = f"%next{k}", merged
+            lines += [f"br label %next{k}", f"next{k}:"]
+            lines += [f"%v{k} = phi {element} [ %old{k}, {pred} ], [ %e{k}, %access{k} ]"]
+            pred = f"%next{k}"
         else:
             lines += [f"%e{k} = extractelement {type} %a, i32 {k}"]
             lines += [
@@ -277,6 +273,8 @@ def _masked_access(call: Value) -> Expansion:
                 f"br label %next{k}",
                 f"next{k}:",
             ]
+    if is_load:
+        lines.append(f"%result = aggregate {type} " + ", ".join([f"{element} %v{k}" for k in range(type.count)]))
     return Expansion("\n".join([*lines, "br label %after"]))
 
 
