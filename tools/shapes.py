@@ -1,11 +1,12 @@
 """Modules of a given number of instructions, in shapes that tend to make a compiler's time grow faster than that."""
 
 _POINTER = "ptr addrspace(1)"
+_PRIVATE = "ptr addrspace(5)"
 
 
-def _kernel(lines, result):
+def _kernel(lines, result, name="kernel"):
     head = [
-        f"define amdgpu_kernel void @kernel({_POINTER} %p, {_POINTER} %q, i32 %n) {{",
+        f"define amdgpu_kernel void @{name}({_POINTER} %p, {_POINTER} %q, i32 %n) {{",
         "entry:",
         "%x0 = call i32 @llvm.amdgcn.workitem.id.x()",
         f"%own = getelementptr i32, {_POINTER} %p, i32 %x0",
@@ -85,4 +86,58 @@ def nested_loops(depth):
     return _kernel([*lines, "done:"], "%x0")
 
 
-SHAPES = (long_block, long_chain, aliasing_accesses, divergent_ifs, huge_switch, many_live_values, many_functions)
+def many_allocas(size):
+    count = size // 7
+    lines = [f"%a{i} = alloca i32, addrspace(5)\nstore i32 %x0, {_PRIVATE} %a{i}" for i in range(count)]
+    lines += [
+        f"%v{i} = load i32, {_PRIVATE} %a{max(i - 1, 0)}\n%c{i} = icmp ult i32 %v{i}, %n\n"
+        f"br i1 %c{i}, label %then{i}, label %join{i}\n"
+        f"then{i}:\nstore i32 %n, {_PRIVATE} %a{i}\nbr label %join{i}\njoin{i}:"
+        for i in range(count)
+    ]
+    return _kernel(lines, f"%v{count - 1}")
+
+
+def irreducible_cycles(size):
+    lines = [
+        f"%c{i} = icmp ult i32 %x0, {i}\nbr i1 %c{i}, label %first{i}, label %second{i}\n"
+        f"first{i}:\nstore i32 1, {_POINTER} %own\nbr label %second{i}\n"
+        f"second{i}:\n%v{i} = load volatile i32, {_POINTER} %own\n%d{i} = icmp ult i32 %v{i}, %n\n"
+        f"br i1 %d{i}, label %first{i}, label %after{i}\nafter{i}:"
+        for i in range(size // 7)
+    ]
+    return _kernel(lines, "%x0")
+
+
+def indirect_calls(size):
+    """Every kernel may reach every function."""
+    count = size // 8
+    return "".join(
+        f"define internal i32 @f{i}(ptr %f) {{\n%r = call i32 %f(ptr @f{(i + 1) % count})\nret i32 %r\n}}\n"
+        + _kernel([f"%f = load ptr, {_POINTER} %q", "%r = call i32 %f(ptr %f)"], "%r", f"kernel{i}")
+        for i in range(count)
+    )
+
+
+def masked_load(size):
+    """An element counts as three instructions."""
+    mask, data = f"<{size // 3} x i1>", f"<{size // 3} x i32>"
+    lines = [
+        f"%mask = load {mask}, {_POINTER} %own",
+        f"%v = call {data} @llvm.masked.load({_POINTER} align 4 %own, {mask} %mask, {data} zeroinitializer)",
+        f"store {data} %v, {_POINTER} %own, align 4",
+    ]
+    return _kernel(lines, "%x0")
+
+
+def long_string(size):
+    """A thousand bytes count as an instruction."""
+    string = "ab\\01d" * 250 * size
+    lines = ["%at = getelementptr i32, ptr addrspace(4) @text, i32 %x0", "%r = load i32, ptr addrspace(4) %at"]
+    return f'@text = addrspace(4) constant [{1000 * size} x i8] c"{string}"\n' + _kernel(lines, "%r")
+
+
+SHAPES = (
+    long_block, long_chain, aliasing_accesses, divergent_ifs, huge_switch, many_live_values, many_functions,
+    many_allocas, irreducible_cycles, indirect_calls, masked_load, long_string,
+)  # fmt: skip

@@ -10,6 +10,7 @@ from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, LOCAL, PRIVATE, VECTOR
 from dagisel.prepare.allocas import move_allocas_to_private
 from dagisel.prepare.atomics import expand_atomic
 from dagisel.prepare.control import canonicalize
+from dagisel.prepare.masked import MaskedAccess
 from dagisel.target.subtarget import Subtarget
 
 _MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem udiv sdiv urem srem mem masked amdgcn.wave.red".split())
@@ -29,27 +30,32 @@ def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None
     if not any(op.startswith(_MAY_EXPAND) for op in function.ops):
         return
     pointers = Pointers(function)
+    allocas: list[Value] = []
 
     def expansion_of(inst: Value) -> Expansion | None:
         if inst.op == "atomicrmw" or inst.op == "cmpxchg":
             return expand_atomic(inst, pointers, subtarget)
-        return _expand_operation(inst)
+        return _expand_operation(inst, allocas)
 
     changed = False
     while expand(module, function, expansion_of):
         changed = True
+    for alloca in allocas:
+        alloca.block = function.blocks[0]
+        function.ops.add("alloca")
+    function.blocks[0].insts[:0] = allocas
     if changed:
         canonicalize(function)
 
 
-def _expand_operation(inst: Value) -> Expansion | None:
+def _expand_operation(inst: Value, allocas: list[Value]) -> Expansion | None:
     op = inst.op
     if op == "intrinsic":
         if intrinsic_of(inst).becomes != "expanded":
             return None
         if inst.text.startswith("mem"):
             return _Transfer(inst).expansion()
-        return _masked_access(inst) if inst.text.startswith("masked") else _wave_reduction(inst)
+        return MaskedAccess(inst).expansion(allocas) if inst.text.startswith("masked") else _wave_reduction(inst)
     is_wide_division = (
         op in ("udiv", "sdiv", "urem", "srem") and inst.type.scalar.bits > 64 and inst.args[1].op != "const"
     )
@@ -238,44 +244,6 @@ class _Transfer:
             f"%stride = select i1 %upward, {index} 1, {index} -1",
         ]
         self._loop("bytes", "%before", "%start", "%end", 1, "%stride")
-
-
-def _masked_access(call: Value) -> Expansion:
-    """A branch around each element. Each has a phi of its own, since phis of the vector would take quadratic time."""
-    is_load = call.text.startswith(("masked.load", "masked.gather"))
-    at = 0 if is_load else 1
-    pointer, mask = "%" + "abc"[at], "%" + "abc"[at + 1]
-    type = call.type if is_load else call.args[0].type
-    element, pointers = type.element, call.args[at].type
-    if element.bits % 8:
-        raise Unsupported(f"llvm.{call.text} on elements that are not whole bytes is not supported", call)
-    align = min(call.attributes[at + 1].align or 1, element.store_size & -element.store_size)
-    lines = []
-    pred = "%before"
-    for k in range(type.count):
-        address = f"getelementptr i8, {pointers} {pointer}, i32 {k * element.store_size}"
-        lines += [f"%old{k} = extractelement {type} %c, i32 {k}"] if is_load else []
-        lines += [
-            f"%on{k} = extractelement {call.args[at + 1].type} {mask}, i32 {k}",
-            f"br i1 %on{k}, label %access{k}, label %next{k}",
-            f"access{k}:",
-            f"%p{k} = " + (f"extractelement {pointers} {pointer}, i32 {k}" if pointers.kind == VECTOR else address),
-        ]
-        if is_load:
-            lines += [f"%e{k} = load {element}, {pointers.scalar} %p{k}, align {align}"]
-            lines += [f"br label %next{k}", f"next{k}:"]
-            lines += [f"%v{k} = phi {element} [ %old{k}, {pred} ], [ %e{k}, %access{k} ]"]
-            pred = f"%next{k}"
-        else:
-            lines += [f"%e{k} = extractelement {type} %a, i32 {k}"]
-            lines += [
-                f"store {element} %e{k}, {pointers.scalar} %p{k}, align {align}",
-                f"br label %next{k}",
-                f"next{k}:",
-            ]
-    if is_load:
-        lines.append(f"%result = aggregate {type} " + ", ".join([f"{element} %v{k}" for k in range(type.count)]))
-    return Expansion("\n".join([*lines, "br label %after"]))
 
 
 def _wave_reduction(call: Value) -> Expansion:

@@ -39,7 +39,7 @@ def sink_nodes(dag: Dag) -> None:
     def need(node: Node, block: Block) -> None:
         other = needed_in.get(node)
         if other is not block:
-            needed_in[node] = block if other is None else _common_dominator(block, other)
+            needed_in[node] = block if other is None else _common_dominator(other, block)
             last_use[node] = max(block.index, last_use.get(node, 0))
 
     for block, condition in dag.conditions.items():
