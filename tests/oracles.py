@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-CORPUS = Path(__file__).parent / "corpus"
+ROOT = Path(__file__).parents[1]
+CORPUS = ROOT / "tests/corpus"
 CHIPS = ["gfx1100", "gfx1200"]
 
 

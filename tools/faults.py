@@ -12,10 +12,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 TESTS = [
-    "tests/test_isel_memory.py",
-    "tests/test_isel_control.py",
-    "tests/test_corpus.py",
-    "tests/test_random_kernels.py",
+    "tests/isel/test_memory.py",
+    "tests/isel/test_control.py",
+    "tests/pipeline/test_corpus.py",
+    "tests/tools/test_random_kernels.py",
 ]
 # Name, file, the right text and the wrong one.
 FAULTS = [

@@ -38,7 +38,7 @@ def main(source, *arguments):
     fired = set()
     watch(fired)
     if source == "tests":
-        pytest.main(["-q", "--ignore", str(TOOLS.parent / "tests/test_rules.py"), *arguments])
+        pytest.main(["-q", "--ignore", str(TOOLS.parent / "tests/rules/test_rules.py"), *arguments])
     else:
         for seed in range(*map(int, arguments)):
             dagisel.compile(generate(seed).device_ir(), **options_for(seed))

@@ -8,11 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from oracles import ROOT
 
 import dagisel
 from dagisel.cli.main import main
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "vector_add"
+EXAMPLE = ROOT / "examples" / "vector_add"
 KERNEL = EXAMPLE / "kernel.ll"
 CHIP = "-mcpu=gfx1100"
 COMPILE = ["compile", KERNEL, CHIP]

@@ -2,10 +2,9 @@
 
 import random
 import re
-import sys
 from collections import Counter
-from pathlib import Path
 
+import mutate
 import pytest
 from llc_code import assemble, case_ir, link, llc_hsaco, llc_object
 from oracles import CHIPS, CORPUS, corpus_cases
@@ -20,10 +19,6 @@ from dagisel.loader.code_object import CodeObject
 from dagisel.loader.elf import Elf
 from dagisel.sim.launch import load_case
 from dagisel.target import chips
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "tools"))
-
-import mutate  # noqa: E402
 
 CALLS = """
 define i32 @leaf(ptr %p) noinline {

@@ -3,11 +3,11 @@
 import re
 import struct
 from fractions import Fraction
-from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
+from oracles import ROOT
 
 import dagisel
 from dagisel.cli.main import main
@@ -166,7 +166,7 @@ def test_the_reference_rounds_as_numpy_does():
 
 
 def test_the_manual_s_rule_is_right_and_is_used(tmp_path, capsys):
-    manual = (Path(__file__).parent.parent / "docs/rules.md").read_text()
+    manual = (ROOT / "docs/rules.md").read_text()
     status, printed = verify(tmp_path, capsys, re.search(r"^either: .*", manual, re.M)[0])
     assert status == 0 and printed.startswith("1 passed")
     ir = """define i32 @f(i32 %x, i32 %y) {

@@ -2,13 +2,12 @@
 
 import re
 import struct
-from pathlib import Path
 
 import llvmlite.binding
 import msgpack
 import numpy as np
 import pytest
-from oracles import CORPUS
+from oracles import CORPUS, ROOT
 
 import dagisel
 from dagisel.ir.source import MAX_INPUT_BYTES, MAX_NESTING
@@ -16,7 +15,7 @@ from dagisel.ir.spellings import respell_floats
 from dagisel.loader.code_object import CodeObject
 from dagisel.testing import wrap_kernel
 
-CLEAN = (Path(__file__).parents[1] / "examples/vector_add/kernel.ll").read_text()
+CLEAN = (ROOT / "examples/vector_add/kernel.ll").read_text()
 TRIPLE = 'target triple = "amdgcn-amd-amdhsa"'
 DEBUG_FLAG = '!llvm.module.flags = !{!0}\n!0 = !{i32 2, !"Debug Info Version", i32 3}\n'
 

@@ -6,11 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from oracles import tool
+from oracles import ROOT, tool
 
 from dagisel.cli.main import main
 
-ROOT = Path(__file__).parent.parent
 PAGE = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
 
 

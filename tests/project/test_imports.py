@@ -3,9 +3,9 @@
 import ast
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from oracles import ROOT
+
 # As it loads, a module may import from its own row and from those above it.
 LAYERS = [
     "version errors options tables host",

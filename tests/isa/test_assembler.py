@@ -4,7 +4,7 @@ import random
 
 import pytest
 from isa_samples import llvm_encodings
-from test_isa import OPTIONAL, encoded_samples
+from test_encoding import OPTIONAL, encoded_samples
 
 from dagisel.errors import DagiselError
 from dagisel.isa.assemble import assemble

@@ -3,19 +3,18 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import networkx
 import pytest
-from oracles import CORPUS, tool
+from oracles import CORPUS, ROOT, tool
 
 import dagisel
 from dagisel import DagiselError, views
 from dagisel.cli.main import main
 from dagisel.pipeline import PASSES
 
-TUTORIAL = Path(__file__).parent.parent / "examples" / "tutorial.ll"
+TUTORIAL = ROOT / "examples" / "tutorial.ll"
 SAXPY = TUTORIAL.read_text()
 AWKWARD = r"""
 define amdgpu_kernel void @"k\22<b>{\0A"(ptr addrspace(1) %"p|&amp;") {

@@ -10,11 +10,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from oracles import ROOT
 
 import dagisel
 from dagisel.cli.main import COMMANDS, main
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "vector_add"
+EXAMPLE = ROOT / "examples" / "vector_add"
 KERNEL = EXAMPLE / "kernel.ll"
 DAGISEL = [sys.executable, "-m", "dagisel"]
 

@@ -2,16 +2,15 @@
 
 import re
 import runpy
-from pathlib import Path
 
 import pytest
 from llc_code import assemble
-from oracles import CHIPS, corpus_cases
+from oracles import CHIPS, ROOT, corpus_cases
 
 import dagisel
 from dagisel.sim.launch import load_case
 
-MUTATE = runpy.run_path(str(Path(__file__).parent.parent / "tools/mutate.py"))
+MUTATE = runpy.run_path(str(ROOT / "tools/mutate.py"))
 
 
 def test_debug_locations_become_loc_lines():

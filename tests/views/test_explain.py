@@ -1,10 +1,9 @@
 """What `dagisel explain` says, and that it agrees with what the compiler did."""
 
 import re
-from pathlib import Path
 
 import pytest
-from oracles import CORPUS
+from oracles import CORPUS, ROOT
 
 import dagisel
 from dagisel import views
@@ -17,7 +16,6 @@ from dagisel.views.account import Account
 from dagisel.views.nodes import values_of
 from dagisel.views.subject import Subject
 
-ROOT = Path(__file__).parent.parent
 SAXPY = (ROOT / "examples" / "tutorial.ll").read_text()
 
 

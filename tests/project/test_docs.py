@@ -2,9 +2,8 @@
 
 import re
 import runpy
-from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+from oracles import ROOT
 
 
 def test_supported_page_follows_the_tables():

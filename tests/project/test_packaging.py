@@ -7,7 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from oracles import ROOT
 
 
 def test_the_wheel_holds_the_tables(tmp_path, monkeypatch):

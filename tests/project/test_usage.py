@@ -6,11 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from oracles import ROOT
 
 from dagisel.cli.main import main
 from dagisel.testing import check_file
-
-ROOT = Path(__file__).parents[1]
 
 
 def blocks(language):
