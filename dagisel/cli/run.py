@@ -19,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     # Imported here, so that the other commands start without NumPy.
     from dagisel.sim.launch import load_case
-    from dagisel.sim.run import MAX_STEPS, run_case
+    from dagisel.sim.run import run_case
+    from dagisel.sim.scheduler import MAX_STEPS
 
     case = load_case(args.case)
     chip = (args.mcpu or "").partition(":")[0]

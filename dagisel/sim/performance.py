@@ -1,16 +1,26 @@
 """The timing model's figures for a kernel, from as little of its launch as they need. See docs/simulator.md."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Final
 
 import numpy as np
 
 from dagisel.loader.code_object import CodeObject
 from dagisel.sim.dispatch import Dispatch
 from dagisel.sim.launch import Case
-from dagisel.sim.profile import _occupancy
-from dagisel.sim.run import MAX_STEPS
-from dagisel.sim.scheduler import Scheduler
-from dagisel.sim.timing import estimate
+from dagisel.sim.scheduler import MAX_STEPS, Scheduler
+from dagisel.sim.step import Step
+from dagisel.sim.timing.accesses import LINE_BYTES, Log, Watcher
+from dagisel.sim.timing.stream import Lowering
+from dagisel.sim.timing.throughput import EFFORT, UNITS, Machine, mean, replay_alone, throughput
+from dagisel.sim.wave import Wave
+from dagisel.target.chips import MAX_LDS_BYTES, MAX_WAVES_PER_SIMD
+
+WAVES: Final = 4
+_LDS_GRANULE: Final = 512
+_DRAM_BYTES_A_CYCLE: Final = 2.5  # one SIMD's part of the bus
 
 
 @dataclass(frozen=True)
@@ -22,22 +32,77 @@ class Performance:
     occupancy: int  # waves for each SIMD
     instructions: float  # executed, without waits, nops, delays and clauses
     scratch_traffic: float  # bytes that a lane moves to and from scratch
+    complete: bool  # false if the budget cut a wave short, so that the figures are for its beginning
+    units: dict[str, float]  # the cycles that it keeps each unit of a busy SIMD from other waves
+    dram_bound: float  # the least that `throughput` could be, were every line touched to cross the DRAM bus once
+    spent: Counter[Step] = field(repr=False, compare=False)  # where the waves waited when alone, in cycles
 
 
-def measure(case: Case, hsaco: bytes | CodeObject) -> Performance:
-    """Runs the first workgroup, and checks no output. Raises SimulationError if the kernel faults."""
+class Recording:
+    """What the waves of some workgroups executed, each up to `budget` instructions."""
+
+    def __init__(self, dispatch: Dispatch, max_steps: int = MAX_STEPS, budget: int | None = None) -> None:
+        self.dispatch = dispatch
+        self.watcher = Watcher(dispatch.program)
+        self.scheduler = Scheduler(dispatch.program, max_steps, budget, self.watcher.watch)
+        self.workgroups: list[list[tuple[list[Step], Log]]] = []
+        self.complete = True
+
+    def run_workgroup(self, waves: list[Wave]) -> None:
+        traces = self.scheduler.run_workgroup(waves)
+        self.workgroups.append([(trace, self.watcher.logs[number]) for number, trace in enumerate(traces)])
+        self.watcher.logs.clear()
+        self.complete &= all(wave.ended for wave in waves)
+
+
+def measure(case: Case, hsaco: bytes | CodeObject, waves: int = WAVES, budget: int | None = None) -> Performance:
+    """Checks no output. Raises SimulationError if the kernel faults."""
+    return estimate(record(case, hsaco, waves, budget))
+
+
+def record(case: Case, hsaco: bytes | CodeObject, waves: int = WAVES, budget: int | None = None) -> Recording:
+    """Runs the first workgroups, enough to hold `waves` waves, and stops each wave after `budget` instructions."""
+    if waves < 1 or (budget is not None and budget < 1):
+        raise ValueError("the number of waves and the budget must be positive")
     dispatch = Dispatch(case, hsaco if isinstance(hsaco, CodeObject) else CodeObject(hsaco), False)
+    recording = Recording(dispatch, budget=budget)
     with np.errstate(all="ignore"):
-        traces = Scheduler(dispatch.program, MAX_STEPS).run_workgroup(next(dispatch.workgroups()))
-    occupancy, chip, size = _occupancy(dispatch), dispatch.program.code.chip, dispatch.program.wave_size
-    steps = [step for trace in traces for step in trace if step.is_work]
-    scratch = sum(
-        4 * (step.inst.defs or step.inst.uses[1:])[0].size for step in steps if step.inst.op.format == "SCRATCH"
-    )
+        for workgroup in islice(dispatch.workgroups(), -(-waves // dispatch.wave_count)):
+            recording.run_workgroup(workgroup)
+    return recording
+
+
+def estimate(recording: Recording, occupancy: int | None = None, effort: int = EFFORT) -> Performance:
+    """Runs no instruction. `occupancy` stands in for the kernel's own, and `effort` caps the replay of a full SIMD."""
+    dispatch = recording.dispatch
+    machine = _machine(dispatch, occupancy)
+    lowering = Lowering(machine.chip, dispatch.program.wave_size, dispatch.wave_count > 1)
+    workgroups = [[lowering.events(trace, log.accesses) for trace, log in waves] for waves in recording.workgroups]
+    streams = [events for waves in workgroups for events in waves]
+    demands = [replay_alone(events, machine) for events in streams]
+    spent: Counter[Step] = Counter()
+    for events in streams:
+        for event in events:
+            spent[event.cost.step] += event.spent
+    demand, count = mean(demands), len(streams)
     return Performance(
-        estimate([traces[:1]], chip, size, 1).cycles,
-        estimate([traces[:1]] * occupancy, chip, size, occupancy).cycles / occupancy,
-        occupancy,
-        len(steps) / len(traces),
-        scratch / len(traces),
+        latency=demand.latency,
+        throughput=throughput(workgroups, demands, machine, effort),
+        occupancy=machine.occupancy,
+        instructions=sum(n for step, n in recording.scheduler.executions.items() if step.is_work) / count,
+        scratch_traffic=sum(log.scratch_bytes for waves in recording.workgroups for _, log in waves) / count,
+        complete=recording.complete,
+        units=dict(zip(UNITS, demand.units, strict=True)),
+        dram_bound=len(recording.watcher.lines) * LINE_BYTES / _DRAM_BYTES_A_CYCLE / count,
+        spent=spent,
     )
+
+
+def _machine(dispatch: Dispatch, occupancy: int | None) -> Machine:
+    descriptor, chip = dispatch.kernel.descriptor, dispatch.program.code.chip
+    units = 1 if descriptor.cu_mode else 2  # each compute unit brings two SIMDs and its LDS
+    by_vgprs, by_lds = chip.waves_for_vgprs(descriptor.vgprs, descriptor.wave_size), MAX_WAVES_PER_SIMD
+    if dispatch.lds_bytes:
+        groups = units * MAX_LDS_BYTES // (dispatch.lds_bytes + _LDS_GRANULE - 1 & -_LDS_GRANULE)
+        by_lds = min(by_lds, -(-groups * dispatch.wave_count // (2 * units)))
+    return Machine(chip, occupancy or min(by_vgprs, by_lds), 2 * units, by_vgprs < by_lds)

@@ -8,15 +8,12 @@ from itertools import pairwise
 from typing import Final
 
 from dagisel.isa.table import BRANCH, CONDITIONAL, CONTROL, ENDS, LDS, SALU, SMEM, VALU, VMEM, WMMA
-from dagisel.sim.dispatch import Dispatch
 from dagisel.sim.fault import Fault
+from dagisel.sim.performance import Performance, Recording, estimate
 from dagisel.sim.program import Program
 from dagisel.sim.step import Step
-from dagisel.sim.timing import estimate
-from dagisel.target.chips import MAX_LDS_BYTES
 
 _UNIT_NAMES: Final = {VALU: "VALU", SALU: "SALU", SMEM: "SMEM", LDS: "LDS", VMEM: "VMEM", CONTROL: "control"}
-_LDS_GRANULE: Final = 512
 _HOT_SPOTS: Final = 8
 _LONGEST_LATCH: Final = 256
 
@@ -31,7 +28,8 @@ class Loop:
 
 @dataclass(frozen=True)
 class Profile:
-    cycles: int  # an estimate
+    cycles: int  # an estimate, for all the waves on one SIMD
+    performance: Performance  # of one wave
     waves: int
     occupancy: int  # waves for each SIMD
     vgprs: int  # as the descriptor rounds them
@@ -44,24 +42,31 @@ class Profile:
 
     def __str__(self) -> str:
         units = ", ".join(f"{count} {unit}" for unit, count in self.by_unit.items())
+        wave = self.performance
+        loads = sorted(wave.units.items(), key=lambda unit: -unit[1])
+        busy = ", ".join(f"{unit} {cycles / wave.throughput:.0%}" for unit, cycles in loads if cycles)
         lines = [
             f"estimated cycles  {self.cycles} ({self.waves} waves on one SIMD; a model, not a measurement)",
+            f"latency           {wave.latency:.0f} cycles for a wave alone",
+            f"throughput        {wave.throughput:.0f} cycles a wave on a full SIMD ({busy})",
+            f"                  at least {wave.dram_bound:.0f} if the data streams from DRAM",
             f"instructions      {sum(self.by_unit.values())} ({units})",
             f"occupancy         {self.occupancy} waves ({self.vgprs} VGPRs, {self.lds_bytes} bytes of LDS)",
-            f"scratch           {self.scratch_bytes} bytes a lane",
+            f"scratch           {self.scratch_bytes} bytes a lane, {wave.scratch_traffic:.0f} moved",
             f"code              {self.code_bytes} bytes",
         ]
         if loop := self.hottest_loop:
             wmmas = f", {loop.wmmas} of them WMMA" if loop.wmmas else ""
             lines.append(f"hottest loop      {loop.instructions} instructions a trip{wmmas}")
-        lines.append("estimated share of the waves' time spent waiting to issue:")
+        lines.append("estimated share of a lone wave's time spent waiting at:")
         return "\n".join(lines + [f"  {share:5.1%}  {text}" for share, text in self.hot_spots])
 
 
-def make_profile(dispatch: Dispatch, workgroups: list[list[list[Step]]], executions: Counter[Step]) -> Profile:
+def make_profile(recording: Recording) -> Profile:
+    dispatch, executions = recording.dispatch, recording.scheduler.executions
     program, descriptor = dispatch.program, dispatch.kernel.descriptor
-    occupancy = _occupancy(dispatch)
-    timing = estimate(workgroups, program.code.chip, descriptor.wave_size, occupancy)
+    traces = [trace for waves in recording.workgroups for trace, _ in waves]
+    timing = estimate(recording)
     by_unit: Counter[str] = Counter()
     for step, count in executions.items():
         if step.is_work:
@@ -70,27 +75,18 @@ def make_profile(dispatch: Dispatch, workgroups: list[list[list[Step]]], executi
     called = {f.value: f.size for f in program.code.functions if f.value in offsets}
     total = max(timing.spent.total(), 1)
     return Profile(
-        cycles=timing.cycles,
-        waves=sum(map(len, workgroups)),
-        occupancy=occupancy,
+        cycles=round(max(timing.latency, timing.throughput * len(traces))),
+        performance=timing,
+        waves=len(traces),
+        occupancy=timing.occupancy,
         vgprs=descriptor.vgprs,
         lds_bytes=dispatch.lds_bytes,
         scratch_bytes=descriptor.scratch_bytes,
         code_bytes=sum(called.values()),
         by_unit=dict(by_unit.most_common()),
-        hottest_loop=_hottest_loop(program, [trace for traces in workgroups for trace in traces], executions),
+        hottest_loop=_hottest_loop(program, traces, executions),
         hot_spots=[(n / total, program.describe(step.address)) for step, n in timing.spent.most_common(_HOT_SPOTS)],
     )
-
-
-def _occupancy(dispatch: Dispatch) -> int:
-    descriptor = dispatch.kernel.descriptor
-    waves = dispatch.program.code.chip.waves_for_vgprs(descriptor.vgprs, descriptor.wave_size)
-    if dispatch.lds_bytes:
-        units = 1 if descriptor.cu_mode else 2  # each compute unit brings two SIMDs and its LDS
-        groups = units * MAX_LDS_BYTES // (dispatch.lds_bytes + _LDS_GRANULE - 1 & -_LDS_GRANULE)
-        waves = min(waves, -(-groups * dispatch.wave_count // (2 * units)))
-    return waves
 
 
 def _hottest_loop(program: Program, traces: list[list[Step]], executions: Counter[Step]) -> Loop | None:

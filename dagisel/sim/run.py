@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from dagisel.loader.code_object import CodeObject
 from dagisel.sim.dispatch import Dispatch
 from dagisel.sim.launch import Case, Output
+from dagisel.sim.performance import Recording
 from dagisel.sim.profile import Profile, make_profile
-from dagisel.sim.scheduler import Scheduler
+from dagisel.sim.scheduler import MAX_STEPS, Scheduler
 
-MAX_STEPS: Final = 5_000_000
 _EXAMPLES: Final = 4
 
 
@@ -36,13 +36,12 @@ def run_case(
 ) -> Report:
     """With `withhold`, a load's result is never-set until its wait. Raises SimulationError if the kernel faults."""
     dispatch = Dispatch(case, hsaco if isinstance(hsaco, CodeObject) else CodeObject(hsaco), withhold)
-    scheduler = Scheduler(dispatch.program, max_steps)
-    buffers, mismatches, workgroups = {}, [], []
+    recording = Recording(dispatch, max_steps) if profile else None
+    scheduler = recording.scheduler if recording else Scheduler(dispatch.program, max_steps)
+    buffers, mismatches = {}, []
     with np.errstate(all="ignore"):
         for waves in dispatch.workgroups():
-            traces = scheduler.run_workgroup(waves)
-            if profile:
-                workgroups.append(traces)
+            (recording or scheduler).run_workgroup(waves)
         for name, first in case.buffers.items():
             buffers[name] = dispatch.buffers[name].data[: first.nbytes].view(first.dtype).reshape(first.shape)
             if mismatch := _compare(name, buffers[name], first, case.outputs.get(name)):
@@ -51,7 +50,7 @@ def run_case(
     for step, count in scheduler.executions.items():
         by_name[step.inst.op.name] += count
     instructions = sum(count for step, count in scheduler.executions.items() if step.is_work)
-    costs = make_profile(dispatch, workgroups, scheduler.executions) if profile else None
+    costs = make_profile(recording) if recording else None
     return Report(buffers, mismatches, scheduler.steps, instructions, by_name, costs)
 
 
