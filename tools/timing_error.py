@@ -73,8 +73,10 @@ class TracedWave:
         self.events = Lowering(chip, 32, True).events(steps, accesses)
         by_step = dict(zip(steps, rows, strict=True))
         self.rows = [by_step[event.cost.step] for event in self.events]
-        if not all(row["issue"] for row in self.rows):
-            raise ValueError("an instruction that takes a cycle has no time")
+
+    def time(self, position: int, direction: int) -> int:
+        """When an instruction issued or, as s_barrier_wait leaves no packet, its nearest neighbour on one side."""
+        return next(int(row["issue"]) for row in self.rows[position::direction] if row["issue"])
 
 
 def outcomes(path: Path) -> Iterator[Outcome]:
@@ -87,7 +89,7 @@ def outcomes(path: Path) -> Iterator[Outcome]:
     waves = {age: TracedWave(rows, chip) for age, rows in by_wave.items()}
     simd, group = Simd(chip), Group(len(waves))
     replays = {age: simd.replay(wave.events, age, group) for age, wave in waves.items()}
-    order = sorted((int(row["issue"]), age, n) for age, wave in waves.items() for n, row in enumerate(wave.rows))
+    order = sorted((wave.time(n, 1), age, n) for age, wave in waves.items() for n in range(len(wave.rows)))
     expected: dict[int, tuple[int, Event]] = {}
     parked: set[int] = set()
 
@@ -117,8 +119,10 @@ def outcomes(path: Path) -> Iterator[Outcome]:
             parked.remove(age)
             advance(age, time, position)
         predicted, _ = expected.pop(age)
-        if position:
-            last = int(wave.rows[position - 1]["issue"])
+        if not row["issue"]:
+            time = predicted
+        elif position:
+            last = wave.time(position - 1, -1)
             text = f"{row['pc']} {row['instruction']}"
             yield Outcome(text, time - last, predicted - last, _awaits_cache(wave.events, position))
         advance(age, time, position + 1)

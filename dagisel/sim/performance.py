@@ -34,6 +34,7 @@ class Performance:
     scratch_traffic: float  # bytes that a lane moves to and from scratch
     complete: bool  # false if the budget cut a wave short, so that the figures are for its beginning
     units: dict[str, float]  # the cycles that it keeps each unit of a busy SIMD from other waves
+    stalls: float  # the further cycles in which, alone, it waits inside the vector ALU for want of a hint
     dram_bound: float  # the least that `throughput` could be, were every line touched to cross the DRAM bus once
     spent: Counter[Step] = field(repr=False, compare=False)  # where the waves waited when alone, in cycles
 
@@ -93,6 +94,7 @@ def estimate(recording: Recording, occupancy: int | None = None, effort: int = E
         scratch_traffic=sum(log.scratch_bytes for waves in recording.workgroups for _, log in waves) / count,
         complete=recording.complete,
         units=dict(zip(UNITS, demand.units, strict=True)),
+        stalls=demand.stalls,
         dram_bound=len(recording.watcher.lines) * LINE_BYTES / _DRAM_BYTES_A_CYCLE / count,
         spent=spent,
     )

@@ -47,7 +47,7 @@ class Profile:
         busy = ", ".join(f"{unit} {cycles / wave.throughput:.0%}" for unit, cycles in loads if cycles)
         lines = [
             f"estimated cycles  {self.cycles} ({self.waves} waves on one SIMD; a model, not a measurement)",
-            f"latency           {wave.latency:.0f} cycles for a wave alone",
+            f"latency           {wave.latency:.0f} cycles for a wave alone ({wave.stalls:.0f} stalled in the ALU)",
             f"throughput        {wave.throughput:.0f} cycles a wave on a full SIMD ({busy})",
             f"                  at least {wave.dram_bound:.0f} if the data streams from DRAM",
             f"instructions      {sum(self.by_unit.values())} ({units})",

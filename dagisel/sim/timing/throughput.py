@@ -11,6 +11,7 @@ to find how far the SIMD falls short of the bound.
 from dataclasses import dataclass
 from heapq import heappushpop
 from itertools import cycle
+from statistics import fmean
 from typing import Final
 
 from dagisel.sim.timing.costs import MEMORY, SCALAR, VECTOR
@@ -42,22 +43,24 @@ class Demand:
     """Of one wave, or the mean of several."""
 
     latency: float
+    stalls: float  # cycles in which it holds up the vector ALU, waiting there for operands
     units: tuple[float, ...]  # cycles of each of UNITS
 
     def bound(self, occupancy: int) -> float:
-        return float(sum(cycles**_NORM for cycles in (self.latency / occupancy, *self.units)) ** (1 / _NORM))
+        limits = (self.latency / occupancy, self.units[0] + self.stalls, *self.units[1:])
+        return float(sum(cycles**_NORM for cycles in limits) ** (1 / _NORM))
 
 
 def mean(demands: list[Demand]) -> Demand:
     units = zip(*(demand.units for demand in demands), strict=True)
-    return Demand(sum(d.latency for d in demands) / len(demands), tuple(sum(unit) / len(demands) for unit in units))
+    return Demand(fmean(d.latency for d in demands), fmean(d.stalls for d in demands), tuple(map(fmean, units)))
 
 
 def replay_alone(events: list[Event], machine: Machine) -> Demand:
     simd, busy = Simd(machine.chip), machine.busy_simd()
     group = simd.start([events], 0)
     simd.run(lambda _: True)
-    vector, trans, scalar, lds, cache = simd.stalled, 0, 0, 0, 0
+    vector = trans = scalar = lds = cache = 0
     for event in events:
         cost = event.cost
         if cost.kind == VECTOR:
@@ -69,7 +72,7 @@ def replay_alone(events: list[Event], machine: Machine) -> Demand:
             lds += busy.port_cycles(event)
         elif cost.kind == MEMORY:
             cache += busy.port_cycles(event)
-    return Demand(max(group.end, simd.vector_done), (vector, trans, scalar, lds, cache))
+    return Demand(max(group.end, simd.vector_done), simd.stalled, (vector, trans, scalar, lds, cache))
 
 
 def throughput(workgroups: list[list[list[Event]]], demands: list[Demand], machine: Machine, effort: int) -> float:
@@ -93,7 +96,7 @@ def throughput(workgroups: list[list[list[Event]]], demands: list[Demand], machi
     waves = [sampled[n] for index in range(places, places + timed) for n in shares[index % len(shares)]]
     whole = mean(demands)
     shortfall = stays / places / len(waves) / mean(waves).bound(machine.occupancy)
-    return max(shortfall * whole.bound(machine.occupancy), whole.latency / machine.occupancy, *whole.units[1:])
+    return max(shortfall * whole.bound(machine.occupancy), *whole.units)
 
 
 def _spaced(shares: list[range], count: int, spread: int) -> list[range]:
