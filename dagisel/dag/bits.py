@@ -17,12 +17,13 @@ from collections.abc import Callable
 from typing import Final
 
 from dagisel.dag.node import Node
-from dagisel.ir.evaluate import trailing_zeros
 from dagisel.ir.model import NOUNDEF, NSW, PROMISES
 from dagisel.ir.types import FLOAT, signed
+from dagisel.rules.meaning import trailing_zeros
+from dagisel.rules.operations import OPERATIONS, having
 
 _DEEPEST_SEARCH: Final = 5
-_SHIFTS: Final = ("shl", "lshr", "ashr")
+_SHIFTS: Final = having("shifts")
 
 
 def up_to(bound: int) -> int:
@@ -85,22 +86,20 @@ def _umin(node: Node, a: int, b: int) -> int:
     return (a | b) & up_to(min(a, b))
 
 
-# Each takes the node and the `maybe` of its first and last operands.
-TRANSFERS: Final[dict[str, Callable[[Node, int, int], int]]] = {
-    "add": _add, "mul": _mul, "umul_wide": _mul, "sub": _sub, "shl": _shl, "lshr": _lshr, "ashr": _ashr,
-    "smax": _smax, "umin": _umin,
-    "and": lambda node, a, b: a & b,
-    "or": lambda node, a, b: a | b,
-    "xor": lambda node, a, b: a | b,
-    "umax": lambda node, a, b: a | b,
-    "smin": lambda node, a, b: a | b,
-    "select": lambda node, a, b: node.args[1].maybe | b,
-    "mulhu": lambda node, a, b: up_to(a * b >> node.type.bits),
-    "pack": lambda node, a, b: a & 0xFFFF | b << 16,
-    "ctpop": lambda node, a, b: up_to(a.bit_count()),
-    "zext": lambda node, a, b: a,
-    "trunc": lambda node, a, b: a,
+Transfer = Callable[[Node, int, int], int]  # of a node, and the `maybe` of its first and last operands
+# By the names in the column `known` of targets/operations.txt.
+_KNOWN: Final[dict[str, Transfer]] = {
+    "sum": _add, "product": _mul, "difference": _sub, "left_shift": _shl, "right_shift": _lshr, "signed_shift": _ashr,
+    "signed_greatest": _smax, "least": _umin,
+    "same": lambda node, a, b: a,
+    "both": lambda node, a, b: a & b,
+    "either": lambda node, a, b: a | b,
+    "choice": lambda node, a, b: node.args[1].maybe | b,
+    "high_product": lambda node, a, b: up_to(a * b >> node.type.bits),
+    "halves": lambda node, a, b: a & 0xFFFF | b << 16,
+    "count": lambda node, a, b: up_to(a.bit_count()),
 }  # fmt: skip
+TRANSFERS: Final = {name: _KNOWN[operation.known] for name, operation in OPERATIONS.items() if operation.known}
 
 
 def may_be_poison(node: Node) -> bool:

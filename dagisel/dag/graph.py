@@ -15,16 +15,17 @@ from typing import Final
 from dagisel.dag.bits import TRANSFERS, may_be_poison, up_to
 from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
 from dagisel.dag.node import Node
-from dagisel.ir.evaluate import fold
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Unsupported, Value
 from dagisel.ir.types import F16, F32, F64, FLOAT, I1, I32, I64, INTEGER, VECTOR, VOID, Type, integer
-from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED
+from dagisel.rules.meaning import fold
+from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED, having
 from dagisel.rules.parse import NUMBER, OPERATION, VARIABLE, Rule, Term
 from dagisel.rules.ruleset import COMBINE, LEGALIZE, Candidate, RuleSet, Shape
 from dagisel.target.subtarget import Subtarget
 
 LEGAL_TYPES: Final = frozenset((I1, I32, I64, F16, F32, F64))
 _CASTS: Final = ("zext", "sext", "trunc", "fpext", "fptrunc")
+_IGNORES_MODE: Final = FREE | having("bits")
 _DEEPEST_COMBINE: Final = 24  # rewrites within rewrites; past it nodes stay as they are
 _DEEPEST_EXPANSION: Final = 80
 _MOST_HOISTED: Final = 48  # out of one loop, since each may hold a register all through it
@@ -40,7 +41,7 @@ def shape_of(op: str, type: Type, args: tuple[Node, ...]) -> Shape:
 
 
 def reads_mode(op: str, type: Type, operand: Type) -> bool:
-    if op in FREE or op in ("fneg", "fabs", "select"):
+    if op in _IGNORES_MODE:
         return False
     return type.scalar.kind == FLOAT or operand.scalar.kind == FLOAT or op.startswith(("packed.", "amdgcn."))
 
@@ -170,11 +171,11 @@ class Dag:
     def node(self, op: str, type: Type, args: tuple[Node, ...], flags: int = 0) -> Node:
         """A legal node, or a composite of them, that has the value of this pure operation."""
         first = args[0]
-        count = len(args)
         epoch = self.epoch if self.epoch and reads_mode(op, type, first.type) else 0
         if first.op == "const":
-            if count == 1 or count == 2 and args[1].op == "const":
-                bits = fold(op, type, first.type, first.bits, args[-1].bits) if self.combining and not epoch else None
+            if args[-1].op == "const" and args[len(args) // 2].op == "const":
+                is_folded = self.combining and not epoch
+                bits = fold(op, type, first.type, [arg.bits for arg in args]) if is_folded else None
                 if bits is not None:
                     return self.constant(type, bits)
             elif op in SWAPPED and args[1].op != "const":

@@ -7,23 +7,9 @@ from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.types import I1, I32, I64, INTEGER, Type, integer
 from dagisel.legalize.parts import container, narrowed
+from dagisel.rules.operations import COMPARISONS, OPERATIONS
 
-# How each operand is widened: z with zeros, s with its sign, a with anything.
-PROMOTIONS: Final = {
-    op: kinds
-    for kinds, ops in {
-        "aa": "add sub mul and or xor",
-        "zz": "udiv urem lshr umin umax eq ne ult ule ugt uge",
-        "ss": "sdiv srem smin smax slt sle sgt sge",
-        "az": "shl",
-        "sz": "ashr",
-        "z": "ctpop uitofp",
-        "s": "abs sitofp",
-        "-aa": "select",
-        "-": "fptosi fptoui",
-    }.items()
-    for op in ops.split()
-}
+PROMOTIONS: Final = {name: operation.widen for name, operation in OPERATIONS.items() if operation.widen}
 
 
 def is_odd(type: Type) -> bool:
@@ -70,9 +56,8 @@ def resized(dag: Dag, node: Node, type: Type, extension: str = "zext") -> Node:
 
 def promote(dag: Dag, op: str, type: Type, args: tuple[Node, ...]) -> Node:
     kinds = PROMOTIONS[op]
-    wide_args = tuple([arg if kind == "-" else widened(dag, arg, kind) for arg, kind in zip(args, kinds, strict=True)])
-    is_comparison = type is I1 and op[-2:] in ("eq", "ne", "lt", "le", "gt", "ge")
-    if type.kind != INTEGER or is_comparison:
+    wide_args = tuple([arg if kind == "." else widened(dag, arg, kind) for arg, kind in zip(args, kinds, strict=True)])
+    if type.kind != INTEGER or op in COMPARISONS:
         return dag.node(op, type, wide_args)
     return narrowed(dag, type, dag.node(op, container(type), wide_args))
 

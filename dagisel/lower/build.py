@@ -20,12 +20,9 @@ from dagisel.lower.intrinsics import lower_intrinsic, operation_of
 from dagisel.lower.kernel import KernelLayout
 from dagisel.mir.access import Access
 from dagisel.prepare.atomics import atomic_operation
-from dagisel.rules.operations import FLOAT_COMPARISONS, INTEGER_COMPARISONS
+from dagisel.rules.operations import COMPARISONS, OPERATIONS
 
-_ARITHMETIC: Final = frozenset(
-    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv fneg select trunc zext "
-    "sext fptrunc fpext fptoui fptosi uitofp sitofp ffalse ftrue".split()
-).union(INTEGER_COMPARISONS, FLOAT_COMPARISONS)
+_ARITHMETIC: Final = frozenset(OPERATIONS) - {"freeze"}
 _WIDEST_INTEGER: Final = 4096
 _MOST_MEMBERS: Final = 1 << 14
 
@@ -305,7 +302,7 @@ class Builder:
     def _test_of_next_value(self, test: Node, following: dict[Node, Node]) -> Node:
         """A latch that tests a counter's next value lets the counter step in place."""
         dag = self.dag
-        stepped = following.get(test.args[0]) if test.op in INTEGER_COMPARISONS else None
+        stepped = following.get(test.args[0]) if test.op in COMPARISONS else None
         if stepped is None or stepped.op != "add" or stepped.args[0] is not test.args[0] or dag.block.loop is None:
             return test
         counter, limit, step = test.args[0], test.args[1], stepped.args[1]

@@ -3,10 +3,10 @@
 from typing import Final
 
 from dagisel.dag.node import Node
-from dagisel.ir.evaluate import INTEGER_OPERATIONS
 from dagisel.ir.model import Value
-from dagisel.ir.types import I32
+from dagisel.ir.types import I32, INTEGER
 from dagisel.lower.context import Context, Lowering, MachineOp
+from dagisel.rules.meaning import fold
 
 _DEEPEST_SEARCH: Final = 8
 _ROW: Final = 16
@@ -23,21 +23,20 @@ def _in_each_lane(context: Context, node: Node, depth: int = 0) -> list[int] | N
         return context.by_lane.get(node)
     name = node.detail.name if isinstance(node.detail, MachineOp) else node.op
     values = None
-    if name in INTEGER_OPERATIONS or name == "select" or name.startswith("v_mbcnt"):
+    if name.startswith("v_mbcnt") or node.type.kind == INTEGER and node.args and name != "freeze":
         columns = [column for arg in node.args if (column := _in_each_lane(context, arg, depth + 1))]
         if len(columns) == len(node.args):
-            values = [_in_lane(name, node, lane, row) for lane, row in enumerate(zip(*columns, strict=True))]
+            found = [_in_lane(name, node, lane, list(row)) for lane, row in enumerate(zip(*columns, strict=True))]
+            values = None if None in found else [bits & node.type.mask for bits in found if bits is not None]
     context.by_lane[node] = values
     return values
 
 
-def _in_lane(name: str, node: Node, lane: int, operands: tuple[int, ...]) -> int:
-    if name == "select":
-        return operands[1] if operands[0] else operands[2]
-    if name in INTEGER_OPERATIONS:
-        return INTEGER_OPERATIONS[name](operands[0], operands[-1], node.args[0].type.bits) & node.type.mask
+def _in_lane(name: str, node: Node, lane: int, operands: list[int]) -> int | None:
+    if not name.startswith("v_mbcnt"):
+        return fold(name, node.type, node.args[0].type, operands)
     below = (1 << lane) - 1 >> (32 if "_hi_" in name else 0)
-    return (operands[0] & below).bit_count() + operands[1] & node.type.mask
+    return (operands[0] & below).bit_count() + operands[1]
 
 
 def backward_permute(context: Context, call: Value, args: list[Node]) -> Node:

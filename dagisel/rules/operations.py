@@ -1,31 +1,41 @@
-"""Facts about the DAG's operations that rules rely on."""
+"""The table of the DAG's operations, targets/operations.txt, which explains its columns."""
 
-from typing import Final
+from typing import Final, NamedTuple
 
-COMMUTATIVE: Final = frozenset(
-    "add mul and or xor smin smax umin umax mulhu mulhs umul_wide smul_wide eq ne uadd.sat sadd.sat fadd "
-    "fmul fma minnum maxnum minimum maximum packed.fadd packed.fmul".split()
-)
-INTEGER_COMPARISONS: Final = ("eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge")
-FLOAT_COMPARISONS: Final = tuple("foeq fone folt fole fogt foge ford fueq fune fult fule fugt fuge funo".split())
-BOOLEAN_RESULT: Final = frozenset((*INTEGER_COMPARISONS, *FLOAT_COMPARISONS, "is.fpclass", "amdgcn.class"))
+from dagisel.tables import read_table
+
+PACKED: Final = "packed."
 
 
-def _mirror(comparison: str) -> str:
-    relation = comparison[-2:]
-    return comparison[:-2] + {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}.get(relation, relation)
+class Operation(NamedTuple):
+    name: str
+    types: str
+    traits: tuple[str, ...]
+    widen: str
+    known: str
+    meaning: str
 
 
+def _read() -> dict[str, Operation]:
+    table = {}
+    for name, row in read_table("targets/operations.txt", 6).items():
+        types, traits, widen, known, meaning = ["" if column == "-" else column for column in row[1:]]
+        table[name] = Operation(name, types, tuple(traits.split(",")), widen, known, meaning)
+    return table
+
+
+OPERATIONS: Final = _read()
+
+
+def having(trait: str) -> frozenset[str]:
+    return frozenset([name for name, operation in OPERATIONS.items() if trait in operation.traits])
+
+
+FREE: Final = having("free")
+COMMUTATIVE: Final = having("commutes").union([PACKED + name for name in having("commutes")])
+BOOLEAN_RESULT: Final = frozenset([name for name, row in OPERATIONS.items() if row.types.startswith("b")])
 # What each operation becomes when its first two operands are swapped.
-SWAPPED: Final = {op: _mirror(op) for op in INTEGER_COMPARISONS + FLOAT_COMPARISONS} | {op: op for op in COMMUTATIVE}
-
-# These only name other nodes' registers, and need no instruction.
-FREE: Final = frozenset(("view", "word", "pair", "vector", "freeze", "bounded"))
-
-# What guards and results may work out while compiling, with the number of operands of each.
-COMPUTATIONS: Final = {
-    "+": 2, "-": 2, "*": 2, "&": 2, "|": 2, "^": 2, "<<": 2, ">>": 2, "<": 2, "<=": 2, "==": 2, "!=": 2, "||": 2,
-    "~": 1, "!": 1, "ilog2": 1, "pow2": 1, "low_mask": 1, "ones": 1, "signed": 1, "exp2f": 1, "reciprocal": 1,
-    "maybe": 1, "fits": 2, "sfits": 2, "constant": 1, "divergent": 1, "in_sgpr": 1, "normal": 1,
-    "quiet": 1, "lane_product": 1, "inline": 1,
-}  # fmt: skip
+SWAPPED: Final = {op: op for op in COMMUTATIVE} | {
+    name: trait[7:] for name, row in OPERATIONS.items() for trait in row.traits if trait.startswith("mirror=")
+}
+COMPARISONS: Final = BOOLEAN_RESULT.intersection(SWAPPED)

@@ -14,7 +14,7 @@ from dagisel.ir import intrinsics
 from dagisel.ir.model import FLAGS
 from dagisel.ir.types import BF16, F16, F32, F64, Type, integer
 from dagisel.isa.table import is_instruction
-from dagisel.rules.operations import COMMUTATIVE, COMPUTATIONS
+from dagisel.rules.operations import COMMUTATIVE
 
 # Kinds of term.
 VARIABLE: Final = 0
@@ -28,6 +28,13 @@ INSTRUCTION: Final = 6
 _TYPES: Final = {"f16": F16, "bf16": BF16, "f32": F32, "f64": F64}
 TYPE_WORDS: Final = ("int", "wide", "float", "half", "root", "operand")
 QUANTITIES: Final = ("bits", "result_bits", "denormal_mode", "dynamic_rounding")
+# What guards and results may work out while compiling, with the number of operands of each.
+COMPUTATIONS: Final = {
+    "+": 2, "-": 2, "*": 2, "&": 2, "|": 2, "^": 2, "<<": 2, ">>": 2, "<": 2, "<=": 2, "==": 2, "!=": 2, "||": 2,
+    "~": 1, "!": 1, "ilog2": 1, "pow2": 1, "low_mask": 1, "ones": 1, "signed": 1, "exp2f": 1, "reciprocal": 1,
+    "maybe": 1, "fits": 2, "sfits": 2, "constant": 1, "divergent": 1, "in_sgpr": 1, "normal": 1,
+    "quiet": 1, "lane_product": 1, "inline": 1,
+}  # fmt: skip
 _MOST_TERMS: Final = 128  # built by mypyc, recursion has no limit but the stack
 _MOST_COMMUTATIVE: Final = 8  # in a pattern; each doubles its orders
 _MOST_MEMBERS: Final = 4096  # of a family

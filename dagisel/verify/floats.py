@@ -1,4 +1,4 @@
-"""What the DAG's floating-point operations mean, worked out exactly and rounded once."""
+"""The functions in which targets/operations.txt says what floating-point operations mean. They are exact."""
 
 import math
 from collections.abc import Callable
@@ -9,27 +9,6 @@ from dagisel.ir.floats import MANTISSA_BITS, float_value, infinity_bits
 from dagisel.ir.types import Type
 
 Exact = float | Fraction
-
-
-def rounded(value: Exact, type: Type, toward_zero: bool = False) -> int:
-    """The bit pattern of the nearest number, ties to even."""
-    mantissa, infinity = MANTISSA_BITS[type], infinity_bits(type)
-    if value != value:
-        return infinity | 1 << mantissa - 1
-    is_negative = math.copysign(1, value) < 0 if isinstance(value, float) else value < 0
-    sign = is_negative << type.bits - 1
-    if value == 0 or abs(value) == math.inf:
-        return sign | (infinity if value else 0)
-    top, bottom = value.as_integer_ratio()
-    top = abs(top)
-    exponent = top.bit_length() - bottom.bit_length()
-    exponent -= top << max(-exponent, 0) < bottom << max(exponent, 0)
-    least = 1 - (infinity >> mantissa + 1)
-    exponent = max(exponent, least)
-    top, bottom = top << max(mantissa - exponent, 0), bottom << max(exponent - mantissa, 0)
-    digits, rest = divmod(top, bottom)
-    digits += not toward_zero and (2 * rest, digits & 1) > (bottom, 0)
-    return sign | min(digits + (exponent - least << mantissa), infinity - toward_zero)
 
 
 def flushed(bits: int, type: Type) -> int:
@@ -55,24 +34,24 @@ def fma(a: float, b: float, c: float) -> Exact:
     return Fraction(a) * Fraction(b) + Fraction(c) if math.isfinite(c) else c
 
 
-def _divide(a: float, b: float) -> Exact:
+def divide(a: float, b: float) -> Exact:
     if b == 0:
         return a * math.copysign(math.inf, b)
     return Fraction(a) / Fraction(b) if a and math.isfinite(a) and math.isfinite(b) else a / b
 
 
-def _fix_quotient(quotient: float, b: float, a: float) -> Exact:
-    exact = _divide(a, b)
+def fix_quotient(quotient: float, b: float, a: float) -> Exact:
+    exact = divide(a, b)
     if isinstance(exact, float):
         return exact
     return math.copysign(quotient if quotient == quotient else math.inf, 1 if exact > 0 else -1)
 
 
-def _root(a: float) -> float:
+def root(a: float) -> float:
     return math.nan if a < 0 else math.sqrt(a)
 
 
-def _power(a: float, b: float) -> float:
+def power(a: float, b: float) -> float:
     try:
         return math.pow(a, b)
     except OverflowError:
@@ -81,72 +60,65 @@ def _power(a: float, b: float) -> float:
         return math.nan if a else math.copysign(math.inf, a if b % 2 == 1 else 1)
 
 
-def _logarithm(function: Callable[[float], float]) -> Callable[[float], float]:
-    return lambda a: math.nan if a < 0 else function(a) if a else -math.inf
+def exponential(a: float) -> float:
+    return math.inf if a > 700 else math.exp(a)
 
 
-def _periodic(function: Callable[[float], float], scale: float) -> Callable[[float], float]:
-    return lambda a: function(a * scale) if math.isfinite(a * scale) else math.nan
+def logarithm(function: Callable[[float], float], a: float) -> float:
+    return math.nan if a < 0 else function(a) if a else -math.inf
 
 
-def _whole(function: Callable[[Fraction], int]) -> Callable[[float], float]:
-    return lambda a: math.copysign(function(Fraction(a)), a) if math.isfinite(a) else a
+def periodic(function: Callable[[float], float], a: float) -> float:
+    return function(a) if math.isfinite(a) else math.nan
 
 
-def _extreme(choose: Callable[..., float], keeps_nan: bool) -> Callable[[float, float], float]:
+def half_away(a: Fraction) -> int:
+    return math.floor(abs(a) + Fraction(1, 2)) * (-1 if a < 0 else 1)
+
+
+def whole(function: Callable[[Fraction], int], a: float) -> float:
+    return math.copysign(function(Fraction(a)), a) if math.isfinite(a) else a
+
+
+def unordered(a: float, b: float) -> bool:
+    return a != a or b != b
+
+
+def _order(value: float) -> tuple[float, float]:
     """-0 is less than +0."""
-
-    def extreme(a: float, b: float) -> float:
-        if a != a or b != b:
-            return math.nan if keeps_nan else a if b != b else b
-        return choose(a, b, key=lambda value: (value, math.copysign(1, value)))
-
-    return extreme
+    return value, math.copysign(1, value)
 
 
-def _scale(a: float, n: int) -> Exact:
+def least(a: float, b: float) -> float:
+    return a if b != b else b if a != a else min(a, b, key=_order)
+
+
+def greatest(a: float, b: float) -> float:
+    return a if b != b else b if a != a else max(a, b, key=_order)
+
+
+def scale(a: float, n: int) -> Exact:
     return Fraction(a) * Fraction(2) ** max(-3000, min(n, 3000)) if a and math.isfinite(a) else a
 
 
-# Float operands are Python floats, and integer ones signed.
-ARITHMETIC: Final[dict[str, Callable[..., Exact]]] = {
-    "fadd": lambda a, b: fma(a, 1.0, b),
-    "fsub": lambda a, b: fma(b, -1.0, a),
-    "fmul": lambda a, b: fma(a, b, -0.0),
-    **dict.fromkeys(("fma", "fmuladd"), fma),
-    **dict.fromkeys(("fdiv", "fdiv.exact", "amdgcn.fdiv.fast"), _divide),
-    **dict.fromkeys(("canonicalize", "fpext", "fptrunc", "fptrunc.towardzero"), lambda a: a),
-    **dict.fromkeys(("sqrt", "amdgcn.sqrt"), _root),
-    **dict.fromkeys(("exp2", "amdgcn.exp2"), lambda a: _power(2, a)),
-    **dict.fromkeys(("log2", "amdgcn.log"), _logarithm(math.log2)),
-    **dict.fromkeys(("minnum", "minimumnum"), _extreme(min, False)),
-    **dict.fromkeys(("maxnum", "maximumnum"), _extreme(max, False)),
-    **dict.fromkeys(("frexp.mantissa", "amdgcn.frexp.mant"), lambda a: math.frexp(a)[0]),
-    **dict.fromkeys(("pow", "powi"), _power),
-    **dict.fromkeys(("amdgcn.rsq", "amdgcn.rsq.clamp"), lambda a: _divide(1.0, _root(a))),
-    "minimum": _extreme(min, True),
-    "maximum": _extreme(max, True),
-    "exp": lambda a: math.exp(a) if not a > 700 else math.inf,
-    "exp10": lambda a: _power(10, a),
-    "log": _logarithm(math.log),
-    "log10": _logarithm(math.log10),
-    "sin": _periodic(math.sin, 1),
-    "cos": _periodic(math.cos, 1),
-    "floor": _whole(math.floor),
-    "ceil": _whole(math.ceil),
-    "ftrunc": _whole(math.trunc),
-    "roundeven": _whole(round),
-    "round": _whole(lambda a: math.floor(abs(a) + Fraction(1, 2))),
-    "ldexp": _scale,
-    "amdgcn.rcp": lambda a: _divide(1.0, a),
-    "amdgcn.sin": _periodic(math.sin, math.tau),
-    "amdgcn.cos": _periodic(math.cos, math.tau),
-    "amdgcn.fmul.legacy": lambda a, b: 0.0 if a == 0 or b == 0 else fma(a, b, -0.0),
-    "amdgcn.div.fixup": _fix_quotient,
+def _to_integer(function: Callable[[Fraction], int], a: float, low: int, width: int, saturates: bool) -> int | None:
+    exact = function(Fraction(a)) if math.isfinite(a) else ((a > 0) - (a < 0)) << width
+    result = max(low, min(exact, low + (1 << width) - 1))
+    return result if saturates or result == exact and a == a else None
+
+
+def to_signed(function: Callable[[Fraction], int], a: float, width: int, saturates: bool) -> int | None:
+    return _to_integer(function, a, -1 << width - 1, width, saturates)
+
+
+def to_unsigned(a: float, width: int, saturates: bool) -> int | None:
+    return _to_integer(math.trunc, a, 0, width, saturates)
+
+
+_OWN: Final = (
+    fma, divide, fix_quotient, root, power, exponential, logarithm, periodic, half_away, whole, unordered, least,
+    greatest, scale, to_signed, to_unsigned,
+)  # fmt: skip
+FLOAT_FUNCTIONS: Final[dict[str, object]] = {function.__name__: function for function in _OWN} | {
+    name: getattr(math, name) for name in "nan tau floor ceil trunc frexp log log2 log10 sin cos".split()
 }
-ALWAYS_FLUSH: Final = frozenset(f"amdgcn.{name}" for name in ("rcp", "rsq", "sqrt", "exp2", "log"))  # in f32
-# Each test lists the outcomes that make it true: less, equal, greater and unordered.
-TESTS: Final = {
-    "ffalse": "", "foeq": "=", "fone": "<>", "folt": "<", "fole": "<=", "fogt": ">", "foge": ">=", "ford": "<=>",
-    "funo": "?", "fueq": "=?", "fune": "<>?", "fult": "<?", "fule": "<=?", "fugt": ">?", "fuge": ">=?", "ftrue": "<=>?",
-}  # fmt: skip

@@ -7,12 +7,11 @@ from dagisel.dag.bits import TRANSFERS
 from dagisel.dag.graph import LEGAL_TYPES, Dag, shape_of
 from dagisel.dag.match import literal_bits
 from dagisel.dag.node import Node
-from dagisel.ir.floats import MANTISSA_BITS, infinity_bits
+from dagisel.ir.floats import MANTISSA_BITS, infinity_bits, rounded
 from dagisel.ir.model import DIVERGENT, FLAGS, NSW, NUW, UNIFORM
 from dagisel.ir.types import F16, FLOAT, I1, I32, I64, INTEGER, Type, integer
 from dagisel.rules.parse import CONSTANT, NUMBER, OPERATION, WORD, Rule, Term
 from dagisel.rules.ruleset import type_fits
-from dagisel.verify.floats import rounded
 from dagisel.verify.meaning import signature
 
 _FIXED: Final = {"b": I1, "w": I32, "d": I64}

@@ -15,12 +15,13 @@ from dagisel.ir.types import BF16, F16, F32, F64, FLOAT, I1, I8, I16, I32, I64, 
 from dagisel.legalize.integers import PROMOTIONS, is_odd
 from dagisel.options import Options
 from dagisel.pipeline import Compilation, Job
+from dagisel.rules.operations import having
 from dagisel.rules.parse import Rule, RuleError, RuleText, expand_families, parse_rule
 from dagisel.rules.ruleset import LEGALIZE, SELECT, RuleSet
 from dagisel.verify.execute import LANES, Selected
-from dagisel.verify.floats import ALWAYS_FLUSH, flushed, is_nan
+from dagisel.verify.floats import flushed, is_nan
 from dagisel.verify.instances import Instance, Maker, Mismatch, draw
-from dagisel.verify.meaning import Evaluator, NoMeaning, element_type, has_meaning
+from dagisel.verify.meaning import HALVES, Evaluator, NoMeaning, element_type, has_meaning
 
 CHIPS: Final = ("gfx1100", "gfx1200")
 INSTANCES: Final = 40
@@ -34,8 +35,8 @@ _MODES: Final = (
     'amdgpu_kernel void @k() "denormal-fp-math-f32"="preserve-sign"',
     "void @f() strictfp",
 )
-_CLOSE: Final = frozenset("exp exp2 exp10 log log2 log10".split()) | ALWAYS_FLUSH
-_ROUGH: Final = frozenset("sin cos pow powi amdgcn.fdiv.fast amdgcn.rsq.clamp".split())
+_CLOSE: Final = having("close")
+_ROUGH: Final = having("rough")
 _CLOSE_ULPS: Final = 3
 
 
@@ -65,7 +66,7 @@ def _in_halves(dag: Dag, node: Node) -> Node:
     if node.type.bits <= 64:
         return node
     half = integer(node.type.bits // 2)
-    low, high = (_in_halves(dag, dag.unique(op, half, (node,), node.level)) for op in ("lower_half", "upper_half"))
+    low, high = (_in_halves(dag, dag.unique(op, half, (node,), node.level)) for op in HALVES)
     return dag.pair(low, high)
 
 

@@ -11,9 +11,9 @@ from oracles import ROOT
 
 import dagisel
 from dagisel.cli.main import main
+from dagisel.ir.floats import rounded
 from dagisel.ir.types import F16, F32, F64
 from dagisel.rules.ruleset import STAGES, built_in_rules
-from dagisel.verify.floats import rounded
 from dagisel.verify.rules import RuleChecker
 
 # These are steps of division, which is checked as a whole, and a barrier.
