@@ -48,8 +48,7 @@ class UnreadableLine(Unsupported):
 
 def read_module(text: str, lines: list[str]) -> Module:
     # LLVM prints a few kinds of string without escapes, and a NUL in one ends the text that it hands over.
-    pieces = text.split('"')
-    if len(pieces) % 2 == 0 or "\n" in "".join(pieces[1::2]):
+    if text.count('"') % 2 or "\n" in "".join(text.split('"')[1::2]):
         kinds = "a triple, a scope, a gc name or an attribute's name"
         raise UnreadableLine(f"a quote, a newline or a NUL in {kinds} is not supported", "", None)
     module = Module(text)

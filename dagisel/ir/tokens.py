@@ -30,9 +30,9 @@ def unquote(quoted: str) -> str:
     return unescape(quoted).decode("utf-8", "surrogateescape")
 
 
-def _string_constant(printed: str) -> str:
+def _string_constant(token: str) -> str:
     """A character for each byte. It may be megabytes long, so its escapes are respelled for Python's own decoder."""
-    return printed.replace("\\\\", "\\5C").replace("\\", "\\x").encode().decode("unicode_escape")
+    return token[2:-1].replace("\\\\", "\\5C").replace("\\", "\\x").encode().decode("unicode_escape")
 
 
 class Cursor:
@@ -208,7 +208,7 @@ class Cursor:
             return Value("aggregate", type, members)
         if token.startswith('c"'):
             value = Value("bytes", type)
-            value.text = _string_constant(token[2:-1])
+            value.text = _string_constant(token)
         elif token[0] in "-0123456789":
             value = Value("const", type, number=parse_float(token, type) if type.kind == FLOAT else int(token))
             value.number &= type.mask
