@@ -6,6 +6,7 @@ import dagisel
 from dagisel.check.checker import check_code
 from dagisel.sim.launch import Buffer, Case, Output, scalar
 from dagisel.sim.run import run_case
+from dagisel.testing import instructions
 
 LANE = np.arange(32, dtype=np.uint32)
 KERNEL = """
@@ -32,3 +33,14 @@ def launch(hsaco, x, n):
     data = np.resize(np.asarray(x, np.uint32), len(LANE))
     case = Case("kernel", (1, 1, 1), (32, 1, 1), [Buffer("data"), scalar("u32", n)], {"data": data}, {"data": Output()})
     return run_case(case, hsaco, withhold=True).buffers["data"].tolist()
+
+
+def count(chip, body, prefix, **options):
+    """How many of the instructions for `body` start with `prefix`."""
+    return sum(line.startswith(prefix) for line in instructions(KERNEL.format(body=body), chip, **options))
+
+
+def folded(terms):
+    """%result is the sum of these values."""
+    lines = [f"%sum{at + 1} = add i32 {f'%sum{at}' if at else 0}, {term}" for at, term in enumerate(terms)]
+    return "\n".join([*lines, f"%result = add i32 %sum{len(terms)}, 0"])

@@ -93,3 +93,20 @@ def test_a_counter_may_overflow_on_its_last_step(chip):
     done:
     """
     assert run(chip, body, n=1) == (LANE + np.uint32(3)).tolist()
+
+
+@pytest.mark.parametrize(("element", "count"), [("i16", 2), ("i8", 4)])
+def test_a_poison_element_leaves_its_neighbours_alone(element, count, chip):
+    vector = f"<{count} x {element}>"
+    body = f"""
+      %zeros = call i32 @llvm.ctlz(i32 %n, i1 true)
+      %first = trunc i32 %zeros to {element}
+      %second = trunc i32 %x to {element}
+      %one = insertelement {vector} zeroinitializer, {element} %first, i32 0
+      %two = insertelement {vector} %one, {element} %second, i32 1
+      store volatile {vector} %two, ptr addrspace(1) %own
+      %place = getelementptr {element}, ptr addrspace(1) %own, i32 1
+      %back = load volatile {element}, ptr addrspace(1) %place
+      %result = zext {element} %back to i32
+    """
+    assert run(chip, body, n=0) == LANE.tolist()

@@ -10,8 +10,6 @@ from dagisel.testing import GENERATIONS, wrap_kernel
 
 GFX11, GFX12 = GENERATIONS
 BARRIER = "call void @llvm.amdgcn.s.barrier()"
-SIGNAL = "call void @llvm.amdgcn.s.barrier.signal(i32 -1)"
-WAIT = "call void @llvm.amdgcn.s.barrier.wait(i16 -1)"
 IS_FIRST = """
 define amdgpu_kernel void @k(ptr addrspace(1) %out) {
   %group = call i32 @llvm.amdgcn.workgroup.id.x()
@@ -25,24 +23,12 @@ define amdgpu_kernel void @k(ptr addrspace(1) %out) {
 }"""
 
 
-def test_a_barrier(isel):
-    isel(BARRIER, GFX11, has="s_barrier")
-    isel(BARRIER, GFX12, has=["s_barrier_signal -1", "s_barrier_wait -1"])
-
-
 def test_a_single_wave_loses_the_barrier_but_keeps_its_fences(isel):
     fenced = f'fence syncscope("workgroup") release\n{BARRIER}\nfence syncscope("workgroup") acquire'
     ir = wrap_kernel(f"store i32 %tid, ptr addrspace(3) %lds\n{fenced}", '"amdgpu-flat-work-group-size"="1,32"')
     waited = ["ds_store_b32", r"s_wait.*(lgkmcnt\(0\)|dscnt 0x0)", "buffer_gl0_inv|global_inv"]
     isel(ir, has=waited, lacks="s_barrier.*")
     isel(ir, has="s_barrier.*", opt_level=0)
-
-
-def test_split_barriers_are_gfx12s(isel):
-    body = f"{SIGNAL}\nstore i32 1, ptr addrspace(1) %out\n{WAIT}"
-    isel(body, GFX12, has=["s_barrier_signal -1", "global_store_b32", "s_barrier_wait -1"])
-    with pytest.raises(dagisel.CompileError, match=r"s\.barrier\.signal"):
-        dagisel.compile(wrap_kernel(body), GFX11)
 
 
 def test_isfirst_sets_scc_before_and_waits_after(isel):

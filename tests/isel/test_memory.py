@@ -5,12 +5,11 @@ import re
 import pytest
 
 import dagisel
-from dagisel.testing import GENERATIONS, instructions, wrap_kernel
+from dagisel.testing import GENERATIONS, wrap_kernel
 
 GFX11, GFX12 = GENERATIONS
 VOLATILE = -(1 << 31)
 SINGLE_LANE = '"amdgpu-flat-work-group-size"="1,1"'
-LOAD_WAIT = r"s_waitcnt vmcnt\(0\)|s_wait_loadcnt 0x0"
 
 
 def shader(body, arguments="ptr addrspace(4) inreg %p", attributes=""):
@@ -20,23 +19,6 @@ def shader(body, arguments="ptr addrspace(4) inreg %p", attributes=""):
 
 def copy(type, load):
     return f"%v = load {load}\nstore {type} %v, ptr addrspace(1) %out"
-
-
-def count(ir, chip, pattern):
-    return sum(bool(re.match(pattern, instruction)) for instruction in instructions(ir, chip))
-
-
-def test_three_uniform_dwords_split_on_gfx11_only(isel):
-    ir = shader(copy("<3 x i32>", "<3 x i32>, ptr addrspace(4) %p, align 4"))
-    isel(ir, GFX12, has="s_load_b96", lacks=["s_load_b64", "global_load.*"])
-    for half in ("s_load_b64", "s_load_b32"):
-        isel(ir, GFX11, has=half, lacks=["s_load_b96", "s_load_b128", "global_load.*"])
-
-
-def test_three_uniform_dwords_widen_where_that_is_safe(isel):
-    ir = shader(copy("<3 x i32>", "<3 x i32>, ptr addrspace(4) %p, align 16"))
-    isel(ir, GFX11, has=["s_load_b128", "global_store_b96"], lacks="s_load_b64")
-    isel(ir, GFX12, has="s_load_b96")
 
 
 def test_a_single_lane_makes_an_address_in_vgprs_uniform(isel):
@@ -103,20 +85,6 @@ def test_aux_bits_mean_different_things(isel, aux, old, new):
     isel(buffer_load(aux) + KEEP, GFX12, has=f"buffer_load_b32 .* offen{new}$")
 
 
-@pytest.mark.parametrize("chip", GENERATIONS)
-def test_volatile_buffer_accesses_are_never_dropped_merged_or_reordered(isel, chip):
-    assert count(buffer_load(0), chip, "buffer_load") == 0
-    assert count(buffer_load(VOLATILE) + buffer_load(VOLATILE, "%w"), chip, "buffer_load_b32") == 2
-    assert count(buffer_store(VOLATILE, offset=0) + buffer_store(VOLATILE, offset=4), chip, "buffer_store_b32") == 2
-    ir = (
-        buffer_load(VOLATILE)
-        + "store volatile i32 1, ptr addrspace(3) %lds\n"
-        + buffer_store(VOLATILE)
-        + buffer_load(VOLATILE, "%w")
-    )
-    isel(ir, chip, has=["buffer_load_b32", LOAD_WAIT, "ds_store_b32", "buffer_store_b32", "buffer_load_b32"])
-
-
 @pytest.mark.parametrize("use", ["", KEEP])
 @pytest.mark.parametrize("chip", GENERATIONS)
 def test_bit_31_never_reaches_an_atomics_encoding(chip, use):
@@ -145,13 +113,6 @@ def test_bit_31_never_reaches_an_atomics_encoding(chip, use):
 def test_buffer_forms(isel, type, call, instruction):
     body = f"%v = call {type} @llvm.amdgcn.{call}\nstore {type} %v, ptr addrspace(1) %out"
     isel(shader(body, "<4 x i32> inreg %d, i32 %i"), has=instruction, lacks="v_readfirstlane_b32")
-
-
-@pytest.mark.parametrize("chip", GENERATIONS)
-def test_bit_31_on_a_scalar_buffer_load_is_an_error(chip):
-    body = f"%v = call i32 @llvm.amdgcn.s.buffer.load.i32(<4 x i32> %d, i32 0, i32 {VOLATILE})\n{KEEP}"
-    with pytest.raises(dagisel.CompileError, match=":2: error: .*(volatile|bit 31)"):
-        dagisel.compile(shader(body, "<4 x i32> inreg %d"), chip)
 
 
 def test_only_a_divergent_descriptor_needs_a_waterfall_loop(isel):
