@@ -1,315 +1,202 @@
-"""Runs every function of a module twice in the simulator, as llc's code and as ours, on the same random input.
+"""Runs each function in a folder of LLVM's tests as llc's code and as ours, in the simulator, on the same random input.
 
-A function that is no kernel gets a kernel that calls it. A run means nothing, and is left out, where llc's own code
-faults or changes no memory. A difference gets a verdict of its own where a further run shows that the IR allows it.
+    python tools/differential.py FOLDER                every file of its index.tsv, on one of the file's chips
+    python tools/differential.py FOLDER shl atomic -v  files with one of these words in their names; lists each excuse
+
+Where the two differ in any bit, the IR is interpreted, and every byte of our result must be one that the IR allows. A
+run means nothing, and is left out, where llc's own code faults or changes no memory.
 """
 
+import argparse
+import csv
 import hashlib
+import math
 import re
-import zlib
-from dataclasses import replace
-from functools import cache
-from unittest.mock import patch
+import sys
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
 
-import numpy as np
-from fuzz.host import interesting_words
-from llc_code import TRIPLE, link, llc_object
-from poison import trap_on_poison, zero_poison_elements
+ROOT = Path(__file__).resolve().parent.parent
+sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
-import dagisel
-from dagisel.errors import DagiselError
-from dagisel.ir import types
-from dagisel.ir.source import Source
-from dagisel.loader.code_object import CodeObject
-from dagisel.sim.launch import Buffer, Case, LdsPointer, Output
-from dagisel.sim.memory import Region
-from dagisel.sim.run import run_case
+import numpy as np  # noqa: E402
+from interpret.group import Group  # noqa: E402
+from interpret.judge import allowance, simulate, wrong_bytes  # noqa: E402
+from interpret.memory import Piece  # noqa: E402
+from interpret.syntax import Module  # noqa: E402
+from interpret.values import MANTISSA_BITS, UNKNOWN, Stuck, Undefined, rank, to_float  # noqa: E402
+from launches import make_case, runnable  # noqa: E402
+from llc_code import link, llc_object  # noqa: E402
+from score import guarded  # noqa: E402
 
-VERDICTS = SKIPPED, SAME, CLOSE, UNDEFINED, POISON_ELEMENTS, RACE, AS_UNOPTIMIZED, DIFFERENT = (
+import dagisel  # noqa: E402
+from dagisel.loader.code_object import CodeObject  # noqa: E402
+
+VERDICTS = SKIPPED, SAME, OPEN, CLOSE, UNDEFINED, LLC_FAULT, DIFFERENT = (
     "not meaningful",
     "same",
-    "within rounding",
-    "apart only on input that makes poison or is undefined",
-    "apart only in a shuffle's poison elements",
-    "apart only in bytes that several lanes store to",
-    "same as llc at -O0, but not at -O2",
+    "apart only where the IR leaves the result open",
+    "apart only in floats that the interpreter cannot work out, by a NaN's bits or by allowed rounding",
+    "our code faults where the IR's behaviour is undefined",
+    "llc's fault",
     "different",
 )
 _ASSUMPTIONS = ("no-nans-fp-math", "no-infs-fp-math")
-_LANES = 32
-_SLOT = 256  # bytes for each lane, of each argument, each pointee and the result
-_BUFFER_WORDS = 4096
 _MAX_STEPS = 30_000
-_FLOATS = {"half": np.float16, "float": np.float32, "double": np.float64}
-_EXPONENTS = (0x7C00, 0x7C000000, 0x7F800000, 0x7FF00000)  # in a word, of each width of float
-_NAME = r'(?:"[^"]*"|[-\w.$]+)'
-_DEFINITION = re.compile(rf"^define (.*?) @({_NAME})\(([^\n]*)\{{\n(.*?)^\}}", re.M | re.S)
-_LINKAGE = r"\b(internal|private|hidden|protected|dso_local|weak(_odr)?|linkonce(_odr)?)\b"
-_OPEN_RESULT = re.compile(
-    r"^(?!.*(?:insertelement|insertvalue|shufflevector)).*\b(?:undef|poison)\b|unreachable|ptrtoint|store ptr|"
-    r'asm [a-z ]*"; ?def|@llvm\.amdgcn\.dead|'
-    r"@llvm\.(?:amdgcn\.(?:s\.get|s\.mem|dispatch\.id|groupstaticsize)|read|returnaddress|frameaddress)",
-    re.M,
-)
+_CLOSE_ULPS = {16: 2, 32: 16, 64: 16}  # by the float's width
 _MAY_ROUND = re.compile(
     r"\b(?:fast|afn|arcp|contract|reassoc|nsz|nnan|ninf|frem)\b|!fpmath|@llvm\.(?:fmuladd|exp|log|pow|sin|cos)"
 )
 
 
-def _split(parameters):
-    """At the commas that are outside all brackets, up to the bracket that ends the list."""
-    parts, depth = [""], 0
-    for character in parameters:
-        depth += (character in "<[{(") - (character in ">]})")
-        if depth < 0:
-            break
-        if character == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return [part.strip() for part in parts if part]
-
-
-def _type_text(type, written):
-    named = re.search(rf"%{_NAME}", written)
-    return named[0] if named and type.kind == types.STRUCT and "{" not in written else type.name
-
-
-def _holds_pointer(type):
-    return type.kind == types.POINTER or any(map(_holds_pointer, type.members))
-
-
-def _caller(function, name, head, parameters):
-    """A kernel that calls the function with arguments from %in and stores to %out, or "" if there can be none."""
-    signature = [function.result, *(argument.type for argument in function.args)]
-    if function.variadic or function.is_entry or _holds_pointer(function.result):
-        return ""
-    if any(type.size > _SLOT or type.kind != types.POINTER and _holds_pointer(type) for type in signature):
-        return ""
-    lines, after, passed, variables = ["%lane = call i32 @llvm.amdgcn.workitem.id.x()"], [], [], ""
-    for number, (argument, written) in enumerate(zip(function.args, _split(parameters), strict=True)):
-        written = re.sub(rf" %{_NAME}$", "", written)
-        type, value, slot = argument.type, f"%a{number}", f"ptr addrspace(1) %slot{number}"
-        lane = "0" if "inreg" in written else "%lane"
-        lines.append(
-            f"%slot{number} = getelementptr [{_LANES} x [{_SLOT} x i8]], ptr addrspace(1) %in, i32 {number}, i32 {lane}"
-        )
-        if type.kind != types.POINTER:
-            lines.append(f"{value} = load {_type_text(type, written)}, {slot}")
-        elif type.space == types.GLOBAL:
-            value = f"%slot{number}"
-        elif type.space in (types.FLAT, types.CONSTANT):
-            lines.append(f"{value} = addrspacecast {slot} to {type}")
-        elif type.space == types.RESOURCE:
-            lines.append(
-                f"{value} = call {type} @llvm.amdgcn.make.buffer.rsrc({slot}, i16 0, i64 {_SLOT}, i32 822177708)"
-            )
-        elif type.space in (types.LOCAL, types.PRIVATE):
-            if type.space == types.PRIVATE:
-                lines.insert(0, f"{value} = alloca [{_SLOT} x i8], align 16, addrspace(5)")
-            else:
-                variables += (
-                    f"@{name}.{number} = internal addrspace(3) global [{_LANES * _SLOT} x i8] poison, align 16\n"
-                )
-                lines.append(f"{value} = getelementptr [{_SLOT} x i8], {type} @{name}.{number}, i32 {lane}")
-            own, shared = f"{type} align 16 {value}", f"ptr addrspace(1) align 16 %slot{number}"
-            lines.append(f"call void @llvm.memcpy({own}, {shared}, i32 {_SLOT}, i1 0)")
-            after.append(f"call void @llvm.memcpy({shared}, {own}, i32 {_SLOT}, i1 0)")
-        else:
-            return ""
-        passed.append(f"{written} {value}")
-    call = f'call {re.sub(_LINKAGE, "", head)} @"{function.name}"({", ".join(passed)})'
-    if function.result is types.VOID:
-        lines.append(call)
-    else:
-        lines += [f"%result = {call}", f"%to = getelementptr [{_SLOT} x i8], ptr addrspace(1) %out, i32 %lane"]
-        lines.append(f"store {_type_text(function.result, head)} %result, ptr addrspace(1) %to")
-    body = "\n".join([*lines, *after, "ret void"])
-    return f"{variables}define amdgpu_kernel void @{name}(ptr addrspace(1) %in, ptr addrspace(1) %out) {{\n{body}\n}}\n"
-
-
-def _quieten(words):
-    """Without signalling NaNs of any width, which an operation may or may not treat as quiet ones."""
-    for exponent in _EXPONENTS:
-        words[words & exponent == exponent] |= exponent >> 1 & ~exponent
-    return words
-
-
-def _make_finite(words):
-    for exponent in _EXPONENTS:
-        words[words & exponent == exponent] ^= 1 << exponent.bit_length() - 1
-    return words
-
-
-def _words(random, flavour, body, count):
-    if flavour == "small":
-        return random.integers(0, 8, count, np.uint32) * (
-            np.arange(count, dtype=np.uint32) + 1 & 1 if "i64" in body else 1
-        )
-    if flavour in ("mixed", "finite"):
-        return (_quieten if flavour == "mixed" else _make_finite)(interesting_words(random, count))
-    kind = _FLOATS[max(_FLOATS, key=body.count)]
-    return random.normal(0, 4, 4 * count // np.dtype(kind).itemsize).astype(kind).view(np.uint32)
-
-
-def _case(function, kernel, body, flavour):
-    random = np.random.default_rng(zlib.crc32(function.name.encode()))
-    block = kernel.metadata.get(".reqd_workgroup_size") or [
-        min(_LANES, kernel.metadata[".max_flat_workgroup_size"]),
-        1,
-        1,
-    ]
-    sizes = {"in": (len(function.args) + 1) * _LANES * _SLOT // 4, "out": _LANES * _SLOT // 4}
-    arguments = [Buffer("in"), Buffer("out")]
-    if function.is_kernel:
-        sizes, arguments = {}, []
-        for number, (argument, slot) in enumerate(zip(function.args, kernel.arguments, strict=False)):
-            if slot.kind == "global_buffer":
-                sizes[f"argument {number}"] = _BUFFER_WORDS
-                arguments.append(Buffer(f"argument {number}"))
-            elif slot.kind == "dynamic_shared_pointer":
-                arguments.append(LdsPointer(1024 * (number % 4)))
-            else:
-                data = _words(random, flavour, argument.type.name, slot.size // 4 + 2 & -2).tobytes()[: slot.size]
-                arguments.append(bytes([data[0] & 1]) if argument.type is types.I1 else data)
-    buffers = {name: _words(random, flavour, body, size) for name, size in sizes.items()}
-    outputs = dict.fromkeys(buffers, Output())
-    return Case(kernel.name, (1, 1, 1), tuple(block), arguments, buffers, outputs, 8192 * function.is_kernel)
-
-
 def _run(case, code):
-    """All the buffers' words afterwards, or the reason why the run stopped."""
+    """The buffers afterwards, or the reason why the run stopped."""
     try:
-        buffers = run_case(case, code, withhold=True, max_steps=_MAX_STEPS).buffers
-    except DagiselError as error:
-        return error.message
-    return np.concatenate([np.zeros(0, np.uint32), *buffers.values()])
+        return simulate(case, code, _MAX_STEPS)
+    except dagisel.DagiselError as error:
+        return " ".join(error.message.split())
 
 
-def _agreement(ours, theirs, body):
+def _differing_bytes(ours, theirs):
+    for name in ours:
+        data, marks, expected = (np.frombuffer(part, np.uint8) for part in (*ours[name], theirs[name].data))
+        excused = np.frombuffer(theirs[name].never_set, np.uint8) != 0
+        for offset in np.flatnonzero((data != expected) | (marks != 0) & ~excused).tolist():
+            yield name, offset
+
+
+def _are_close(cell, offset, ours, theirs, may_round):
+    """By the type that was stored."""
+    if not isinstance(cell, Piece) or cell.type.name not in MANTISSA_BITS or ours.never_set[offset]:
+        return False
+    type, a, b = cell.type, ours.scalar(cell, offset), theirs.scalar(cell, offset)
+    nans = [math.isnan(to_float(bits, type)) for bits in (a, b)]
+    return all(nans) if any(nans) else may_round and abs(rank(a, type) - rank(b, type)) <= _CLOSE_ULPS[type.bits]
+
+
+def _describe(place, ours, theirs):
+    name, offset = place
+    a, b = (int.from_bytes(outcomes[name].data[offset & -4 :][:4], "little") for outcomes in (ours, theirs))
+    return f"byte {offset} of {name}: its word is {a:#x}, and {b:#x} from llc"
+
+
+def _judge(group, ours, theirs, may_round):
+    """The verdict on two runs that differ, and its grounds."""
     if isinstance(ours, str):
-        return DIFFERENT
-    equal = ours.view(np.uint16) == theirs.view(np.uint16)
-    close = equal.copy()
-    for name, kind in {**_FLOATS, "bfloat": np.uint16}.items():
-        if re.search(rf"\b{name}\b", body) and not equal.all():
-            with np.errstate(all="ignore"):
-                a, b = (words.view(kind) for words in (ours, theirs))
-                if name == "bfloat":
-                    a, b = ((halves.astype(np.uint32) << 16).view(np.float32) for halves in (a, b))
-                halves, error = np.dtype(kind).itemsize // 2, 2e-2 if np.dtype(kind).itemsize == 2 else 1e-4
-                equal |= np.repeat(np.isnan(a) & np.isnan(b), halves)
-                close |= np.repeat(np.isclose(a, b, error, error), halves)
-    return SAME if equal.all() else CLOSE if (close | equal).all() and _MAY_ROUND.search(body) else DIFFERENT
+        return (UNDEFINED, group.undefined[0]) if group.undefined else (DIFFERENT, ours)
+    for name, offset in wrong_bytes(group, ours):
+        allowed = group.buffers[name].candidates(offset)[0]
+        return DIFFERENT, f"{_describe((name, offset), ours, theirs)}; the IR gives {allowed}"
+    reasons = set()
+    for name, offset in _differing_bytes(ours, theirs):
+        reason = allowance(group, name, ours[name], offset)
+        if reason == UNKNOWN.reason:
+            cells = group.buffers[name].candidates(offset)
+            if not any(_are_close(cell, offset, ours[name], theirs[name], may_round) for cell in cells):
+                return DIFFERENT, f"{_describe((name, offset), ours, theirs)}; the interpreter cannot work it out"
+        reasons.add(reason)
+    for place in wrong_bytes(group, theirs):
+        return LLC_FAULT, _describe(place, ours, theirs)
+    return CLOSE if UNKNOWN.reason in reasons else OPEN, ", ".join(sorted(reasons))
 
 
-def _describe(ours, theirs):
-    if isinstance(ours, str):
-        return " ".join(ours.split())
-    wrong = np.flatnonzero(ours != theirs)
-    return f"{len(wrong)} words; word {wrong[0]} is {ours[wrong[0]]:#x}, and {theirs[wrong[0]]:#x} from llc"
-
-
-def _contested_words(case, code):
-    """Which of `_run`'s words two lanes store to."""
-    writers = {f"buffer {name}": np.zeros(data.nbytes, np.uint64) for name, data in case.buffers.items()}
-    store = Region.store
-
-    def noting(region, lanes, offsets, size, *data):
-        for lane, offset in zip(lanes.tolist(), offsets.tolist(), strict=True) if region.name in writers else ():
-            writers[region.name][offset : offset + size] |= np.uint64(1 << lane)
-        store(region, lanes, offsets, size, *data)
-
-    with patch.object(Region, "store", noting):
-        _run(case, code)
-    lanes = np.concatenate(list(writers.values()))
-    return (lanes & lanes - 1).reshape(-1, 4).any(axis=1)
-
-
-def _excuse(case, body, mine, theirs, builds):
-    """The reason why the IR allows this difference, or DIFFERENT."""
-    checked = _run(case, builds.llc(rewrite=trap_on_poison) or builds.llc())
-    if isinstance(checked, str) and "s_trap" in checked:
-        return UNDEFINED
-    if isinstance(mine, str):
-        return DIFFERENT
-
-    def agree(launch, rewrite=str):
-        expected = _run(launch, builds.llc(rewrite=rewrite) or builds.llc())
-        return not isinstance(expected, str) and _agreement(_run(launch, builds.ours(rewrite)), expected, body) == SAME
-
-    if zero_poison_elements(body) != body and agree(case, zero_poison_elements):
-        return POISON_ELEMENTS
-    if _contested_words(case, builds.llc())[mine != theirs].all() and agree(replace(case, block=(1, 1, 1))):
-        return RACE
-    unoptimized = _run(case, builds.llc("-O0") or builds.llc())
-    return DIFFERENT if _agreement(unoptimized, mine, body) == DIFFERENT else AS_UNOPTIMIZED
-
-
-def _compare_function(function, name, body, builds):
-    """The gravest verdict on any input, and what differed."""
-    # Where the IR allows approximation or assumes away special values, only moderate input has one right answer.
-    assumes = any(function.attributes.get(attribute) == "true" for attribute in _ASSUMPTIONS)
-    flavours = ("floats",) if _MAY_ROUND.search(body) else ("small", "floats", "finite" if assumes else "mixed")
-    verdicts = [(SKIPPED, "")]
-    for flavour in flavours:
-        case = _case(function, builds.llc().kernel(name), body, flavour)
-        theirs = _run(case, builds.llc())
-        if isinstance(theirs, str) or theirs.tobytes() == b"".join(data.tobytes() for data in case.buffers.values()):
-            continue
-        mine = _run(case, builds.ours())
-        agreement = _agreement(mine, theirs, body)
-        if agreement == DIFFERENT:
-            verdicts.append((_excuse(case, body, mine, theirs, builds), f"{flavour} input: {_describe(mine, theirs)}"))
-        else:
-            verdicts.append((agreement, ""))
-    return max(verdicts, key=lambda verdict: VERDICTS.index(verdict[0]))
-
-
-def runnable(ir):
-    """The module as amdhsa code with a kernel for each function, and (function, kernel's name, text) for each."""
-    ir = re.sub(r'target triple = ".*"', f'target triple = "{TRIPLE}"', ir)
-    module = Source(re.sub(r"\bamdgpu_(ps|vs|gs|cs|hs|es|ls|gfx)\b", "ccc", ir), "<input>").read()
-    functions = {function.name: function for function in module.functions}
-    text, subjects = module.text, []
-    for number, match in enumerate(_DEFINITION.finditer(module.text)):
-        function = functions.get(match[2].strip('"'))
-        if function is None or _OPEN_RESULT.search(match[4]):
-            continue
-        if function.is_kernel:
-            subjects.append((function, function.name, match[0]))
-        elif caller := _caller(function, f"caller.{number}", match[1], match[3]):
-            text += caller
-            subjects.append((function, f"caller.{number}", match[0]))
-    return text, subjects
-
-
-class _Builds:
-    """A module's code objects, each made when first asked for. The folder `store` keeps llc's for the next run."""
+class _Comparison:
+    """Of one module on one chip. The folder `store` keeps llc's code for the next run."""
 
     def __init__(self, ir, chip, store):
         self.ir, self.chip, self.store = ir, chip, store
-        self.llc, self.ours = cache(self._llc), cache(self._ours)
 
-    def _llc(self, level="-O2", rewrite=str):
+    @cached_property
+    def llc(self):
         """None if llc fails."""
-        ir = rewrite(self.ir)
-        path = self.store / hashlib.sha256(f"{self.chip} {level} {ir}".encode()).hexdigest()
+        path = self.store / hashlib.sha256(f"{self.chip} -O2 {self.ir}".encode()).hexdigest()
         if not path.exists():
             try:
-                path.write_bytes(link(llc_object(ir, self.chip, level)))
+                path.write_bytes(link(llc_object(self.ir, self.chip, "-O2")))
             except AssertionError:
                 path.touch()
         return CodeObject(data) if (data := path.read_bytes()) else None
 
-    def _ours(self, rewrite=str):
-        return CodeObject(dagisel.compile(rewrite(self.ir), mcpu=self.chip).hsaco)
+    @cached_property
+    def ours(self):
+        return CodeObject(dagisel.compile(self.ir, mcpu=self.chip).hsaco)
+
+    @cached_property
+    def module(self):
+        return Module(self.ir)
+
+    def _on_input(self, case, may_round):
+        theirs = _run(case, self.llc)
+        if isinstance(theirs, str) or all(theirs[name].data == data.tobytes() for name, data in case.buffers.items()):
+            return SKIPPED, ""
+        ours = _run(case, self.ours)
+        if not isinstance(ours, str) and not any(_differing_bytes(ours, theirs)):
+            return SAME, ""
+        try:
+            group = Group(self.module, case, self.llc.kernel(case.kernel).descriptor.wave_size)
+        except Undefined as error:
+            return OPEN, str(error)
+        except Stuck as error:
+            found = ours if isinstance(ours, str) else _describe(next(_differing_bytes(ours, theirs)), ours, theirs)
+            return DIFFERENT, f"{found}; the interpreter stops at {error}"
+        return _judge(group, ours, theirs, may_round)
+
+    def of_function(self, function, name, body):
+        """The gravest verdict on any input, and its grounds."""
+        # Where the IR allows approximation or assumes away special values, only moderate input has a bounded answer.
+        assumes = any(function.attributes.get(attribute) == "true" for attribute in _ASSUMPTIONS)
+        may_round, verdicts = bool(_MAY_ROUND.search(body)), []
+        for flavour in ("floats",) if may_round else ("small", "floats", "finite" if assumes else "mixed"):
+            verdict, grounds = self._on_input(make_case(function, self.llc.kernel(name), body, flavour), may_round)
+            verdicts.append((verdict, grounds and f"{flavour} input: {grounds}"))
+        return max(verdicts, key=lambda verdict: VERDICTS.index(verdict[0]))
 
 
 def compare_module(ir, chip, store):
-    """(function's name, verdict, detail) for each function that can be launched."""
+    """(function's name, verdict, grounds) for each function that can be launched."""
     text, subjects = runnable(ir)
-    builds = _Builds(text, chip, store)
-    if not subjects or not builds.llc() or any(symbol.name and not symbol.defined for symbol in builds.llc().symbols):
+    comparison = _Comparison(text, chip, store)
+    if (
+        not subjects
+        or not comparison.llc
+        or any(symbol.name and not symbol.defined for symbol in comparison.llc.symbols)
+    ):
         return []
-    return [(function.name, *_compare_function(function, name, body, builds)) for function, name, body in subjects]
+    return [(function.name, *comparison.of_function(function, name, body)) for function, name, body in subjects]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("words", nargs="*", help="only files whose name contains one of these")
+    parser.add_argument("-v", "--verbose", action="store_true")
+    parser.add_argument("--start", type=int, default=0, metavar="N", help="skip the first N files")
+    parser.add_argument("--timeout", type=int, default=600, metavar="SECONDS", help="for a file")
+    parser.add_argument("--cache", type=Path, default=ROOT / "build/llc", metavar="FOLDER", help="keeps llc's code")
+    args = parser.parse_intermixed_args()
+    args.cache.mkdir(parents=True, exist_ok=True)
+    with open(args.folder / "index.tsv") as index:
+        rows = [row for row in csv.DictReader(index, delimiter="\t") if row["group"] != "graphics"]
+    rows = [row for row in rows if not args.words or any(word in row["file"] for word in args.words)]
+    verdicts, problems = Counter(), Counter()
+    for row in rows[args.start :]:
+        ir, chips = (args.folder / row["file"]).read_text(errors="replace"), row["cpus"].split(",")
+        chip = chips[len(ir) % len(chips)]
+        compared, problem = guarded(args.timeout, compare_module, ir, chip, args.cache)
+        if problem:
+            problems[problem[0]] += 1
+            if args.verbose or problem[0] != "refusal":
+                print(f"{row['file']} {chip}: {': '.join(problem)}", flush=True)
+        for name, verdict, grounds in compared or ():
+            verdicts[verdict] += 1
+            if verdict in (LLC_FAULT, DIFFERENT) or grounds and args.verbose:
+                print(f"{row['file']} {chip} @{name}: {verdict}: {grounds}", flush=True)
+    for unit, counts in (("functions", verdicts), ("files", problems)):
+        for what, count in counts.most_common():
+            print(f"{count:6} {unit}: {what}")
+    return int(bool(problems["crash"] or problems["hang"] or verdicts[DIFFERENT]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

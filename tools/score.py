@@ -2,7 +2,6 @@
 
     python tools/score.py FOLDER                         every file
     python tools/score.py FOLDER shl atomic --group compute --every 4
-    python tools/score.py FOLDER --differential          also runs llc's code and ours on random input
 
 A file counts when, for each of its chips, it compiles, llvm-mc-22 accepts the assembly and the checker finds nothing.
 """
@@ -19,8 +18,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
-
-from differential import DIFFERENT, compare_module  # noqa: E402
 
 import dagisel  # noqa: E402
 from dagisel.check.checker import check_code  # noqa: E402
@@ -101,17 +98,13 @@ def main():
     parser.add_argument("--group", action="append")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="only every Nth file")
     parser.add_argument("--start", type=int, default=0, metavar="N", help="skip the first N files")
-    parser.add_argument("--differential", action="store_true", help="each file on one of its chips, in turn")
     parser.add_argument("--timeout", type=int, default=60, metavar="SECONDS", help="for a file on a chip")
     parser.add_argument("--top", type=int, default=25, metavar="N", help="causes to list of each kind")
-    parser.add_argument("--cache", type=Path, default=ROOT / "build/llc", metavar="FOLDER", help="keeps llc's objects")
     args = parser.parse_intermixed_args()
-    if args.differential:
-        args.cache.mkdir(parents=True, exist_ok=True)
     with open(args.folder / "index.tsv") as index:
         rows = [row for row in csv.DictReader(index, delimiter="\t") if not args.group or row["group"] in args.group]
     rows = [row for row in rows if not args.words or any(word in row["file"] for word in args.words)]
-    totals, passed, verdicts = Counter(), Counter(), Counter()
+    totals, passed = Counter(), Counter()
     problems = {kind: defaultdict(list) for kind in KINDS}
     for row in rows[args.start :: args.every]:
         ir, chips, problem = (args.folder / row["file"]).read_text(errors="replace"), row["cpus"].split(","), None
@@ -121,20 +114,10 @@ def main():
                 break
         totals[row["group"]] += 1
         passed[row["group"]] += problem is None
-        if args.differential and problem is None:
-            chip = chips[len(ir) % len(chips)]
-            compared, problem = guarded(args.timeout, compare_module, ir, chip, args.cache)
-            verdicts.update(verdict for _, verdict, _ in compared or ())
-            for name, verdict, detail in compared or ():
-                if detail:
-                    print(f"{row['file']} {chip} @{name}: {verdict}: {detail}", flush=True)
-            problem = problem and (problem[0], f"with callers added: {problem[1]}", problem[2])
         if problem:
             problems[problem[0]][problem[1]].append(f"{row['file']} {chip} {problem[2]}")
     report(totals, passed, problems, args.top)
-    for verdict, count in verdicts.most_common():
-        print(f"{count:6} functions: {verdict}")
-    return int(bool(problems["crash"] or problems["hang"] or verdicts[DIFFERENT]))
+    return int(bool(problems["crash"] or problems["hang"]))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import differential
 import numpy as np
 import pytest
+from differential import DIFFERENT, OPEN
 from oracles import CHIPS
 
 import dagisel
@@ -22,8 +23,7 @@ define amdgpu_kernel void @k(ptr addrspace(1) %data) {{
   {body}
   store i32 %result, ptr addrspace(1) %own
   ret void
-}}
-!0 = !{{i32 0, i32 2}}"""
+}}"""
 
 
 def run(body, x, chip):
@@ -31,33 +31,72 @@ def run(body, x, chip):
     return run_case(case, dagisel.compile(kernel(body), chip, verify=True).hsaco).buffers["data"]
 
 
-@pytest.mark.parametrize(
-    ("body", "verdict"),
-    [
-        ("%result = sdiv i32 %x, 3", differential.DIFFERENT),
-        ("%result = sdiv exact i32 %x, 3", differential.UNDEFINED),
-        ("%result = load i32, ptr addrspace(1) %own, align 4", differential.DIFFERENT),
-        ("%result = load i32, ptr addrspace(1) %own, align 8", differential.UNDEFINED),
-        ("%result = load i32, ptr addrspace(1) %own, !range !0", differential.UNDEFINED),
-        ("%bit = load i1, ptr addrspace(1) %own\n%result = zext i1 %bit to i32", differential.UNDEFINED),
-        ("%result = add i32 %x, 1\nstore i32 %lane, ptr addrspace(1) %data", differential.DIFFERENT),
-        (
-            """%pair = bitcast i32 %x to <2 x i16>
-            %half = shufflevector <2 x i16> %pair, <2 x i16> %pair, <2 x i32> <i32 1, i32 poison>
-            %result = bitcast <2 x i16> %half to i32""",
-            differential.DIFFERENT,
-        ),
-    ],
-)
-def test_a_planted_fault_is_excused_only_on_undefined_input(body, verdict, tmp_path, monkeypatch):
-    compile = dagisel.compile
+def verdict(right, ours, theirs, store, monkeypatch):
+    """On the body `right`, when each compiler is handed another in its place."""
+    compile, llc_object = dagisel.compile, differential.llc_object
+    monkeypatch.setattr(dagisel, "compile", lambda _, **options: compile(kernel(ours), **options))
+    monkeypatch.setattr(differential, "llc_object", lambda _, *flags: llc_object(kernel(theirs), *flags))
+    ((_, found, _),) = differential.compare_module(kernel(right), "gfx1100", store)
+    return found
 
-    def with_a_fault(ir, **options):
-        return compile(ir.replace("store i32 %result", "%wrong = xor i32 %result, 1\nstore i32 %wrong"), **options)
 
-    monkeypatch.setattr(dagisel, "compile", with_a_fault)
-    ir = kernel(body.replace("%result = load", "store volatile i32 %lane, ptr addrspace(1) %own\n%result = load"))
-    assert [found for _, found, _ in differential.compare_module(ir, "gfx1100", tmp_path)] == [verdict]
+def real(operation, type="float"):
+    """A body whose result has the bits of an operation on the floats %f."""
+    return f"%f = bitcast i32 %x to {type}\n%r = {operation}\n%result = bitcast {type} %r to i32"
+
+
+def flipped(body, bits="1", lane=None):
+    """The body, with these bits of its result wrong in one lane or in all."""
+    chosen = "true" if lane is None else "%chosen"
+    return f"""{body.replace("%result", "%right")}
+    %chosen = icmp eq i32 %lane, {lane or 0}
+    %bits = select i1 {chosen}, i32 {bits}, i32 0
+    %result = xor i32 %right, %bits"""
+
+
+SHIFT = "%amount = add i32 %lane, 1\n%result = shl i32 %x, %amount"  # poison in lane 31
+SHUFFLE = """%pair = bitcast i32 %x to <2 x i16>
+    %half = shufflevector <2 x i16> %pair, <2 x i16> %pair, <2 x i32> <i32 1, i32 poison>
+    store <2 x i16> %half, ptr addrspace(1) %own
+    ret void
+    never:
+    %result = add i32 0, 0"""
+FAST = "%f = bitcast i32 %x to float\n%r = fmul fast float %f, %f\n"
+RACE = "store i32 {}, ptr addrspace(1) %data\nret void\nnever:\n%result = add i32 0, 0"
+RECIPROCAL = real("call afn float @llvm.amdgcn.rcp(float %f)")  # which the interpreter does not know
+PLANTED = {
+    "integers that read as NaNs": (FAST + "%result = or i32 -1, 0", FAST + "%result = or i32 -2, 0", DIFFERENT),
+    "a 0 for a 1": (FAST + "%result = or i32 1, 0", FAST + "%result = or i32 0, 0", DIFFERENT),
+    "a 0 for a small float": (real("fmul fast float %f, 0x3E00000000000000"), "%result = or i32 0, 0", DIFFERENT),
+    "the last place, without flags": (real("fmul float %f, 3.0"), flipped(real("fmul float %f, 3.0")), DIFFERENT),
+    "the last place, with flags": (real("fdiv afn float %f, 3.0"), flipped(real("fdiv float %f, 3.0")), OPEN),
+    "a higher place, with flags": (real("fdiv afn float %f, 3.0"), flipped(real("fdiv float %f, 3.0"), 64), DIFFERENT),
+    "the sign of zero": (real("fmul float %f, 0.0"), flipped(real("fmul float %f, 0.0"), 1 << 31), DIFFERENT),
+    "a computed NaN's bits": (real("fadd float %f, 0x7FF8000000000000"), "%result = or i32 -1, 0", OPEN),
+    "the poison lane": (SHIFT, flipped(SHIFT, lane=31), OPEN),
+    "a lane beside the poison one": (SHIFT, flipped(SHIFT, lane=30), DIFFERENT),
+    "the poison element": (SHUFFLE, "%high = lshr i32 %x, 16\n%result = or i32 %high, u0x12340000", OPEN),
+    "an element beside the poison one": (SHUFFLE, flipped("%result = lshr i32 %x, 16"), DIFFERENT),
+    "lanes that keep a promise": ("%result = udiv exact i32 %x, 3", flipped("%result = udiv i32 %x, 3"), DIFFERENT),
+    "another winner of a race": (RACE.format("%lane"), RACE.format(5), OPEN),
+    "a value that no lane stores": (RACE.format("%lane"), RACE.format(77), DIFFERENT),
+    "a stray store": ("%result = add i32 %x, 1", "%far = getelementptr i32, ptr addrspace(1) %own, i32 99\n"
+                      "store i32 9, ptr addrspace(1) %far\n%result = add i32 %x, 1", DIFFERENT),
+    "the last place of an unknown float": (RECIPROCAL, flipped(RECIPROCAL), differential.CLOSE),
+    "a higher place of an unknown float": (RECIPROCAL, flipped(RECIPROCAL, 1024), DIFFERENT),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("right", "planted", "expected"), PLANTED.values(), ids=PLANTED)
+def test_a_planted_change_is_excused_only_where_the_ir_allows_it(right, planted, expected, tmp_path, monkeypatch):
+    assert verdict(right, planted, right, tmp_path, monkeypatch) == expected
+
+
+def test_llc_is_blamed_only_if_our_result_is_right(tmp_path_factory, monkeypatch):
+    right = "%result = mul i32 %x, 3"
+    for ours, expected in ((right, differential.LLC_FAULT), (flipped(right, 2), DIFFERENT)):
+        with monkeypatch.context() as patch:
+            assert verdict(right, ours, flipped(right), tmp_path_factory.mktemp("llc"), patch) == expected
 
 
 @pytest.mark.parametrize("chip", CHIPS)

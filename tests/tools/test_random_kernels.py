@@ -1,7 +1,10 @@
 """A short seeded run of tools/fuzz, and proof that it notices and shrinks a fault."""
 
+import re
+
 import pytest
 from fuzz.generate import generate
+from fuzz.kinds import program_for
 from fuzz.trial import attempt, compile_with_dagisel, count_instructions, options_for, shrink
 
 SEEDS = range(84)
@@ -11,6 +14,41 @@ SEEDS = range(84)
 def test_kernel_gives_the_hosts_results(seed):
     failure = attempt(generate(seed), options_for(seed))
     assert failure is None, f"{failure.detail}\nShrink it with: python tools/fuzz {seed} --shrink FOLDER"
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [(kind, seed) for kind, count in (("poison", 60), ("csmith", 9), ("loops", 9)) for seed in range(count)],
+)
+def test_program_gives_the_defined_results(kind, seed):
+    failure = attempt(program_for(kind, seed), options_for(seed))
+    assert failure is None, f"{failure.detail}\nSave it with: python tools/fuzz {seed} --kind {kind} --shrink FOLDER"
+
+
+def wrong_seeds(kind, seeds, rewrite):
+    def rewriting(ir, options):
+        return compile_with_dagisel(rewrite(ir), options)
+
+    for seed in seeds:
+        failure = attempt(program_for(kind, seed), options_for(seed), rewriting)
+        if failure and failure.kind == "wrong code":
+            yield seed
+
+
+@pytest.mark.parametrize("kind", ["poison", "csmith", "loops"])
+def test_each_kind_notices_a_miscompile(kind):
+    assert any(wrong_seeds(kind, range(1, 20), lambda ir: ir.replace("= xor ", "= or ")))
+
+
+def test_poison_may_become_any_value():
+    def with_other_poison(ir):
+        return re.sub(r"(<\d+ x (i\d+)>) poison", r"\1 splat (\2 1)", ir.replace("or disjoint", "xor"))
+
+    assert not list(wrong_seeds("poison", range(12), with_other_poison))
+
+
+def test_a_third_of_the_seeds_are_in_wave64():
+    assert sum("mattr" in options_for(seed) for seed in SEEDS) == len(SEEDS) / 3
 
 
 def test_kernels_are_large_varied_and_repeatable():

@@ -1,15 +1,16 @@
 """The kinds of random program. Each has `device_ir()`, and `mismatches(code)`, which runs a code object."""
 
-from fuzz import csmith, generate, loop_nests
+from fuzz import csmith, generate, loop_nests, poison
 from fuzz.trial import options_for
 
 _GENERATORS = {
     "kernel": lambda seed, _: generate.generate(seed),
+    "poison": poison.generate,
     "csmith": csmith.generate,
     "loops": loop_nests.generate,
 }
 # Eleven shares no factor with the periods of the options, so each kind meets them all.
-_MIXTURES = {"ir": ["kernel"] * 11, "c": ["csmith", "loops"] * 5 + ["csmith"]}
+_MIXTURES = {"ir": ["kernel"] * 8 + ["poison"] * 3, "c": ["csmith", "loops"] * 5 + ["csmith"]}
 KINDS = [*_MIXTURES, *_GENERATORS]
 
 
