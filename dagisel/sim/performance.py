@@ -14,7 +14,7 @@ from dagisel.sim.scheduler import MAX_STEPS, Scheduler
 from dagisel.sim.step import Step
 from dagisel.sim.timing.accesses import LINE_BYTES, Log, Watcher
 from dagisel.sim.timing.stream import Lowering
-from dagisel.sim.timing.throughput import EFFORT, UNITS, Machine, mean, replay_alone, throughput
+from dagisel.sim.timing.throughput import EFFORT, UNITS, Machine, Sample, mean, replay_alone
 from dagisel.sim.wave import Wave
 from dagisel.target.chips import MAX_LDS_BYTES, MAX_WAVES_PER_SIMD
 
@@ -78,20 +78,24 @@ def estimate(recording: Recording, occupancy: int | None = None, effort: int = E
     dispatch = recording.dispatch
     machine = _machine(dispatch, occupancy)
     lowering = Lowering(machine.chip, dispatch.program.wave_size, dispatch.wave_count > 1)
-    workgroups = [[lowering.events(trace, log.accesses) for trace, log in waves] for waves in recording.workgroups]
-    streams = [events for waves in workgroups for events in waves]
-    demands = [replay_alone(events, machine) for events in streams]
+    waves = [wave for workgroup in recording.workgroups for wave in workgroup]
+    count = len(waves)
+    sample = Sample(machine, count, dispatch.wave_count, recording.scheduler.steps / count, effort)
+    demands = []
     spent: Counter[Step] = Counter()
-    for events in streams:
+    for number, (trace, log) in enumerate(waves):
+        events = lowering.events(trace, log.accesses)
+        demands.append(replay_alone(events, machine))
         for event in events:
             spent[event.cost.step] += event.spent
-    demand, count = mean(demands), len(streams)
+        sample.offer(number, events, demands[-1])
+    demand = mean(demands)
     return Performance(
         latency=demand.latency,
-        throughput=throughput(workgroups, demands, machine, effort),
+        throughput=sample.throughput(demand),
         occupancy=machine.occupancy,
         instructions=sum(n for step, n in recording.scheduler.executions.items() if step.is_work) / count,
-        scratch_traffic=sum(log.scratch_bytes for waves in recording.workgroups for _, log in waves) / count,
+        scratch_traffic=sum(log.scratch_bytes for _, log in waves) / count,
         complete=recording.complete,
         units=dict(zip(UNITS, demand.units, strict=True)),
         stalls=demand.stalls,

@@ -13,6 +13,9 @@ from dagisel.sim.fault import SimulationError
 from dagisel.sim.launch import load_case
 from dagisel.sim.performance import estimate, measure, record
 from dagisel.sim.run import run_case
+from dagisel.sim.timing.stream import Lowering
+from dagisel.sim.timing.throughput import Machine
+from dagisel.target.chips import CHIPS
 
 LOAD = "global_load_b32 v2, v1, s[6:7];"
 WAIT = "s_waitcnt vmcnt(0);"
@@ -73,6 +76,22 @@ def test_a_budget_cuts_a_kernel_that_never_ends():
     assert not short.complete and long.instructions - short.instructions == 300
     assert long.latency - short.latency == 100 * (1 + 16 + 27)
     assert measure(*build("", results=0), budget=100).complete
+
+
+def test_a_clause_keeps_other_waves_off_the_port():
+    """Interleaved, every wave gets its last result late; in clauses, the first wave gets its own at once."""
+    machine = Machine(CHIPS["gfx1100"], 2, 4, False)
+
+    def first_wave_ends(clause):
+        recording = record(*build(f"{LOAD + WAIT} {clause} {'global_load_b128 v[4:7], v1, s[6:7];' * 8}", results=0))
+        ((trace, log),) = recording.workgroups[0]
+        events = Lowering(machine.chip, 32, False).events(trace, log.accesses)[-9:]
+        simd = machine.busy_simd()
+        groups = [simd.start([events], 0) for _ in range(2)]
+        simd.run(lambda _: False)
+        return groups[0].end
+
+    assert first_wave_ends("s_clause 7;") < first_wave_ends("") - 30
 
 
 def test_a_fault_is_reported_as_it_is_without_the_model():

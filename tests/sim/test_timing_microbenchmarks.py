@@ -1,6 +1,6 @@
 """The timing model beside what was measured on RDNA3 and RDNA4 cards. docs/simulator.md names the sources.
 
-A figure is a number or a range, and the model must come within a quarter of it. The model was fitted to these figures.
+A figure is a number or a range, and the model must come within a quarter of it. The model was fitted to most of these.
 """
 
 from functools import cache
@@ -10,6 +10,9 @@ import pytest
 from sim_kernels import build
 
 from dagisel.sim.performance import estimate, record
+from dagisel.sim.timing.stream import Lowering
+from dagisel.sim.timing.throughput import Machine
+from dagisel.target.chips import CHIPS
 
 HINT = "s_delay_alu instid0(VALU_DEP_1);"
 FMA = "v_fma_f32 v2, v2, 1.0, 1.0;"
@@ -71,6 +74,42 @@ def test_only_hints_let_waves_hide_a_chain(hint, waves, measured):
     assert_near(busy_cost(hint + FMA, waves, times=200), measured)
 
 
+def rate_of_loop(body):
+    """Of its 16 operations, for each cycle until the last of eight waves that start together has ended."""
+
+    def end(trips):
+        ((trace, log),) = recording(loop(body, trips)).workgroups[0]
+        chip = CHIPS["gfx1200"]
+        events, simd = Lowering(chip, 32, False).events(trace, log.accesses), Machine(chip, 8, 4, False).busy_simd()
+        groups = [simd.start([events], 0) for _ in range(8)]
+        simd.run(lambda _: False)
+        return max(group.end for group in groups)
+
+    return 8 * 16 * 16 / (end(32) - end(16))
+
+
+@pytest.mark.parametrize(("hint", "measured"), [(HINT, 0.49), ("", 0.23)])
+def test_clangs_loop_of_one_chain(hint, measured):
+    assert_near(rate_of_loop((hint + "v_fmac_f32 v2, s4, s5;") * 16), measured)
+
+
+def sum_of_loads(hint):
+    body = "s_wait_alu 0xfffe; s_and_b32 s9, s20, 0; s_wait_alu 0xfffe; v_lshl_or_b32 v3, s9, 7, v1; s_clause 15;"
+    body += "".join(f"global_load_b32 v{16 + n}, v3, s[6:7] offset:{128 * n};" for n in range(16))
+    return body + "".join(f"s_wait_loadcnt {15 - n}; {hint} v_fmac_f32 v{16 + n}, s4, v{15 + n};" for n in range(16))
+
+
+@pytest.mark.parametrize(("hint", "measured"), [(HINT, 13.1), ("", 13.2)])
+def test_clangs_sum_of_loads_in_one_wave(hint, measured):
+    assert_near((alone(loop(sum_of_loads(hint), 8)) - alone(loop(sum_of_loads(hint), 4))) / 4 / 16, measured)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the model gives 0.50 and 0.35")
+@pytest.mark.parametrize(("hint", "measured"), [(HINT, 0.37), ("", 0.20)])
+def test_clangs_sum_of_loads_in_eight_waves(hint, measured):
+    assert_near(rate_of_loop(sum_of_loads(hint)), measured)
+
+
 def test_four_chains_need_no_hints():
     chains = [f"v_fma_f32 v{n}, v{n}, 1.0, 1.0;" for n in range(2, 6)]
     hinted = "".join("s_delay_alu instid0(VALU_DEP_4);" + link for link in chains)
@@ -88,8 +127,13 @@ def test_a_needless_hint_is_obeyed():
 
 def test_an_unhinted_chain_slows_down_on_gfx11():
     assert_near(cost(FMA, chip="gfx1100"), 9)
-    assert_near(cost(FMA * 4 + "s_nop 15; s_nop 3", chip="gfx1100") - 20 + 16 - 3, 20)
+    short = estimate(recording(FMA * 5, chip="gfx1100"), 1, effort=1)
+    assert_near(short.stalls / 4 + 1, 5)
     assert_near(cost(HINT + FMA, chip="gfx1100"), 5)
+
+
+def test_a_dozen_additions_can_be_issued_and_waiting():
+    assert gap(FMA * 9, MOVE) == 1 and gap(FMA * 14, MOVE) == 5
 
 
 def test_eight_wmmas_can_be_issued_and_waiting():
@@ -138,6 +182,8 @@ def test_rates_and_latencies(instruction, pipe, latency):
         ("s_cmp_eq_u32 0, 1; s_cbranch_scc1 0", 10),
         ("s_cmp_eq_u32 0, 0; s_cbranch_scc1 1; s_nop 0", 16),
         ("s_branch 0", 9),
+        ("s_add_i32 s8, s4, s5", 2),
+        ("s_add_i32 s8, s4, s6", 1),
     ],
 )
 def test_sequences(body, measured):

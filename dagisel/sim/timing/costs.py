@@ -52,6 +52,7 @@ _VCC_READ: Final = 5
 _SGPR_FETCH: Final = 2  # what a scalar instruction saves if it reads no SGPR
 _WMMA_RETIRES: Final = 10
 _RETIRES: Final = 3  # from the end of a vector instruction's last pass until it leaves the ALU's queue
+_SGPR_BANKS: Final = 8
 _SLEEP_UNIT: Final = 64
 _DEALLOCATE: Final = 3  # a message
 
@@ -106,6 +107,8 @@ class Cost:
         inst, op = step.inst, step.inst.op
         self.kind = VECTOR
         busy, latency = _vector_rate(inst, chip)
+        if busy == 1 and len(step.s_reads) > 1 and _shares_sgpr_bank(inst):
+            busy = 2
         if op.effects & WMMA or not (step.v_reads or step.v_writes):
             passes = 1
         self.busy, self.latency = busy * passes, latency + busy * (passes - 1)
@@ -140,7 +143,7 @@ class Cost:
         elif op.name.startswith("s_mul"):
             self.busy, self.latency = (5, 6) if op.name == "s_mul_u64" else (2, 3)
         else:
-            self.latency = 2
+            self.busy, self.latency = 1 + _shares_sgpr_bank(step.inst), 2
         self.lead = 0 if any(code < NULL for code in step.s_reads) else _SGPR_FETCH
         self.operands = step.s_reads
         self.waits = (*_vector_writers(step.s_reads + step.s_writes), *[VA_SSRC] * any(c < NULL for c in step.s_writes))
@@ -170,6 +173,13 @@ def _vector_writers(codes: tuple[int, ...] | list[int]) -> set[int]:
     """The counters of the VALU's writes to some scalar registers."""
     special = {VCC: VA_VCC, VCC + 1: VA_VCC, EXEC: VA_EXEC, EXEC + 1: VA_EXEC}
     return {special.get(code, VA_SDST) for code in codes if code not in (SCC, M0)}
+
+
+def _shares_sgpr_bank(inst: Inst) -> bool:
+    """Each aligned pair of SGPRs lies in one of eight banks, which gives one source a cycle."""
+    sources = zip(inst.uses, inst.op.sources, strict=False)
+    banks = [use.code // 2 % _SGPR_BANKS for use, slot in sources if 0 <= use.code < VCC and not slot.is_mask]
+    return len(set(banks)) < len(banks)
 
 
 def _vector_rate(inst: Inst, chip: Chip) -> tuple[int, int]:

@@ -67,7 +67,9 @@ class Simd:
         self._vector_queue = deque([0] * _VECTOR_QUEUE, _VECTOR_QUEUE)
         self._memory_queue = deque([0] * _MEMORY_QUEUE, _MEMORY_QUEUE)
         self.stalled = 0  # cycles that the vector ALU has spent waiting for operands
-        self.horizon = -_NEVER  # before this time, no sleeping wave wakes
+        # Before this time no sleeping wave wakes. It stays negative if `run` is not used, as when a trace is followed:
+        # then waves ask before every instruction, and issue just when they are told.
+        self.horizon = -_NEVER
         self._waves: list[Replay] = []  # by age
         self._groups: list[Group] = []  # the same
         self._asleep = [_NEVER << _AGE_BITS + 1]  # a heap of the time, the age, and whether the vector ALU is needed

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Final
 
-from dagisel.isa.table import BARRIER, BRANCH, CALL, ENDS
+from dagisel.isa.table import BRANCH, CALL, ENDS, WAIT
 from dagisel.sim.step import Step
 from dagisel.sim.timing.accesses import Access, is_access
 from dagisel.sim.timing.costs import FIRST_FREE_CLOCK, HINT, MEMORY, SCALAR, SEQUENCER, VECTOR, Cost
@@ -29,7 +29,7 @@ _FIRST_TRANS_ID, _FMA_ACCUMULATE_ID = 5, 8
 
 _TAKEN_BRANCH: Final = {11: 27, 12: 9}  # by generation
 _UNTAKEN_BRANCH: Final = 3
-_SEQUENCER_GAP: Final = 3  # from an instruction for some unit to a wait, nop or clause
+_SEQUENCER_GAP: Final = 3  # from an instruction for some unit to a wait or a clause
 
 _CODE_LINE_BITS: Final = 7
 # The cycles that a line of code takes to fetch, by how many others were run since it last was: 4 KB and 8 KB are steps.
@@ -112,7 +112,7 @@ def _sequence(costs: list[Cost], taken_branch: int) -> list[Event]:
             goes_on = position + 1 < len(costs) and costs[position + 1].step.address == step.end
             gap = _UNTAKEN_BRANCH if goes_on and not _always_jumps(step) else taken_branch
         else:
-            if not after_sequencer and not step.inst.op.effects & BARRIER:
+            if not after_sequencer and (step.inst.op.effects & WAIT or step.inst.op.name == "s_clause"):
                 event.gap = max(event.gap, _SEQUENCER_GAP)
             if step.inst.op.name == "s_clause":
                 clause_start, clause_end = position + 1, position + 1 + (step.inst.fields["simm16"] & 63)

@@ -72,31 +72,38 @@ def replay_alone(events: list[Event], machine: Machine) -> Demand:
             lds += busy.port_cycles(event)
         elif cost.kind == MEMORY:
             cache += busy.port_cycles(event)
-    return Demand(max(group.end, simd.vector_done), simd.stalled, (vector, trans, scalar, lds, cache))
+    return Demand(max(group.end, simd.vector_done, 1), simd.stalled, (vector, trans, scalar, lds, cache))
 
 
-def throughput(workgroups: list[list[list[Event]]], demands: list[Demand], machine: Machine, effort: int) -> float:
-    """`demands` has an entry for each wave of each workgroup."""
-    streams = [events for waves in workgroups for events in waves]
-    size = len(workgroups[0])
-    spread = min(size, machine.simds)
-    # A SIMD gets every fourth or every second wave of a workgroup, and which ones differs from group to group.
-    shares = [range(first + n, first + size, spread) for first in range(0, len(streams), size) for n in range(spread)]
-    places = max(machine.occupancy * spread // size, 1)
-    waves_at_once = places * size / spread
-    length = sum(map(len, streams)) / len(streams)
-    rounds = effort / (waves_at_once * length)
-    kept = min(max(rounds / 2, _WINDOWS * _SHORTEST_WINDOW / length), 1)
-    timed = places * min(max(int(rounds) - 1, 1), _MOST_ROUNDS)
-    if len(shares) > timed:
-        shares = _spaced(shares, timed, spread)
-    samples = {n: _windows(streams[n], kept) for share in shares for n in share}
-    sampled = {n: demands[n] if kept == 1 else replay_alone(events, machine) for n, events in samples.items()}
-    stays = _stays([[samples[n] for n in share] for share in shares], places, timed, machine)
-    waves = [sampled[n] for index in range(places, places + timed) for n in shares[index % len(shares)]]
-    whole = mean(demands)
-    shortfall = stays / places / len(waves) / mean(waves).bound(machine.occupancy)
-    return max(shortfall * whole.bound(machine.occupancy), *whole.units)
+class Sample:
+    """Is shown each of `count` waves, in workgroups of `size`, and keeps as much as can be replayed together."""
+
+    def __init__(self, machine: Machine, count: int, size: int, mean_length: float, effort: int) -> None:
+        self._machine = machine
+        spread = min(size, machine.simds)
+        self._places = max(machine.occupancy * spread // size, 1)
+        rounds = effort / (self._places * size / spread * mean_length)
+        self._kept = min(rounds / 2, 1)
+        self._timed = self._places * min(max(int(rounds) - 1, 1), _MOST_ROUNDS)
+        # A SIMD gets every fourth or every second wave of a workgroup, and which ones differs from group to group.
+        shares = [range(first + n, first + size, spread) for first in range(0, count, size) for n in range(spread)]
+        self._shares = _spaced(shares, self._timed, spread) if len(shares) > self._timed else shares
+        self._wanted = {number for share in self._shares for number in share}
+        self._streams: dict[int, list[Event]] = {}
+        self._demands: dict[int, Demand] = {}
+
+    def offer(self, number: int, events: list[Event], demand: Demand) -> None:
+        if number in self._wanted:
+            self._streams[number] = kept = _windows(events, self._kept)
+            self._demands[number] = demand if kept is events else replay_alone(kept, self._machine)
+
+    def throughput(self, whole: Demand) -> float:
+        """`whole` is the mean demand of all the waves."""
+        shares, places, occupancy = self._shares, self._places, self._machine.occupancy
+        stays = _stays([[self._streams[n] for n in share] for share in shares], places, self._timed, self._machine)
+        timed = [self._demands[n] for index in range(places, places + self._timed) for n in shares[index % len(shares)]]
+        shortfall = stays / places / len(timed) / mean(timed).bound(occupancy)
+        return max(shortfall * whole.bound(occupancy), *whole.units)
 
 
 def _spaced(shares: list[range], count: int, spread: int) -> list[range]:
@@ -106,9 +113,9 @@ def _spaced(shares: list[range], count: int, spread: int) -> list[range]:
 
 def _windows(events: list[Event], kept: float) -> list[Event]:
     """The first starts with the wave and the last ends with it."""
-    if kept == 1:
+    width = max(int(len(events) * kept / _WINDOWS), _SHORTEST_WINDOW)
+    if kept == 1 or width * _WINDOWS >= len(events):
         return events
-    width = max(int(len(events) * kept / _WINDOWS), 1)
     starts = (index * (len(events) - width) // (_WINDOWS - 1) for index in range(_WINDOWS))
     return [event for start in starts for event in events[start : start + width]]
 
