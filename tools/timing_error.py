@@ -27,7 +27,7 @@ from dagisel.sim.timing.simd import AT_BARRIER, Group, Simd  # noqa: E402
 from dagisel.sim.timing.stream import Event, Lowering  # noqa: E402
 from dagisel.target.chips import CHIPS, Chip  # noqa: E402
 
-# Each kernel is fitted on one chip and left unseen on the other.
+# Each name is fitted on one chip and left unseen on the other.
 FITTED = (
     "gfx1100_gemm64", "gfx1100_sync", "gfx1100_wmma", "gfx1200_fill", "gfx1200_gemm_run", "gfx1200_handwritten",
     "gfx1200_plus",
