@@ -7,7 +7,10 @@ from typing import Final, NamedTuple
 from dagisel.analysis.divergence import analyze_divergence
 from dagisel.analysis.memory import Pointers
 from dagisel.analysis.mode import changed_modes
+from dagisel.dag.build import build_dag
+from dagisel.dag.combine import combine_dag
 from dagisel.dag.graph import Dag, Legalizer
+from dagisel.dag.hoist import hoist_nodes
 from dagisel.dag.node import Node
 from dagisel.emit.program import Program
 from dagisel.errors import CompileError, DagiselError
@@ -18,9 +21,10 @@ from dagisel.ir.edit import Expansion, expand
 from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value
 from dagisel.ir.source import Source
 from dagisel.legalize.legalizer import legalize
-from dagisel.lower.build import Builder
 from dagisel.lower.context import Context
 from dagisel.lower.kernel import KernelLayout
+from dagisel.lower.legalize import legalize_dag
+from dagisel.lower.shuffles import shuffle_in_registers
 from dagisel.mir.model import MachineFunction
 from dagisel.options import Options
 from dagisel.passes import branches
@@ -49,7 +53,7 @@ from dagisel.target.choice import check_features, choose_chip, choose_triple
 from dagisel.target.subtarget import Subtarget
 
 # Optimizations that are part of another pass. `Options.disable` takes these names too.
-SWITCHES: Final = tuple("share-atomics combine hoist shuffles sink merge-accesses schedule".split())
+SWITCHES: Final = tuple("sink merge-accesses schedule".split())
 
 
 class Job:
@@ -90,28 +94,28 @@ def _find_levels(job: Job) -> None:
     analyze_divergence(job.function, job.subtarget, job.pointers)
 
 
-def _analyze(job: Job) -> None:
-    """Two expansions depend on what is divergent. Neither makes anything else so."""
-    function, subtarget = job.function, job.subtarget
-    _find_levels(job)
-    shares = "atomicrmw" in function.ops and subtarget.enabled("share-atomics") and not subtarget.single_lane
-
-    def expansion_of(inst: Value) -> Expansion | None:
-        return serve_each_value(inst) or (share_atomic(inst) if shares else None)
-
-    may_serve = "call" in function.ops or function.grows_stack
-    if shares or may_serve or job.module.has_fat_pointers or any("buffer" in op for op in function.ops):
-        if expand(job.module, function, expansion_of):
-            canonicalize(function)
-            _find_levels(job)
+def _expand_by_level(job: Job, expansion_of: Callable[[Value], Expansion | None]) -> None:
+    """These expansions depend on what is divergent, and make nothing else so."""
+    if expand(job.module, job.function, expansion_of):
+        canonicalize(job.function)
+        _find_levels(job)
 
 
-def build_dag(job: Job, legalizing: bool = True, combining: bool = True) -> None:
-    dag = Dag(job.function, job.subtarget, job.rules, job.legalizer if legalizing else None)
-    dag.combining &= combining
-    dag.rewrites = job.rewrites
-    job.context = Context(dag, job.module, job.linkage, job.pointers)
-    Builder(job.context, job.layout).build()
+def _waterfall(job: Job) -> None:
+    ops = job.function.ops
+    if "call" in ops or job.function.grows_stack or job.module.has_fat_pointers or any("buffer" in op for op in ops):
+        _expand_by_level(job, serve_each_value)
+
+
+def _share_atomics(job: Job) -> None:
+    if "atomicrmw" in job.function.ops and not job.subtarget.single_lane:
+        _expand_by_level(job, share_atomic)
+
+
+def _build(job: Job) -> None:
+    job.context = Context(Dag(job.function, job.subtarget, job.rules), job.module, job.linkage, job.pointers)
+    job.context.dag.rewrites = job.rewrites
+    build_dag(job.context.dag)
 
 
 def _select(job: Job) -> None:
@@ -170,8 +174,14 @@ PASSES: Final = (
     Pass("unroll", _unroll, optional=True),  # after promotion, which makes the counters phis
     Pass("reduce-strength", lambda job: reduce_strength(job.function), optional=True),
     Pass("stack", lambda job: give_lanes_stacks(job.function)),  # of the allocas that are left
-    Pass("analyze", _analyze),
-    Pass("build", build_dag),  # combines and legalizes as it goes
+    Pass("analyze", _find_levels),
+    Pass("waterfall", _waterfall),
+    Pass("share-atomics", _share_atomics, optional=True),
+    Pass("build", _build),
+    Pass("combine", lambda job: combine_dag(job.context.dag), optional=True),
+    Pass("legalize", lambda job: legalize_dag(job.context, job.layout, job.legalizer)),
+    Pass("shuffles", lambda job: shuffle_in_registers(job.context.dag), optional=True),
+    Pass("hoist", lambda job: hoist_nodes(job.context.dag), optional=True),
     Pass("select", _select),  # and schedules
     Pass("allocate", _allocate),
     Pass("moves", lambda job: job.allocator.lower()),

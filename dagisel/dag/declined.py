@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from dagisel.dag.graph import shape_of
-from dagisel.dag.match import Bindings, Match, match_operands
+from dagisel.dag.match import Bindings, Match, is_outside_loop, match_operands
 from dagisel.dag.node import Node
 from dagisel.dag.text import constant_text, flag_words, printable
 from dagisel.ir.model import DIVERGENT, LOW_ONLY, UNIFORM
@@ -43,33 +43,36 @@ def _flags(node: Node) -> int:
     return node.flags | (LOW_ONLY if node.type is I64 and node.parts and node.parts[1] is None else 0)
 
 
-def _mismatch(term: Term, node: Node) -> tuple[int, str] | None:
+def _mismatch(term: Term, node: Node, root: Node) -> tuple[int, str] | None:
     """Why an operand does not fit its part of a pattern. A difference of shape outweighs any other."""
     found = f"the constant {constant_text(node.type, node.bits)}" if node.op == "const" else node.op
     if term.kind == OPERATION:
         if node.op != term.name or len(node.args) != len(term.args):
             return 0, f"it needs {term.name} as an operand, where there is {found}"
-        if inner := _operand_mismatch(term, node):
+        if inner := _operand_mismatch(term, node, root):
             return inner
         if missing := term.flags & ~node.flags:
             return 3, f"the {node.op} lacks the flag {' '.join(flag_words(missing))}"
         if node.uses > 1 and not term.shared:
             return 3, f"the {node.op} has {node.uses} uses, so folding it would repeat its work"
+        if is_outside_loop(node, root):
+            return 3, f"the {node.op} is made before the loop, so folding it would repeat its work"
     elif term.kind == CONSTANT and node.op != "const":
         return 0, f"it needs a constant as an operand, where there is {found}"
-    elif term.kind == NUMBER and not match_operands(Term(OPERATION, "").with_args([term]), (node,), [], False):
+    elif term.kind == NUMBER and not match_operands(Term(OPERATION, "").with_args([term]), (node,), [], None):
         return 0, f"it needs the constant {term.name} as an operand, where there is {found}"
     return None if type_fits(term, node.type) else (0, f"it does not take an operand of type {node.type}")
 
 
-def _operand_mismatch(pattern: Term, node: Node) -> tuple[int, str] | None:
-    return min(filter(None, map(_mismatch, pattern.args, node.args)), key=lambda found: found[0], default=None)
+def _operand_mismatch(pattern: Term, node: Node, root: Node) -> tuple[int, str] | None:
+    reasons = [_mismatch(term, arg, root) for term, arg in zip(pattern.args, node.args, strict=False)]
+    return min(filter(None, reasons), key=lambda found: found[0], default=None)
 
 
 def _try_order(rule: Rule, pattern: Term, node: Node, subtarget: Subtarget) -> tuple[int, str] | None:
     bound: Bindings = [None] * len(rule.variables)
-    if not match_operands(pattern, node.args, bound, True, node.epoch):
-        return _operand_mismatch(pattern, node) or (0, "it needs the same value in two places")
+    if not match_operands(pattern, node.args, bound, node, node.epoch):
+        return _operand_mismatch(pattern, node, node) or (0, "it needs the same value in two places")
     if missing := pattern.flags & ~_flags(node):
         return 3, f"the {node.op} lacks the flag {' '.join(flag_words(missing))}"
     match = Match(bound, node.type, node.args[0].type if node.args else VOID, _flags(node), subtarget)

@@ -1,7 +1,6 @@
-"""A function's DAG. Nodes are combined and legalized as they are made, so nothing is built only to be replaced.
+"""A function's DAG, and the making of nodes: folded, shared and combined, and in legalization made legal too.
 
-Each node belongs to a block. A node is reused wherever its block dominates, and one that does not vary in a loop is
-made in the loop's preheader.
+Each node belongs to a block, and is reused wherever its block dominates.
 
 Where MODE varies, the function's code is cut into *epochs*, numbered from 1 in layout order, in each of which MODE
 stands still. A node that reads MODE carries its epoch, and is never reused, moved or folded into another.
@@ -26,11 +25,12 @@ from dagisel.target.subtarget import Subtarget
 LEGAL_TYPES: Final = frozenset((I1, I32, I64, F16, F32, F64))
 _CASTS: Final = ("zext", "sext", "trunc", "fpext", "fptrunc")
 _IGNORES_MODE: Final = FREE | having("bits")
+_NAMING: Final = FREE - {"vector"} | {"scalar"}  # each is made by a method of its own
 _DEEPEST_COMBINE: Final = 24  # rewrites within rewrites; past it nodes stay as they are
 _DEEPEST_EXPANSION: Final = 80
-_MOST_HOISTED: Final = 48  # out of one loop, since each may hold a register all through it
 
 Legalizer = Callable[["Dag", str, Type, tuple[Node, ...], int], Node]
+Key = tuple[str, Type, tuple[Node, ...], int, int]  # operation, type, operands, flags and epoch
 
 
 def shape_of(op: str, type: Type, args: tuple[Node, ...]) -> Shape:
@@ -64,13 +64,12 @@ class Plan:
 
 
 class Dag:
-    def __init__(self, function: Function, subtarget: Subtarget, rules: RuleSet, legalizer: Legalizer | None) -> None:
+    def __init__(self, function: Function, subtarget: Subtarget, rules: RuleSet) -> None:
         self.function = function
         self.subtarget = subtarget
         self.rules = rules
-        self.legalizer = legalizer  # None leaves illegal nodes in, for the views of earlier stages
-        self.combining = subtarget.enabled("combine")
-        self.hoisting = subtarget.enabled("hoist")
+        self.legalizer: Legalizer | None = None  # from the legalize pass on
+        self.combining = False  # from the combine pass on
         self.varying = IN_VGPR if subtarget.single_lane else DIVERGENT
         self.nodes: list[list[Node]] = [[] for _ in function.blocks]  # operands before users
         self.roots: list[Node] = []  # those with effects
@@ -83,11 +82,42 @@ class Dag:
         self.last_epochs = [0] * len(function.blocks)
         self.source = Value("entry", VOID)
         self.none = Node("none", VOID, (), UNIFORM, self.block, self.source)  # an operand that is left out
-        self._made: dict[tuple[str, Type, tuple[Node, ...], int, int], Node] = {}
+        self._made: dict[Key, Node] = {}
         self._constants: dict[tuple[Type, int], Node] = {}
         self._dwords: dict[int, Node] = {}  # the commonest constants, under a quicker key
-        self._hoisted = [0] * len(function.blocks)
         self._depth = 0
+
+    def take_nodes(self) -> list[list[Node]]:
+        """Leaves the blocks empty, for a pass that makes every node again."""
+        old, self.nodes = self.nodes, [[] for _ in self.nodes]
+        self._made, self.block = {}, self.function.blocks[0]
+        self.epoch = int(self.subtarget.mode_varies)
+        return old
+
+    def incoming(self) -> dict[Node, list[Node]]:
+        """Each phi's values."""
+        values: dict[Node, list[Node]] = {}
+        for moves in self.edges.values():
+            for phi, value in moves:
+                values.setdefault(phi, []).append(value)
+        return values
+
+    def prune(self) -> None:
+        """Counts each node's users among those that an effect or a branch needs, and drops the nodes that have none."""
+        incoming = self.incoming()
+        pending = [*self.roots, *self.conditions.values()]
+        while pending:
+            node = pending.pop()
+            node.uses += 1
+            if node.uses == 1:
+                pending += node.args or incoming.get(node, ())
+        self.nodes = [[node for node in nodes if node.uses] for nodes in self.nodes]
+
+    def recount(self) -> None:
+        for nodes in self.nodes:
+            for node in nodes:
+                node.uses = 0
+        self.prune()
 
     def constant(self, type: Type, bits: int) -> Node:
         bits &= type.mask
@@ -118,42 +148,22 @@ class Dag:
         home, here = node.block, self.block
         return home is here or home.dominates(here) and (home.loop is None or here.index <= home.loop.last)
 
-    def is_pure(self, node: Node) -> bool:
-        """Whether each lane's result depends on nothing but that lane's operands."""
-        return (node.op, node.type, node.args, node.flags, node.epoch) in self._made
-
     def plain(self, op: str, type: Type, args: tuple[Node, ...], maybe: int = -1, flags: int = 0) -> Node:
         """A node that no rule rewrites: one that only names registers, or stands for a value of an illegal type."""
         key = (op, type, args, flags, 0)
         node = self._made.get(key)
         if node is None or not self.is_available(node):
-            node = self._made[key] = self._place(op, type, args, flags, UNIFORM, True)
+            node = self._made[key] = self._place(op, type, args, flags, UNIFORM)
             node.maybe &= maybe
         return node
 
-    def _place(
-        self, op: str, type: Type, args: tuple[Node, ...], flags: int, level: int, free: bool, epoch: int = 0
-    ) -> Node:
-        block = self.block
-        loop = block.loop
-        latest = 0
+    def _place(self, op: str, type: Type, args: tuple[Node, ...], flags: int, level: int) -> Node:
         for arg in args:
             level |= arg.level
-            if loop is not None and arg.block.index > latest:
-                latest = arg.block.index
-        while loop is not None and latest < loop.first and self.hoisting:
-            if epoch and epoch != self.last_epochs[loop.first - 1]:
-                break
-            if not free:
-                if self._hoisted[loop.first] >= _MOST_HOISTED:
-                    break
-                self._hoisted[loop.first] += 1
-            block = self.function.blocks[loop.first - 1]
-            loop = loop.parent
-        node = Node(op, type, args, level, block, self.source)
-        node.flags = flags
+        node = Node(op, type, args, level, self.block, self.source)
+        node.flags, node.is_pure = flags, True
         node.poison = may_be_poison(node)
-        self.nodes[block.index].append(node)
+        self.nodes[self.block.index].append(node)
         return node
 
     def binary(self, op: str, left: Node, right: Node | int) -> Node:
@@ -169,7 +179,7 @@ class Dag:
         return self.node("select", if_true.type, (condition, if_true, if_false))
 
     def node(self, op: str, type: Type, args: tuple[Node, ...], flags: int = 0) -> Node:
-        """A legal node, or a composite of them, that has the value of this pure operation."""
+        """A node that has the value of this pure operation. In legalization it is legal, or a composite of such."""
         first = args[0]
         epoch = self.epoch if self.epoch and reads_mode(op, type, first.type) else 0
         if first.op == "const":
@@ -195,7 +205,7 @@ class Dag:
             node = self._rewrite(plan.combines, type, args, flags)
         if node is None:
             if plan.legal or self.legalizer is None:
-                node = self._place(op, type, args, flags, plan.least_level, op in FREE, epoch)
+                node = self._place(op, type, args, flags, plan.least_level)
                 node.epoch = epoch
                 node.shape = None if op == "freeze" else plan.shape
                 if plan.transfer is not None:
@@ -222,7 +232,7 @@ class Dag:
             if pattern.ends_in_twins and last is not args[len(args) - 2]:
                 continue
             bound: Bindings = [None] * len(rule.variables)
-            if pattern.flags & ~flags or not match_operands(pattern, args, bound, False, self.epoch):
+            if pattern.flags & ~flags or not match_operands(pattern, args, bound, None, self.epoch):
                 continue
             match = Match(bound, type, args[0].type, flags, self.subtarget)
             try:
@@ -260,23 +270,33 @@ class Dag:
         built = [self._build(arg, match, type or expected) if _has_type(arg) else None for arg in term.args]
         beside = next((node.type for node in built[op == "select" :] if node is not None), type or expected)
         args = tuple([node or self._build(term.args[at], match, beside) for at, node in enumerate(built)])
-        if op == "pair":
-            return self.pair(args[0], args[1])
-        if op == "view":
-            return self.view(type or expected, args[0])
-        if op == "freeze":
-            return self.freeze(args[0])
-        if op == "scalar":
-            return self.to_scalar(args[0])
         if op == "at_most":
             return self.bounded(args[0], up_to(args[1].maybe))
         if op in _CASTS and args[0].type is type:
             return args[0]
+        if op in _NAMING:
+            return self._named(op, type or expected, args, 0)
         return self.node(op, type or (I1 if op in BOOLEAN_RESULT else beside), args, match.flags & term.flags)
+
+    def remake(self, old: Node, args: tuple[Node, ...]) -> Node:
+        """A pure node's operation, on other operands."""
+        make = self._named if old.op in _NAMING else self.node
+        return make(old.op, old.type, args, old.flags)
+
+    def _named(self, op: str, type: Type, args: tuple[Node, ...], flags: int) -> Node:
+        if op == "pair":
+            return self.pair(args[0], args[1])
+        if op == "word":
+            return self.word(args[0], args[1].bits)
+        if op == "bounded":
+            return self.bounded(args[0], args[1].bits, flags)
+        if op == "view":
+            return self.view(type, args[0])
+        return self.freeze(args[0]) if op == "freeze" else self.to_scalar(args[0])
 
     def view(self, type: Type, node: Node) -> Node:
         """The same registers as another type. Bits past the end of the narrower type are arbitrary."""
-        if node.op == "view" and self.legalizer is not None:
+        if node.op == "view":
             node = node.args[0]
         if node.type is type:
             return node
@@ -302,7 +322,7 @@ class Dag:
         """Bits in place of poison. Rules move it towards the leaves, where it hides the least."""
         if not node.poison:
             return node
-        if node.op in ("trunc", "vector", "view"):
+        if node.op == "vector" or node.op == "view" or node.op == "trunc" and node.type not in LEGAL_TYPES:
             return self.plain(node.op, node.type, tuple([self.freeze(arg) for arg in node.args]))
         if node.type.bits > 32 and node.type.kind == INTEGER:
             return self.pair(self.freeze(self.half(node, 0)), self.freeze(self.half(node, 1)))

@@ -30,10 +30,14 @@ def literal_bits(number: int | float, type: Type) -> int:
         raise ValueError(f"{number} is not a value of type {type}") from None
 
 
-def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, selecting: bool, epoch: int = 0) -> bool:
-    """When selecting, an inner node must have no other user, or folding it would repeat its work.
+def is_outside_loop(inner: Node, root: Node) -> bool:
+    loop = root.block.loop
+    return loop is not None and inner.block.index < loop.first
 
-    An inner node that reads MODE must be of the `epoch` in which the rule's result will run.
+
+def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, root: Node | None, epoch: int = 0) -> bool:
+    """When a `root` is being selected, an inner node is not folded if that would repeat its work: for another user, or
+    on each trip of a loop. An inner node that reads MODE must be of the `epoch` in which the rule's result will run.
     """
     terms = pattern.args
     if len(terms) != len(args):
@@ -44,9 +48,11 @@ def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, selec
         position += 1
         kind = term.kind
         if kind == OPERATION:
-            if node.op != term.name or term.flags & ~node.flags or selecting and node.uses > 1 and not term.shared:
+            if node.op != term.name or term.flags & ~node.flags:
                 return False
-            if node.epoch and node.epoch != epoch or not match_operands(term, node.args, bound, selecting, epoch):
+            if root is not None and (node.uses > 1 and not term.shared or is_outside_loop(node, root)):
+                return False
+            if node.epoch and node.epoch != epoch or not match_operands(term, node.args, bound, root, epoch):
                 return False
         elif kind != VARIABLE and node.op != "const":
             return False

@@ -18,8 +18,8 @@ class Node:
     """An operation on earlier nodes. Its operation, type and operands never change, and equal nodes are one node."""
 
     __slots__ = (
-        "args", "bits", "block", "chain", "detail", "epoch", "flags", "level", "maybe", "op", "parts", "poison",
-        "rule", "shape", "source", "type", "uses",
+        "args", "became", "bits", "block", "chain", "detail", "epoch", "flags", "is_pure", "level", "maybe", "op",
+        "parts", "poison", "rule", "shape", "source", "type", "uses",
     )  # fmt: skip
 
     def __init__(self, op: str, type: Type, args: tuple[Node, ...], level: int, block: Block, source: Value) -> None:
@@ -37,10 +37,20 @@ class Node:
         self.chain: tuple[Node, ...] = ()  # the accesses that must come first
         self.detail: object = None  # an Access, a Global, a phi's sources, and so on
         self.shape: Shape | None = None
+        self.is_pure = False  # each lane's result depends on nothing but that lane's operands
+        self.became: Node | None = None  # what a later pass put in its place
+        self.uses = 0  # counted after legalization
         # Filled in by selection.
-        self.uses = 0
         self.parts = NO_PARTS  # its registers, a dword each
         self.rule: Rule | None = None
+
+    def stand_for(self, other: Node, word: Node | None = None) -> None:
+        """Becomes a name for the registers of another node, from a word of it on. Its users need no change."""
+        for arg in self.args:
+            arg.uses -= 1
+        other.uses += 1
+        self.op, self.args = ("view", (other,)) if word is None else ("word", (other, word))
+        self.shape, self.detail, self.became = None, None, other if word is None else None
 
     def __repr__(self) -> str:
         return f"{self.bits:#x}" if self.op == "const" else f"{self.op}:{self.type}"

@@ -47,8 +47,6 @@ def _bit_offset(type: Type, index: int) -> int:
 def member(dag: Dag, node: Node, index: int) -> Node:
     if node.op == "vector":
         return node.args[index]
-    if dag.legalizer is None:
-        return dag.plain("member", node.type.member(index).plain, (node, dag.i32(index)))
     element = node.type.element
     start = index * element.bits
     needed = range(start // 32, (start + element.bits + 31) // 32)
@@ -56,7 +54,7 @@ def member(dag: Dag, node: Node, index: int) -> Node:
 
 
 def members(dag: Dag, node: Node) -> list[Node]:
-    return [member(dag, node, index) for index in range(node.type.count)]
+    return list(node.args) if node.op == "vector" else [member(dag, node, at) for at in range(node.type.count)]
 
 
 def to_dwords(dag: Dag, node: Node) -> list[Node]:

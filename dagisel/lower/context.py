@@ -35,7 +35,6 @@ class Context:
         self.frame = Frame(dag.function)
         self.inputs: dict[str, Node] = {}  # what the launch or the caller provides, by name
         self.symbols: dict[Global, int] = {}  # numbered, to tell their nodes apart
-        self.by_lane: dict[Node, list[int] | None] = {}  # values that follow from the lane's number
         self._left: dict[Node, Node] = {}
 
     def unsupported(self, message: str) -> Unsupported:

@@ -9,35 +9,28 @@ from dagisel.ir.intrinsics import Intrinsic, intrinsic_of
 from dagisel.ir.model import UNIFORM, Value
 from dagisel.ir.types import VOID
 from dagisel.legalize import parts
-from dagisel.lower import arithmetic, buffers, lanes, mode, shuffles, system
+from dagisel.lower import arithmetic, buffers, lanes, mode, system
 from dagisel.lower.context import Context, vector_level
 from dagisel.rules.ruleset import SELECT
 
 LOWERINGS: Final = {
     "@" + lowering.__name__: lowering
     for lowerings in (
-        arithmetic.LOWERINGS, buffers.LOWERINGS, lanes.LOWERINGS, mode.LOWERINGS, shuffles.LOWERINGS, system.LOWERINGS,
+        arithmetic.LOWERINGS, buffers.LOWERINGS, lanes.LOWERINGS, mode.LOWERINGS, system.LOWERINGS,
     )
     for lowering in lowerings
 }  # fmt: skip
 
 
-def operation_of(call: Value) -> str:
-    """The DAG's operation for an intrinsic, if it is simply one."""
-    becomes = intrinsic_of(call).becomes
-    return "" if becomes[0] in "@(" or becomes in ("nothing", "expanded") else becomes
-
-
-def lower_intrinsic(context: Context, call: Value, args: list[Node], flags: int) -> Node:
+def lower_intrinsic(context: Context, call: Value, args: list[Node]) -> Node:
     dag, type = context.dag, call.type.plain
     row = intrinsic_of(call)
     if row.becomes[0] == "@":
         return LOWERINGS[row.becomes](context, call, args)
     if row.becomes[0] == "(":
-        return _by_rule(context, row, type, args, flags)
-    if row.becomes == "nothing":
-        return parts.zero(dag, type)
-    return dag.node(row.becomes, type, tuple(args), flags)
+        return _by_rule(context, row, type, args, call.flags)
+    assert row.becomes == "nothing", row
+    return parts.zero(dag, type)
 
 
 def _by_rule(context: Context, row: Intrinsic, type: types.Type, args: list[Node], flags: int) -> Node:

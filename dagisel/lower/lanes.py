@@ -85,6 +85,10 @@ def _by_dword(
     return parts.from_bits(dag, value.type, moved)
 
 
+def backward_permute(context: Context, call: Value, args: list[Node]) -> Node:
+    return context.machine("ds_bpermute_b32", I32, tuple(args), context.dag.varying)
+
+
 def write_lane(context: Context, call: Value, args: list[Node]) -> Node:
     lane = context.dag.i32(args[1].bits & 63) if args[1].op == "const" else args[1]
     return _by_dword(context, "v_writelane_b32", args[2], args[0], [lane], {})
@@ -120,5 +124,5 @@ def swap_halves(context: Context, call: Value, args: list[Node]) -> Node:
 
 LOWERINGS: Final[tuple[Lowering, ...]] = (
     count_lanes_below, ballot, ballot_of_test, inverse_ballot, read_lane, write_lane, dpp, dpp8, permute_lanes,
-    swap_halves,
+    swap_halves, backward_permute,
 )  # fmt: skip

@@ -62,20 +62,27 @@ def _choose(dag: Dag, choices: list[Node], index: Node) -> Node:
     return choices[0]
 
 
+def insert_elements(dag: Dag, vector: Node, changes: list[tuple[int, Node]]) -> Node:
+    members = parts.members(dag, vector)
+    for index, element in changes:
+        members[index if index < len(members) else 0] = element
+    return parts.composite(dag, vector.type, members)
+
+
 def insert_element(dag: Dag, vector: Node, element: Node, index: Node) -> Node:
-    if index.op != "const" and _is_relative(vector, index, element.level):
+    if index.op == "const":
+        return insert_elements(dag, vector, [(index.bits, element)])
+    if _is_relative(vector, index, element.level):
         row = parts.to_registers(dag, vector)
         places = _places(dag, vector.type, resized(dag, index, I32))
         for dword, place in zip(parts.to_dwords(dag, element), places, strict=True):
             row = _relative(dag, "v_movreld_b32", words(vector.type.dwords), (row, place, dword))
         return parts.from_registers(dag, vector.type, row)
-    members = parts.members(dag, vector)
-    if index.op == "const":
-        members[index.bits if index.bits < len(members) else 0] = element
-    else:
-        index = resized(dag, index, I32)
-        members = [dag.select(dag.binary("eq", index, at), element, old) for at, old in enumerate(members)]
-    return parts.composite(dag, vector.type, members)
+    index = resized(dag, index, I32)
+    members = enumerate(parts.members(dag, vector))
+    return parts.composite(
+        dag, vector.type, [dag.select(dag.binary("eq", index, at), element, old) for at, old in members]
+    )
 
 
 def shuffle(dag: Dag, type: Type, first: Node, second: Node, mask: tuple[int, ...]) -> Node:

@@ -44,7 +44,7 @@ class Matcher:
         args = node.args
         for rule, pattern in self.candidates(node):
             bound: Bindings = [None] * len(rule.variables)
-            if not pattern.flags & ~flags and match_operands(pattern, args, bound, True, node.epoch):
+            if not pattern.flags & ~flags and match_operands(pattern, args, bound, node, node.epoch):
                 match = Match(bound, node.type, args[0].type if args else VOID, flags, self.emitter.subtarget)
                 if not rule.guards or match.passes(rule):
                     node.rule = rule

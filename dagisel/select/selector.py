@@ -44,16 +44,6 @@ _ACCESSES: Final = frozenset(("load", "store", "atomic", "fence"))
 _MADE_ELSEWHERE: Final = frozenset(("phi", "input", "ret"))
 
 
-def count_uses(dag: Dag) -> None:
-    """Counts only the users that an effect or a branch needs."""
-    pending = [*dag.roots, *dag.conditions.values()]
-    while pending:
-        node = pending.pop()
-        node.uses += 1
-        if node.uses == 1:
-            pending += node.detail if isinstance(node.detail, list) else node.args
-
-
 def select_function(dag: Dag, frame: Frame) -> MachineFunction:
     machine = MachineFunction(dag.function, dag.subtarget, frame)
     for block in dag.function.blocks:
@@ -62,7 +52,6 @@ def select_function(dag: Dag, frame: Frame) -> MachineFunction:
         if block.loop is not None:
             code.loop_last = block.loop.last if block.loop.header is block else -1
         machine.blocks.append(code)
-    count_uses(dag)
     if dag.function.loops and dag.subtarget.enabled("sink"):
         sink_nodes(dag)
     selector = _Selector(dag, machine)

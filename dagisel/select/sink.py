@@ -55,7 +55,7 @@ def sink_nodes(dag: Dag) -> None:
             if not node.uses:
                 continue
             place = needed_in.get(node, block)
-            is_pure = dag.is_pure(node)
+            is_pure = node.is_pure
             if place is not block and node.op not in FREE:
                 may_move = is_pure and node.shape and node.level and place.index > block.index
                 place = _outside_inner_loops(place, block) if may_move else block

@@ -1,15 +1,14 @@
-"""Checks the DAG that selection will see: legal operations, operands and chains in reach, levels and edges."""
+"""Checks a DAG: operands in reach, types, levels and edges; and from legalization on, that every node is legal."""
 
 from dagisel.dag.graph import LEGAL_TYPES, Dag
 from dagisel.dag.node import Node
-from dagisel.ir.model import Block
+from dagisel.ir.model import Block, Value
 from dagisel.ir.types import I1
-from dagisel.rules.operations import BOOLEAN_RESULT
+from dagisel.rules.operations import BOOLEAN_RESULT, FREE, OPERATIONS
 from dagisel.verify.fault import VerifyError
 
-_ON_ONE_TYPE = frozenset("add sub mul and or xor smin smax umin umax fadd fsub fmul fma minnum maxnum".split())
-_RENAMES = frozenset(("view", "word", "pair", "vector", "freeze", "bounded"))
-_GONE = frozenset(("trunc", "zext", "sext", "member", "argument"))
+_LEAVES = ("const", "constant", "none")
+_ON_ONE_TYPE = frozenset(name for name, row in OPERATIONS.items() if len(set(row.types)) == 1 and row.types[0] in "IF")
 
 
 def verify_dag(dag: Dag) -> None:
@@ -21,7 +20,7 @@ def verify_dag(dag: Dag) -> None:
             positions[node] = len(positions)
 
     def check_reach(user: object, node: Node, block: Block, before: int) -> None:
-        if node.op == "const" or node is dag.none:
+        if node.op in _LEAVES:
             return
         if positions.get(node, before) >= before or not (node.block is block or node.block.dominates(block)):
             raise VerifyError(f"{user} in {block} uses {node} of {node.block}, which is not available there")
@@ -35,6 +34,8 @@ def verify_dag(dag: Dag) -> None:
     sources: dict[Node, list[Node]] = {}
     for (block, target), moves in dag.edges.items():
         for phi, source in moves:
+            if phi not in positions:  # nothing needs it
+                continue
             if phi.op != "phi" or phi.block is not target or phi.type is not source.type:
                 raise VerifyError(f"the edge from {block} to {target} gives {source} to {phi} of {phi.block}")
             check_reach("an edge", source, block, len(positions))
@@ -42,9 +43,9 @@ def verify_dag(dag: Dag) -> None:
     live = set(pending)
     while pending:
         node = pending.pop()
-        if node.op == "const" or node is dag.none:
+        if node.op in _LEAVES:
             continue
-        for earlier in node.args + node.chain:
+        for earlier in node.args + tuple([access for access in node.chain if access in positions]):
             check_reach(node, earlier, node.block, positions.get(node, -1))
         _check_node(dag, node)
         for operand in sources.get(node) or node.args:
@@ -55,16 +56,21 @@ def verify_dag(dag: Dag) -> None:
 
 def _check_node(dag: Dag, node: Node) -> None:
     op, args = node.op, node.args
-    if node.shape is None and (op in _GONE or op in _ON_ONE_TYPE):
-        raise VerifyError(f"{node} is used, and legalization should have removed it")
-    if node.shape is not None:
+    if isinstance(node.detail, Value) and node.op != "symbol":
+        if dag.legalizer is not None:
+            raise VerifyError(f"{node} is used, and legalization should have lowered it")
+        return
+    if dag.legalizer is not None:
+        if node.shape is None and op in OPERATIONS and op not in FREE and op != "scalar":
+            raise VerifyError(f"{node} is used, and legalization should have removed it")
         # An intrinsic's own rule may take any type.
-        if node.type.bits and node.type not in LEGAL_TYPES and "." not in op or not dag.rules.banks(node.shape)[0]:
+        is_illegal_type = node.type.bits and node.type not in LEGAL_TYPES and "." not in op
+        if node.shape is not None and (is_illegal_type or not dag.rules.banks(node.shape)[0]):
             raise VerifyError(f"{node} is not legal on {dag.subtarget.chip.name}")
-        if op in _ON_ONE_TYPE and any(arg.type is not node.type for arg in args):
-            raise VerifyError(f"{node} has operands of other types: {args}")
-        if op in BOOLEAN_RESULT and node.type is not I1 or op == "select" and args[0].type is not I1:
-            raise VerifyError(f"{node} should make or take a boolean")
-    inherits = op in _RENAMES or node.shape is not None and not op.startswith("amdgcn.")
+    if op in _ON_ONE_TYPE and op != "scalar" and any(arg.type is not node.type for arg in args):
+        raise VerifyError(f"{node} has operands of other types: {args}")
+    if op in BOOLEAN_RESULT and node.type.scalar is not I1 or op == "select" and args[0].type.scalar is not I1:
+        raise VerifyError(f"{node} should make or take a boolean")
+    inherits = op in OPERATIONS and op != "scalar" and node.is_pure
     if inherits and any(arg.level & ~node.level for arg in args):
         raise VerifyError(f"{node} is more uniform than an operand")

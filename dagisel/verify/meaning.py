@@ -91,6 +91,8 @@ class Evaluator:
     def _apply(self, op: str, type: Type, kinds: list[Type], operands: list[int], flags: int) -> int | None:
         if not has_meaning(op):
             raise NoMeaning(op)
+        if len(operands) != len(OPERATIONS[op].types) - 1:
+            raise TypeError(op)
         traits, width = OPERATIONS[op].traits, kinds[0].bits
         if "classifies" in traits:
             operands = [float_class(operands[0], kinds[0]), operands[1]]

@@ -25,12 +25,13 @@ class Work(Protocol):
 
 
 def verify_after(name: str, job: Work) -> None:
-    if name in ("control-flow", "expand", "promote-allocas", "unroll", "analyze"):
+    if name in ("control-flow", "expand", "promote-allocas", "unroll", "analyze", "waterfall", "share-atomics"):
         verify_ir(job.function)
-        if name == "analyze":
+        if name in ("analyze", "waterfall", "share-atomics"):
             verify_levels(job.function, job.subtarget.single_lane)
     elif name == "build":
         verify_ir(job.function)
+    if name in ("build", "combine", "legalize", "shuffles", "hoist"):
         verify_dag(job.context.dag)
     elif name == "select":
         verify_selected(job.machine)

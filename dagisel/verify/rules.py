@@ -112,7 +112,8 @@ class RuleChecker:
         compared = found = 0
         for _ in range(max(_ATTEMPTS * self.instances, _LEAST_ATTEMPTS)):
             job = random.choice(jobs)
-            dag = Dag(job.function, job.subtarget, job.rules, _keep)
+            dag = Dag(job.function, job.subtarget, job.rules)
+            dag.legalizer = _keep
             level = None if stage != SELECT else UNIFORM if job.rules.makes_scalar(rule) else DIVERGENT
             try:
                 instance = Maker(random, dag, rule, _ANY if stage == LEGALIZE else _LEGAL, level).instance()
@@ -135,7 +136,7 @@ class RuleChecker:
         root = instance.root
         bound: Bindings = [None] * len(rule.variables)
         match = Match(bound, root.type, root.args[0].type, root.flags, dag.subtarget)
-        if not match_operands(rule.pattern, root.args, bound, False) or match.failed_guard(rule) is not None:
+        if not match_operands(rule.pattern, root.args, bound, None) or match.failed_guard(rule) is not None:
             return None
         if stage != SELECT:
             if stage == LEGALIZE and not _reaches_rules(root):

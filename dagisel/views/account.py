@@ -19,11 +19,11 @@ from dagisel.rules.ruleset import LEGALIZE
 from dagisel.views.divergence import Divergence
 from dagisel.views.loads import load_account
 from dagisel.views.names import key_of
-from dagisel.views.nodes import values_of
+from dagisel.views.nodes import node_of, values_of
 from dagisel.views.selection import Run, Selection, holders
 from dagisel.views.subject import Subject
 
-_IR_PASSES: Final = ("control-flow", "expand", "promote-allocas", "analyze")
+_IR_PASSES: Final = ("control-flow", "expand", "promote-allocas", "waterfall", "share-atomics")
 _MOST_NODES_TOLD: Final = 12
 
 
@@ -56,8 +56,9 @@ class Account:
         self.job = job
         if name in _IR_PASSES:
             self._note_changes(name)
-        if name == "analyze":
+        if name in ("analyze", "waterfall", "share-atomics"):
             self.divergence = Divergence(job, self.names)
+        if name == "analyze":
             job.rewrites = []
             job.legalizer = self._watching(job.legalizer)
         elif name == "select":
@@ -133,12 +134,12 @@ class Account:
             why = "it gives one result for the whole wave"
         else:
             why = "none of its operands is divergent"
-        level = value.node.level if isinstance(value.node, Node) else value.level
+        level = (node_of(value) or value).level
         held = ["It is made by the vector unit all the same, so it is not in an SGPR."] if level == IN_VGPR else []
         return [f"{subject} is uniform: {why}.", *held]
 
     def _load(self, key: int, load: Value) -> list[str]:
-        nodes = self._nodes.get(key, []) + (holders(load.node) if isinstance(load.node, Node) else [])
+        nodes = self._nodes.get(key, []) + (holders(node) if (node := node_of(load)) else [])
         families = [node.detail.family for node in nodes if isinstance(node.detail, Access)]
         return load_account(load, self.job, self.names, families[0] == "s" if families else None)
 
@@ -164,7 +165,7 @@ class Account:
         return lines or [self._without_nodes(value)]
 
     def _without_nodes(self, value: Value) -> str:
-        node = value.node
+        node = node_of(value)
         if isinstance(node, Node) and node.op == "const":
             return f"It is the constant {constant_text(node.type, node.bits)}, and needs no instruction of its own."
         if isinstance(node, Node) and node.uses:

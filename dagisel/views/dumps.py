@@ -42,7 +42,7 @@ def stopped_after(compilation: Compilation, stop: str, observe: Observer | None 
     subject = Subject(compilation.source, compilation.options)
     if stop in STAGES:
         if observe is not None:
-            compilation.run(("analyze", "analyze", "build", "select", "select")[STAGES.index(stop)], observe)
+            compilation.run(("build", "combine", "legalize", "select", "select")[STAGES.index(stop)], observe)
         return "\n".join(subject.graph(function, stop).to_text() for function in subject.functions)
     jobs: dict[str, Job] = {}
 

@@ -6,7 +6,7 @@ from dagisel.analysis.divergence import near_and_far
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.dag.text import constant_text, flag_words, printable
-from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Global, Value
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, VOLATILE, Block, Function, Global, Value
 from dagisel.ir.types import VOID, signed
 from dagisel.isa.printer import register_name
 from dagisel.lower.context import MachineOp
@@ -21,6 +21,10 @@ _SPACES: Final = {0: "flat", 1: "global", 3: "LDS", 4: "constant", 5: "private",
 
 def memory_text(node: Node, merged: int = 0) -> str:
     access = node.detail
+    if isinstance(access, Value) and node.op in ("load", "store", "atomicrmw", "cmpxchg"):
+        inst = access
+        access = Access(inst.args[0].type.space, None, (inst if node.op == "load" else inst.args[1]).type.store_size, 0)
+        access.align, access.volatile, access.ordering = inst.number, inst.flags & VOLATILE != 0, inst.ordering
     if not isinstance(access, Access):
         return ""
     words = [_SPACES.get(access.space, f"address space {access.space}")]
@@ -39,15 +43,24 @@ def values_of(function: Function) -> list[Value]:
     return function.args + [value for block in function.blocks for value in block.phis + block.insts]
 
 
+def node_of(value: Value) -> Node | None:
+    """What a value is in the DAG now."""
+    node = value.node if isinstance(value.node, Node) else None
+    while node is not None and node.became is not None:
+        node = node.became
+    return node
+
+
 def live_nodes(dag: Dag) -> set[Node]:
     """Those that an effect or a branch needs."""
     live: set[Node] = set()
+    incoming = dag.incoming()
     pending = [*dag.roots, *dag.conditions.values()]
     while pending:
         node = pending.pop()
         if node not in live:
             live.add(node)
-            pending += node.detail if isinstance(node.detail, list) else node.args
+            pending += node.args or incoming.get(node, ())
     return live
 
 
@@ -55,8 +68,8 @@ def keys_by_node(dag: Dag) -> dict[Node, set[int]]:
     """The IR value that made each node, and any others that turned out to equal it."""
     keys = {node: {key_of(node.source)} - {NO_KEY} for nodes in dag.nodes for node in nodes}
     for value in values_of(dag.function):
-        if isinstance(value.node, Node) and value.node in keys and key_of(value) != NO_KEY:
-            keys[value.node].add(key_of(value))
+        if (node := node_of(value)) is not None and node in keys and key_of(value) != NO_KEY:
+            keys[node].add(key_of(value))
     return keys
 
 
@@ -94,7 +107,11 @@ def dag_vertices(dag: Dag, names: Names, keep_dead: bool = False) -> list[Vertex
             incoming.setdefault(phi, []).append((value, block))
 
     def operand(node: Node) -> str:
-        return f"t{ids[node]}" if node in ids else constant_text(node.type, node.bits) if node.op == "const" else "-"
+        if node in ids:
+            return f"t{ids[node]}"
+        if isinstance(node.detail, Value):
+            return symbol_name(node.detail.name) if isinstance(node.detail, Global) else node.detail.op
+        return constant_text(node.type, node.bits) if node.op == "const" else "-"
 
     def branch(number: int, block: Block) -> Vertex:
         vertex = new_vertex(number, block, "br", block.insts[-1], names)

@@ -16,7 +16,7 @@ from dagisel.rules.parse import OPERATION, Term
 from dagisel.select.merge import merge_accesses
 from dagisel.views.machine_text import virtual_text
 from dagisel.views.names import NO_KEY, Names, key_of
-from dagisel.views.nodes import LEVELS, keys_by_node, live_chain, memory_text, new_vertex, values_of
+from dagisel.views.nodes import LEVELS, keys_by_node, live_chain, memory_text, new_vertex, node_of, values_of
 from dagisel.views.vertex import Vertex
 
 
@@ -156,8 +156,8 @@ class Selection:
                 run.vertex.keys |= self._keys[member]
         shown = {key for run in self.runs for key in run.vertex.keys} | {NO_KEY}
         for value in values_of(self.job.function):
-            if key_of(value) not in shown and isinstance(value.node, Node) and value.node.uses:
-                for holder in holders(value.node):
+            if key_of(value) not in shown and (held := node_of(value)) is not None and held.uses:
+                for holder in holders(held):
                     for run in self.runs_of.get(self.merged_into.get(holder, holder), ()):
                         run.vertex.keys.add(key_of(value))
 

@@ -7,12 +7,14 @@ from dagisel.dag.text import printable
 from dagisel.errors import DagiselError
 from dagisel.ir.source import Source
 from dagisel.options import Options
-from dagisel.pipeline import Compilation, Job, Observer, build_dag
+from dagisel.pipeline import Compilation, Job, Observer
 from dagisel.views.graph import STAGES, Graph, some_of
 from dagisel.views.names import NO_KEY, Names, bare, symbol_name
 from dagisel.views.nodes import dag_vertices
 from dagisel.views.selection import Selection
 from dagisel.views.vertex import Vertex
+
+DAG_STAGES = {"built": "build", "combined": "combine", "legalized": "legalize"}  # with the pass that each follows
 
 
 class Subject:
@@ -66,15 +68,12 @@ class Subject:
             raise DagiselError(f"the stage {stage} is not one of {', '.join(STAGES)}")
         names = self.names(function)
 
-        def unlowered(job: Job) -> list[Vertex]:
-            build_dag(job, legalizing=False, combining=stage == "combined")
-            return dag_vertices(job.context.dag, names, keep_dead=stage == "built")
-
         describe: Callable[[Job], list[Vertex]]
-        if stage in ("built", "combined"):
-            last, describe = "analyze", unlowered
-        elif stage == "legalized":
-            last, describe = "build", lambda job: dag_vertices(job.context.dag, names)
+        if stage in DAG_STAGES:
+            last, describe = DAG_STAGES[stage], lambda job: dag_vertices(job.context.dag, names, stage == "built")
+            last = (
+                "build" if last == "combine" and (not self.options.opt_level or last in self.options.disable) else last
+            )
         else:
             last, describe = "select", lambda job: Selection(job, names).vertices
         graphs = []
@@ -84,5 +83,5 @@ class Subject:
                 vertices = describe(job)
                 graphs.append(Graph(stage, job.subtarget.chip.name, names, vertices, vertices))
 
-        self.run(function, last, observe, {"built": ("hoist",), "selected": ("schedule",)}.get(stage, ()))
+        self.run(function, last, observe, {"selected": ("schedule",)}.get(stage, ()))
         return graphs[0]

@@ -133,9 +133,9 @@ FAULTS = {
     "membership": ("expand", lambda job: setattr(block(job, "then"), "loop", None), "not in the loop"),
     "level": ("analyze", lambda job: setattr(block(job, "then").insts[0], "level", UNIFORM), "more uniform"),
     "waiting": ("analyze", lambda job: setattr(block(job, "latch"), "waiting", 0), "none wait"),
-    "type": ("build", lambda job: setattr(node(job, "xor"), "type", I16), "not legal|gives"),
-    "node_level": ("build", lambda job: setattr(node(job, "xor"), "level", UNIFORM), "more uniform"),
-    "reach": ("build", lambda job: setattr(node(job, "ult"), "args", (node(job, "xor"),) * 2), "not available"),
+    "type": ("legalize", lambda job: setattr(node(job, "xor"), "type", I16), "not legal|gives"),
+    "node_level": ("legalize", lambda job: setattr(node(job, "xor"), "level", UNIFORM), "more uniform"),
+    "reach": ("legalize", lambda job: setattr(node(job, "ult"), "args", (node(job, "xor"),) * 2), "not available"),
     "undefined": ("select", lambda job: remove(job, insts(job, "v_mul_lo_u32")[0]), "before anything defines"),
     "bank": ("select", swap_bank, "an SGPR out of place"),
     "twice": (

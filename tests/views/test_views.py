@@ -170,7 +170,8 @@ def test_printing_after_every_pass_changes_nothing(capsys, case):
     [
         ("analyze", r"%i = add i32 %first, %lane  ; divergent"),
         ("combined", r"t\d+: i32 = shl t\d+, 8"),
-        ("build", r"= load .*; %s .*scalar"),
+        ("build", r"t\d+: i32 = mul t\d+, 256"),
+        ("legalize", r"= load .*; %s .*scalar"),
         ("select", r"%v\d+ = v_fma_f32 "),
         ("waits", r"s_waitcnt vmcnt"),
     ],
