@@ -50,7 +50,16 @@ from dagisel.sim.step import Step  # noqa: E402
 MEASURES = ("latency", "throughput", "executed", "static", "vgprs", "occupancy", "scratch")
 LARGE = 500  # static instructions in llc's code
 SCRATCH_MARGIN = 1.1
-SIMULATOR = ("dagisel/sim/**/*.*", "dagisel/isa/*.py", "dagisel/loader/*.py", "dagisel/target/*.py", "targets/*.txt")
+# What a figure depends on, and no more, so that a change to the compiler keeps llc's figures.
+SIMULATOR = (
+    "dagisel/sim/**/*.*",
+    "dagisel/isa/**/*.py",
+    "dagisel/loader/**/*.py",
+    "dagisel/tables.py",
+    "dagisel/target/chips.py",
+    "targets/chips.txt",
+    "targets/instructions.txt",
+)
 CHECKER = ("dagisel/check/**/*.py",)
 
 Figures = dict[str, float]

@@ -106,3 +106,7 @@ def test_options_reach_the_compiler(quality, capsys):
     assert output() != output("-O0")
     with pytest.raises(SystemExit):
         output("--disable", "no-such-pass")
+
+
+def test_the_cache_watches_files_that_exist(quality):
+    assert all(any(quality.ROOT.glob(pattern)) for pattern in quality.SIMULATOR + quality.CHECKER)
