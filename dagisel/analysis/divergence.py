@@ -160,8 +160,4 @@ class _Analysis:
 
 
 def asm_writes_vgprs(asm: Value) -> bool:
-    return any(
-        word.lstrip("=&{").startswith("v") and "vcc" not in word
-        for word in asm.text.partition("\0")[2].split(",")
-        if word[:1] == "="
-    )
+    return any(word.lstrip("=&{").startswith("v") and "vcc" not in word for word in asm.constraints if word[:1] == "=")

@@ -7,8 +7,8 @@ from dagisel.ir.model import VOLATILE, Function, Global, Value
 from dagisel.ir.types import CONSTANT, CONSTANT_32, FAT_BUFFER, FLAT, GLOBAL, LOCAL, PRIVATE, RESOURCE
 from dagisel.target.subtarget import Subtarget
 
-_MOST_POINTERS_FOLLOWED: Final = 64
-_NEVER: Final = 1 << 60
+_MOST_POINTERS_FOLLOWED: Final = 64  # tracing every pointer of a long chain to its end takes quadratic time
+_NEVER: Final = 1 << 60  # a place after every instruction
 _DEVICE_SPACES: Final = (FLAT, GLOBAL, FAT_BUFFER, RESOURCE)
 _WORKGROUP_SCOPES: Final = ("workgroup", "wavefront", "singlethread")
 SHARED: Final = "shared"  # the object of a pointer that is known not to point into any identified one

@@ -48,7 +48,7 @@ def _text(statement: Statement) -> str:
         operand = statement.uses[place] if place >= 0 else statement.defs[~place]
         return register_name(operand.code, operand.size)
 
-    return _ESCAPE.sub(substitute, statement.source.text.partition("\0")[0])
+    return _ESCAPE.sub(substitute, statement.source.text)
 
 
 def _expand(machine: MachineFunction, statement: Statement, label: Label) -> list[Label]:

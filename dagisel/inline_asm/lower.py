@@ -47,7 +47,7 @@ class InlineAssembly(NamedTuple):
 
 def lower_assembly(context: Context, inst: Value, args: list[Node]) -> Node:
     dag = context.dag
-    words = [word for word in inst.text.partition("\0")[2].split(",") if word]
+    words = inst.constraints
     if any(word.lstrip("=&").startswith(("*", "!")) for word in words):
         raise context.unsupported("inline assembly with a memory or label operand is not supported")
     written = [word[1:] for word in words if word[0] == "="]

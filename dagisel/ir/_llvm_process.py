@@ -9,8 +9,8 @@ import sys
 from _thread import stack_size, start_new_thread
 from ctypes import CDLL, byref, c_char_p, c_size_t, c_void_p
 
-SECONDS = 120  # for one module
-MEMORY_BYTES = 8 << 30
+SECONDS = 120  # for one module: ample for the largest input, so it ends only a parser that hangs
+MEMORY_BYTES = 8 << 30  # a few bytes of damaged bitcode can ask for all that the machine has
 
 
 def print_module(llvm: CDLL, context: c_void_p, kind: bytes, data: bytes) -> tuple[bytes, bytes]:

@@ -23,6 +23,7 @@ def copy_of(inst: Value, args: list[Value]) -> Value:
     copy = derived(inst, inst.op, inst.type, args, inst.number)
     copy.name, copy.text, copy.flags, copy.numbers = inst.name, inst.text, inst.flags, inst.numbers
     copy.attributes, copy.metadata, copy.ordering = inst.attributes, inst.metadata, inst.ordering
+    copy.constraints = inst.constraints
     return copy
 
 

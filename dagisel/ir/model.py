@@ -84,13 +84,13 @@ class Value:
     - `const` holds its bits in `number`; `zero`, `undef`, `aggregate`, `bytes` and `global` are the other constants.
     - `call` has its callee last. `intrinsic` names its own in `text`, as `atomicrmw` does its operation.
     - A memory access has its alignment in `number`. A `switch` has its cases in `numbers`, the default target first.
-    - `asm` holds its text and its constraints in `text`, with a NUL between.
+    - `asm` holds its template in `text`, and its constraints in `constraints`.
     - `slice` is the bytes of its operand from offset `number` on, and `concat` those of its operands in a row.
     """
 
     __slots__ = (
-        "args", "attributes", "block", "flags", "level", "metadata", "name", "node", "number", "numbers", "op",
-        "ordering", "ordinal", "targets", "text", "type",
+        "args", "attributes", "block", "constraints", "flags", "level", "metadata", "name", "node", "number", "numbers",
+        "op", "ordering", "ordinal", "targets", "text", "type",
     )  # fmt: skip
 
     def __init__(self, op: str, type: Type, args: list[Value] = NO_VALUES, number: int = 0) -> None:
@@ -101,6 +101,7 @@ class Value:
         self.name = ""
         self.flags = 0
         self.text = ""
+        self.constraints: tuple[str, ...] = ()
         self.metadata = ""  # as printed
         self.numbers: tuple[int, ...] = ()
         self.targets = NO_BLOCKS  # of a terminator; of a phi, where each operand comes from

@@ -344,9 +344,11 @@ class _Reader(Cursor):
         elif token == "asm":
             while self.tokens[self.at][0] != '"':
                 value.flags |= VOLATILE if self.next() == "sideeffect" else 0
-            value.op, value.text = "asm", unquote(self.next()) + "\0" + unquote(self.next())
-            if value.text.count("\0") > 1:
+            template, constraints = unquote(self.next()), unquote(self.next())
+            if "\0" in template or "\0" in constraints:
                 raise Unsupported("a NUL in inline assembly is not supported")
+            value.op, value.text = "asm", template
+            value.constraints = tuple([word for word in constraints.split(",") if word])
         else:
             value.op = "call"
             callee = self.value(types.pointer(0))

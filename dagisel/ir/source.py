@@ -17,15 +17,15 @@ DATA_LAYOUT: Final = (
     "p9:192:256:256:32-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256-v512:512-v1024:1024-v2048:2048-"
     "n32:64-S32-A5-G1-ni:7:8:9"
 )
-MAX_INPUT_BYTES: Final = 64 << 20
-MAX_NESTING: Final = 128
+MAX_INPUT_BYTES: Final = 64 << 20  # about a million instructions; a device or a pipe may never end
+MAX_NESTING: Final = 128  # the reader recurses a few frames for each level, and Python allows a thousand
 MAX_NAMED_TYPES: Final = 10_000  # LLVM takes quadratic time over a chain of them
 _TOO_DEEP: Final = f"types or constants are nested more than {MAX_NESTING} deep"
 _BITCODE_MAGIC: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _BRACKET_STEPS: Final = bytes.maketrans(b"([{<)]}>", b"\x01\x01\x01\x01\xff\xff\xff\xff")
 _NOT_BRACKETS: Final = bytes([byte for byte in range(256) if byte not in b"([{<)]}>"])
 _LAYOUT_LINE: Final = r'target[ \t]+datalayout[ \t]*=[ \t]*"[^"\n]*"'
-_SNIFFED_CHARACTERS: Final = 1 << 16
+_SNIFFED_CHARACTERS: Final = 1 << 16  # a language shows in its first pages, and an error should come at once
 _OTHER_LANGUAGES: Final = (
     (r"^---(?: \||\s*\nname:)", "MIR, but dagisel reads LLVM IR"),
     (r"^[ \t]*(?:\.amdgcn_target|\.text|s_endpgm)\b", "assembly, but dagisel reads LLVM IR"),

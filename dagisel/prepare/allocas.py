@@ -14,8 +14,8 @@ from dagisel.ir.model import VOLATILE, Block, Function, Value
 from dagisel.ir.types import FLAT, I32, PRIVATE, Type
 from dagisel.prepare.control import remove_trivial_phis
 
-_MOST_CELLS: Final = 512
-_MOST_INDEXED_CELLS: Final = 32
+_MOST_CELLS: Final = 512  # twice the VGPRs that a wave can have; more would only be spilled back to memory
+_MOST_INDEXED_CELLS: Final = 32  # an index that differs between lanes costs a compare and a select for each cell
 
 
 class _Place(NamedTuple):

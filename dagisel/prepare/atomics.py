@@ -30,7 +30,6 @@ _OPERATIONS: Final = {
 }  # fmt: skip
 _LDS_NAMES: Final = {"swap": "storexchg", "cmpswap": "cmpstore", "csub": "sub_clamp"}
 _ALWAYS_SAFE: Final = ("xchg", "add", "")
-_DONE: Final = ", !dagisel.expanded"
 
 
 def atomic_operation(operation: str, type: Type) -> str:
@@ -59,7 +58,8 @@ def _is_native(atomic: Value, space: int, subtarget: Subtarget) -> bool:
     return "scoped_caches" in subtarget.features and atomic.ordering.scope not in ("", "one-as")
 
 
-def expand_atomic(atomic: Value, pointers: Pointers, subtarget: Subtarget) -> Expansion | None:
+def expand_atomic(atomic: Value, pointers: Pointers, subtarget: Subtarget, is_written: bool) -> Expansion | None:
+    """`is_written` is false for an atomic that an expansion made, whose address has been tested if it needs to be."""
     type = atomic.args[1].type
     pointer = atomic.args[0].type
     space = pointers.origin(atomic.args[0])[0]
@@ -67,13 +67,7 @@ def expand_atomic(atomic: Value, pointers: Pointers, subtarget: Subtarget) -> Ex
         text = _without_atomicity(atomic, "%result") + "\nbr label %after"
     elif type.bits not in (8, 16, 32, 64) or atomic.number < type.store_size:
         raise Unsupported(f"an atomic operation on {type} with alignment {atomic.number} is not supported", atomic)
-    elif (
-        space == FLAT
-        and type.bits == 64
-        and "!noalias.addrspace" not in atomic.metadata
-        and _DONE not in atomic.metadata
-    ):
-        atomic.metadata += _DONE
+    elif is_written and space == FLAT and type.bits == 64 and "!noalias.addrspace" not in atomic.metadata:
         text = _unless_private(atomic)
     elif type.bits < 32:
         text = _within_dword(atomic)
@@ -139,7 +133,7 @@ retry:
 %old = bitcast {bits} %expected to T
 {_update(atomic)}
 %wanted = bitcast T %new to {bits}
-%outcome = cmpxchg VOLATILE PTR %a, {bits} %expected, {bits} %wanted {_ordering(atomic)}, align {atomic.number}{_DONE}
+%outcome = cmpxchg VOLATILE PTR %a, {bits} %expected, {bits} %wanted {_ordering(atomic)}, align {atomic.number}
 %seen = extractvalue {{ {bits}, i1 }} %outcome, 0
 %swapped = extractvalue {{ {bits}, i1 }} %outcome, 1
 %result = bitcast {bits} %seen to T

@@ -12,7 +12,7 @@ from dagisel.ir.edit import retarget as retarget_edge
 from dagisel.ir.model import Block, Function, Value
 from dagisel.ir.types import I1, I32, VOID
 
-_LONGEST_CASE_CHAIN: Final = 4  # more cases than this are halved first
+_LONGEST_CASE_CHAIN: Final = 4  # halving costs a compare and a branch itself, so it saves little on fewer cases
 
 
 def canonicalize(function: Function) -> None:

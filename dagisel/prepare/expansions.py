@@ -14,8 +14,8 @@ from dagisel.prepare.masked import MaskedAccess
 from dagisel.target.subtarget import Subtarget
 
 _MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem udiv sdiv urem srem mem masked amdgcn.wave.red".split())
-_CHUNK: Final = 16
-_LONGEST_UNROLLED_COPY: Final = 256
+_CHUNK: Final = 16  # bytes: the widest vector load or store
+_LONGEST_UNROLLED_COPY: Final = 256  # bytes: its loads all come before its stores, which takes 64 VGPRs
 _WAVE_REDUCTIONS: Final = {
     "add": ("add T %so_far, %next", "0"), "sub": ("sub T %so_far, %next", "0"), "and": ("and T %so_far, %next", "-1"),
     "or": ("or T %so_far, %next", "0"), "xor": ("xor T %so_far, %next", "0"),
@@ -31,10 +31,11 @@ def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None
         return
     pointers = Pointers(function)
     allocas: list[Value] = []
+    written = {inst for block in function.blocks for inst in block.insts}
 
     def expansion_of(inst: Value) -> Expansion | None:
         if inst.op == "atomicrmw" or inst.op == "cmpxchg":
-            return expand_atomic(inst, pointers, subtarget)
+            return expand_atomic(inst, pointers, subtarget, inst in written)
         return _expand_operation(inst, allocas)
 
     changed = False

@@ -11,7 +11,7 @@ from dagisel.ir.edit import Expansion, derived
 from dagisel.ir.model import Unsupported, Value
 from dagisel.ir.types import PRIVATE, VECTOR
 
-_MOST_BRANCHES: Final = 64
+_MOST_BRANCHES: Final = 64  # each element adds blocks and a copy of the vector, so longer ones take a loop
 _PRIVATE: Final = types.pointer(PRIVATE)
 
 

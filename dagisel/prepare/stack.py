@@ -19,7 +19,7 @@ from dagisel.ir.model import Function, Value
 from dagisel.ir.types import I32, PRIVATE, VOID, Type
 from dagisel.prepare.allocas import promote_allocas
 
-STACK_ALIGN: Final = 16
+STACK_ALIGN: Final = 16  # what LLVM keeps the stack pointer to, and its functions may be our callees
 _POINTER: Final = types.pointer(PRIVATE)
 
 

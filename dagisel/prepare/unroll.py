@@ -10,10 +10,11 @@ from dagisel.ir.edit import append, constant, copy_of, derived, jump, new_block,
 from dagisel.ir.model import NSW, NUW, Block, Function, Value
 from dagisel.ir.types import I1, INTEGER
 
-_MOST_UNROLLED: Final = 400  # the weight of a loop that disappears
-_MOST_IN_A_LOOP: Final = 200
-_MOST_COPIES: Final = 2000  # with those that leave no code
-_MOST_TRIPS_AT_ONCE: Final = 16
+# A weight is about an instruction, of up to 8 bytes, and each trip of a loop slows once its code passes 4 KB.
+_MOST_UNROLLED: Final = 400  # the weight of a loop that disappears, so that a loop around it still fits
+_MOST_IN_A_LOOP: Final = 200  # half of that, since nearly as much again may follow the loop as its last trips
+_MOST_COPIES: Final = 2000  # with those that leave no code, which still take time to compile
+_MOST_TRIPS_AT_ONCE: Final = 16  # only a sixteenth of the branches are then left to save
 _NEVER_COPIED: Final = ("call", "asm", "alloca")
 _MOSTLY_FREE: Final = frozenset("getelementptr extractelement insertelement shufflevector bitcast slice concat".split())
 
