@@ -12,10 +12,9 @@ from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, NULL
 from dagisel.isa.table import BRANCH, CALL, CONDITIONAL, ENDS, SALU, instruction_set
 from dagisel.loader.code_object import CodeObject, Kernel
 from dagisel.loader.elf import Relocation, Section
+from dagisel.target import elf
 
-_OS_ABI_HSA: Final = 64
-_SHT_REL: Final = 9
-_GOT_RELOCATIONS: Final = (7, 8, 9)
+_GOT_RELOCATIONS: Final = (elf.R_GOTPCREL, elf.R_GOTPCREL32_LO, elf.R_GOTPCREL32_HI)
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Image:
         self.unknown_literals = {
             Place(file.sections[table.info], int.from_bytes(table.data[at : at + 8], "little"))
             for table in file.sections
-            if table.type == _SHT_REL and table.info < len(file.sections)
+            if table.type == elf.SHT_REL and table.info < len(file.sections)
             for at in range(0, len(table.data), 16)
         }
 
@@ -76,7 +75,7 @@ class Routine:
         self.callees = [to for to in self.callees if to.section not in (None, section) or to.address not in inner]
         self.entry = next((step for step in self.steps if step.address == start), None)
         # Outside HSA a shader too may end in a jump, to the next of a chain.
-        is_hsa = image.file.os_abi == _OS_ABI_HSA
+        is_hsa = image.file.os_abi == elf.OS_ABIS["amdhsa"]
         self.is_callable = any(step.leaves if is_hsa else step.returns for step in self.steps)
 
     def finding(self, name: str, step: Step, message: str, is_error: bool = True) -> Finding:

@@ -139,7 +139,7 @@ class _Printer:
 
     def _descriptor(self, function: Function, kernel: Kernel, code_bytes: int) -> None:
         self.lines += ["", _SECTIONS[".rodata"], "\t.p2align 6", f"\t.amdhsa_kernel {quote_name(function.symbol.name)}"]
-        for name, value, _, _ in hsa.descriptor_fields(kernel, self.program.chip, function.wave_size, code_bytes):
+        for name, value in hsa.descriptor_fields(kernel, self.program.chip, function.wave_size, code_bytes).items():
             self.lines.append(f"\t\t.amdhsa_{name} {value}")
         self.lines.append("\t.end_amdhsa_kernel")
 

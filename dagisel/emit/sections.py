@@ -4,36 +4,13 @@ import struct
 from typing import Final
 
 from dagisel.emit.program import Symbol
-
-SHT_PROGBITS: Final = 1
-SHT_SYMTAB: Final = 2
-SHT_STRTAB: Final = 3
-SHT_RELA: Final = 4
-SHT_HASH: Final = 5
-SHT_DYNAMIC: Final = 6
-SHT_NOTE: Final = 7
-SHT_NOBITS: Final = 8
-SHT_DYNSYM: Final = 11
-SHF_WRITE: Final = 1
-SHF_ALLOC: Final = 2
-SHF_EXECINSTR: Final = 4
-SHF_INFO_LINK: Final = 64
-STT_NOTYPE: Final = 0
-STT_OBJECT: Final = 1
-STT_FUNC: Final = 2
-EM_AMDGPU: Final = 224
-
-HEADER: Final = struct.Struct("<4sBBBBB7xHHIQQQIHHHHHH")
-SECTION: Final = struct.Struct("<IIQQQQIIQQ")
-SEGMENT: Final = struct.Struct("<IIQQQQQQ")
-SYMBOL: Final = struct.Struct("<IBBHQQ")
-RELOCATION: Final = struct.Struct("<QIIq")
-DYNAMIC: Final = struct.Struct("<QQ")
+from dagisel.target import elf
 
 _ENTRY_SIZES: Final = {
-    SHT_SYMTAB: SYMBOL.size, SHT_DYNSYM: SYMBOL.size, SHT_RELA: RELOCATION.size, SHT_DYNAMIC: DYNAMIC.size, SHT_HASH: 4,
+    elf.SHT_SYMTAB: elf.SYMBOL.size, elf.SHT_DYNSYM: elf.SYMBOL.size, elf.SHT_RELA: elf.RELOCATION.size,
+    elf.SHT_DYNAMIC: elf.DYNAMIC.size, elf.SHT_HASH: 4,
 }  # fmt: skip
-_BINDINGS: Final = {"local": 0, "global": 1, "weak": 2}
+_BINDINGS: Final = {"local": elf.STB_LOCAL, "global": elf.STB_GLOBAL, "weak": elf.STB_WEAK}
 _VISIBILITIES: Final = {"default": 0, "hidden": 2, "protected": 3}
 
 
@@ -61,7 +38,7 @@ class Section:
         """Adds the data, padded with zeros to `size`, and returns its offset."""
         self.align = max(self.align, align)
         start = self.size + -self.size % align
-        if self.type == SHT_NOBITS:
+        if self.type == elf.SHT_NOBITS:
             self.zeros = start + size
         else:
             self.data += bytes(start - len(self.data)) + data.ljust(size, b"\0")
@@ -74,7 +51,7 @@ class Section:
 
     def header(self, name_offset: int) -> bytes:
         link = 0 if self.link is None else self.link.index
-        return SECTION.pack(
+        return elf.SECTION.pack(
             name_offset, self.type, self.flags, self.address, self.offset, self.size, link, self.info, self.align,
             _ENTRY_SIZES.get(self.type, 0),
         )  # fmt: skip
@@ -103,18 +80,18 @@ class SymbolTable:
     def __init__(self, definitions: list[Definition], dynamic: bool) -> None:
         local = [each for each in definitions if each.symbol.binding == "local"]
         self.definitions = local + [each for each in definitions if each.symbol.binding != "local"]
-        flags = SHF_ALLOC if dynamic else 0
-        self.strings = Section(".dynstr" if dynamic else ".strtab", SHT_STRTAB, flags, 1, 1)
-        name, type = (".dynsym", SHT_DYNSYM) if dynamic else (".symtab", SHT_SYMTAB)
-        self.section = Section(name, type, flags, 8, SYMBOL.size * (len(definitions) + 1))
+        flags = elf.SHF_ALLOC if dynamic else 0
+        self.strings = Section(".dynstr" if dynamic else ".strtab", elf.SHT_STRTAB, flags, 1, 1)
+        name, type = (".dynsym", elf.SHT_DYNSYM) if dynamic else (".symtab", elf.SHT_SYMTAB)
+        self.section = Section(name, type, flags, 8, elf.SYMBOL.size * (len(definitions) + 1))
         self.section.link = self.strings
         self.section.info = len(local) + 1
         self._names = [self.strings.add_string(each.symbol.name) for each in self.definitions]
 
     def fill(self) -> None:
         for index, each in enumerate(self.definitions):
-            SYMBOL.pack_into(
-                self.section.data, SYMBOL.size * (index + 1), self._names[index],
+            elf.SYMBOL.pack_into(
+                self.section.data, elf.SYMBOL.size * (index + 1), self._names[index],
                 _BINDINGS[each.symbol.binding] << 4 | each.type, _VISIBILITIES[each.symbol.visibility],
                 0 if each.section is None else each.section.index, each.address, each.size,
             )  # fmt: skip
@@ -126,7 +103,7 @@ class SymbolTable:
         for index, each in enumerate(self.definitions, 1):
             bucket = _elf_hash(each.symbol.name) % count
             chains[index], buckets[bucket] = buckets[bucket], index
-        section = Section(".hash", SHT_HASH, SHF_ALLOC, 4)
+        section = Section(".hash", elf.SHT_HASH, elf.SHF_ALLOC, 4)
         section.data += struct.pack(f"<{2 + 2 * count}I", count, count, *buckets, *chains)
         section.link = self.section
         return section

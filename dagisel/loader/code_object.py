@@ -7,14 +7,13 @@ from typing import Any, Final
 import msgpack
 
 from dagisel.errors import DagiselError
-from dagisel.loader.descriptor import DESCRIPTOR_BYTES, Descriptor
-from dagisel.loader.elf import ET_DYN, ET_REL, STT_FUNC, STT_OBJECT, Elf, Section, Symbol
+from dagisel.loader.descriptor import Descriptor
+from dagisel.loader.elf import Elf, Section, Symbol
+from dagisel.target import elf
 from dagisel.target.chips import CHIPS, Chip
+from dagisel.target.descriptor import BYTES, ENTRY_FIELD
 
-EM_AMDGPU: Final = 224
-NT_AMDGPU_METADATA: Final = 32
 _JOINED_LISTS: Final = ("amdhsa.kernels", "amdhsa.printf", "amdpal.pipelines")
-_ENTRY_FIELD: Final = 16  # the offset of the entry's distance in a descriptor
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,14 @@ class CodeObject(Elf):
 
     def __init__(self, data: bytes, file: str = "") -> None:
         super().__init__(data, file)
-        if self.machine != EM_AMDGPU or self.type not in (ET_REL, ET_DYN):
+        if self.machine != elf.EM_AMDGPU or self.type not in (elf.ET_REL, elf.ET_DYN):
             raise self.malformed("not an AMDGPU object or code object")
-        self.is_linked = self.type == ET_DYN
+        self.is_linked = self.type == elf.ET_DYN
         self.chip = self._find_chip()
         self.metadata = self._read_metadata()
-        functions = (s for s in self.symbols if s.type == STT_FUNC and s.section is not None and s.section.is_code)
+        functions = (s for s in self.symbols if s.type == elf.STT_FUNC and s.section is not None and s.section.is_code)
         self.functions = sorted(functions, key=lambda symbol: symbol.value)
-        descriptors = (s for s in self.symbols if s.type == STT_OBJECT and s.defined and s.name.endswith(".kd"))
+        descriptors = (s for s in self.symbols if s.type == elf.STT_OBJECT and s.defined and s.name.endswith(".kd"))
         entries = self._kernel_metadata()
         kernels = (self._read_kernel(symbol, entries.get(symbol.name, {})) for symbol in descriptors)
         self.kernels = {kernel.name: kernel for kernel in kernels}
@@ -71,7 +70,7 @@ class CodeObject(Elf):
         """A linker keeps the note of each object that it joins, so their lists are joined here."""
         joined: dict[str, Any] = {}
         for owner, type, contents in self.notes():
-            if owner == b"AMDGPU" and type == NT_AMDGPU_METADATA:
+            if owner == elf.NOTE_OWNER and type == elf.NT_AMDGPU_METADATA:
                 try:
                     metadata = msgpack.unpackb(contents, strict_map_key=False)  # PAL's registers have integer keys
                 except (TypeError, ValueError, msgpack.UnpackException):
@@ -103,12 +102,12 @@ class CodeObject(Elf):
         return maps
 
     def _read_kernel(self, symbol: Symbol, metadata: dict[str, Any]) -> Kernel:
-        descriptor = Descriptor(self.contents(symbol, DESCRIPTOR_BYTES))
+        descriptor = Descriptor(self.contents(symbol, BYTES))
         name = metadata.get(".name", symbol.name.removesuffix(".kd"))
         entry, sections = symbol.value + descriptor.entry_offset, self.sections
         for relocation in () if self.is_linked else self.relocations:
-            if relocation.section is symbol.section and relocation.offset == symbol.value + _ENTRY_FIELD:
-                entry = relocation.symbol.value + relocation.addend - _ENTRY_FIELD
+            if relocation.section is symbol.section and relocation.offset == symbol.value + ENTRY_FIELD:
+                entry = relocation.symbol.value + relocation.addend - ENTRY_FIELD
                 sections = [section for section in self.sections if section is relocation.symbol.section]
         section = next((s for s in sections if s.is_code and 0 <= entry - s.address < len(s.data)), None)
         if section is None:

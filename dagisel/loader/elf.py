@@ -3,32 +3,10 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any
 
 from dagisel.errors import DagiselError
-
-ET_REL: Final = 1
-ET_DYN: Final = 3
-PT_LOAD: Final = 1
-PF_W: Final = 2
-SHT_SYMTAB: Final = 2
-SHT_RELA: Final = 4
-SHT_NOTE: Final = 7
-SHT_NOBITS: Final = 8
-SHT_DYNSYM: Final = 11
-SHF_EXECINSTR: Final = 4
-STB_WEAK: Final = 2
-STT_OBJECT: Final = 1
-STT_FUNC: Final = 2
-SHN_UNDEF: Final = 0
-SHN_LORESERVE: Final = 0xFF00
-
-_HEADER: Final = struct.Struct("<4sBBxBB7xHHIQQQIHHHHHH")
-_SECTION: Final = struct.Struct("<IIQQQQIIQQ")
-_SEGMENT: Final = struct.Struct("<IIQQQQQQ")
-_SYMBOL: Final = struct.Struct("<IBBHQQ")
-_RELOCATION: Final = struct.Struct("<QIIq")
-_NOTE: Final = struct.Struct("<III")
+from dagisel.target import elf
 
 
 class MalformedObject(DagiselError):
@@ -48,7 +26,7 @@ class Section:
 
     @property
     def is_code(self) -> bool:
-        return bool(self.flags & SHF_EXECINSTR)
+        return bool(self.flags & elf.SHF_EXECINSTR)
 
 
 @dataclass(frozen=True)
@@ -85,14 +63,12 @@ class Elf:
     def __init__(self, data: bytes, file: str = "") -> None:
         self.data = data
         self.file = file
-        if data[:4] != b"\x7fELF":
+        if data[:4] != elf.MAGIC:
             raise self.malformed("not an ELF file")
-        header = _HEADER.unpack(self._slice(0, _HEADER.size, "the ELF header"))
-        _, word_size, byte_order, os_abi, abi_version, type, machine, _, _, segments_at, sections_at, flags = header[
-            :12
-        ]
-        segment_count, _, section_count, names_index = header[14:]
-        if (word_size, byte_order) != (2, 1):
+        header = elf.HEADER.unpack(self._slice(0, elf.HEADER.size, "the ELF header"))
+        _, word_size, byte_order, _, os_abi, abi_version, type, machine = header[:8]
+        segments_at, sections_at, flags, _, _, segment_count, _, section_count, names_index = header[10:]
+        if (word_size, byte_order) != (elf.CLASS_64, elf.LITTLE_ENDIAN):
             raise self.malformed("not a 64-bit little-endian ELF file")
         self.os_abi: int = os_abi
         self.abi_version: int = abi_version
@@ -101,10 +77,12 @@ class Elf:
         self.flags: int = flags
         self.segments = self._read_segments(segments_at, segment_count)
         self.sections = self._read_sections(sections_at, section_count, names_index)
-        tables = {s: self._read_symbols(s) for s in self.sections if s.type in (SHT_SYMTAB, SHT_DYNSYM)}
+        tables = {s: self._read_symbols(s) for s in self.sections if s.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM)}
         # A linked file lists its exported symbols in both tables.
         self.symbols = list(dict.fromkeys(symbol for table in tables.values() for symbol in table[1:]))
-        self.relocations = [r for s in self.sections if s.type == SHT_RELA for r in self._read_relocations(s, tables)]
+        self.relocations = [
+            r for s in self.sections if s.type == elf.SHT_RELA for r in self._read_relocations(s, tables)
+        ]
 
     def malformed(self, message: str) -> MalformedObject:
         return MalformedObject(message, self.file)
@@ -121,9 +99,9 @@ class Elf:
         """The owner, type and contents of each note."""
         for section in self.sections:
             at = 0
-            while section.type == SHT_NOTE and at + _NOTE.size <= len(section.data):
-                owner_size, size, type = _NOTE.unpack_from(section.data, at)
-                owner_at = at + _NOTE.size
+            while section.type == elf.SHT_NOTE and at + elf.NOTE.size <= len(section.data):
+                owner_size, size, type = elf.NOTE.unpack_from(section.data, at)
+                owner_at = at + elf.NOTE.size
                 start = owner_at + (owner_size + 3 & ~3)
                 if start + size > len(section.data):
                     raise self.malformed(f"a note runs past the end of section {section.name}")
@@ -153,39 +131,41 @@ class Elf:
 
     def _read_segments(self, offset: int, count: int) -> list[Segment]:
         segments = []
-        for header in _SEGMENT.iter_unpack(self._slice(offset, count * _SEGMENT.size, "the segment table")):
+        for header in elf.SEGMENT.iter_unpack(self._slice(offset, count * elf.SEGMENT.size, "the segment table")):
             type, flags, start, address, _, file_size, size, _ = header
-            if type == PT_LOAD:
+            if type == elf.PT_LOAD:
                 if file_size > size:
                     raise self.malformed("a segment is larger in the file than in memory")
-                segments.append(Segment(address, size, self._slice(start, file_size, "a segment"), bool(flags & PF_W)))
+                segments.append(
+                    Segment(address, size, self._slice(start, file_size, "a segment"), bool(flags & elf.PF_W))
+                )
         return segments
 
     def _read_sections(self, offset: int, count: int, names_index: int) -> list[Section]:
-        headers = list(_SECTION.iter_unpack(self._slice(offset, count * _SECTION.size, "the section table")))
+        headers = list(elf.SECTION.iter_unpack(self._slice(offset, count * elf.SECTION.size, "the section table")))
         if names_index >= count:
             raise self.malformed("the file has no table of section names")
         names = self._slice(headers[names_index][4], headers[names_index][5], "the table of section names")
         sections = []
         for name_at, type, flags, address, start, size, link, info, _, _ in headers:
             name = self._string(names, name_at)
-            data = b"" if type == SHT_NOBITS else self._slice(start, size, f"section {name}")
+            data = b"" if type == elf.SHT_NOBITS else self._slice(start, size, f"section {name}")
             sections.append(Section(name, type, flags, address, size, data, link, info))
         return sections
 
     def _read_symbols(self, table: Section) -> list[Symbol]:
         names = self._section(table.link).data
         symbols = []
-        for name_at, info, _, index, value, size in self._records(table, _SYMBOL):
-            section = self._section(index) if SHN_UNDEF < index < SHN_LORESERVE else None
+        for name_at, info, _, index, value, size in self._records(table, elf.SYMBOL):
+            section = self._section(index) if elf.SHN_UNDEF < index < elf.SHN_LORESERVE else None
             name = self._string(names, name_at)
-            symbols.append(Symbol(name, value, size, info & 15, info >> 4, section, index != SHN_UNDEF))
+            symbols.append(Symbol(name, value, size, info & 15, info >> 4, section, index != elf.SHN_UNDEF))
         return symbols
 
     def _read_relocations(self, table: Section, symbol_tables: dict[Section, list[Symbol]]) -> Iterator[Relocation]:
         symbols = symbol_tables.get(self._section(table.link), [])
         patched = self._section(table.info) if table.info else None
-        for offset, type, index, addend in self._records(table, _RELOCATION):
+        for offset, type, index, addend in self._records(table, elf.RELOCATION):
             if index >= len(symbols):
                 raise self.malformed(f"a relocation in {table.name} names a symbol that does not exist")
             yield Relocation(patched, offset, type, symbols[index], addend)

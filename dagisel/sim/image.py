@@ -4,14 +4,13 @@ from typing import Final
 
 from dagisel.errors import DagiselError
 from dagisel.loader.code_object import CodeObject
-from dagisel.loader.elf import STB_WEAK
 from dagisel.sim.memory import GlobalMemory, Region
+from dagisel.target import elf
 
 MAX_IMAGE_BYTES: Final = 1 << 28
 
 # Dynamic relocations: the bytes that each patches, and the shift that gives them.
-_ABSOLUTE: Final = {1: (4, 0), 2: (4, 32), 3: (8, 0), 6: (4, 0)}
-_RELATIVE64: Final = 13
+_ABSOLUTE: Final = {elf.R_ABS32_LO: (4, 0), elf.R_ABS32_HI: (4, 32), elf.R_ABS64: (8, 0), elf.R_ABS32: (4, 0)}
 
 
 def load_image(code: CodeObject, memory: GlobalMemory) -> int:
@@ -26,13 +25,13 @@ def load_image(code: CodeObject, memory: GlobalMemory) -> int:
         image.fill(segment.address, segment.data)
     for relocation in code.relocations:
         symbol = relocation.symbol
-        if relocation.section is not None or relocation.type == 0:
+        if relocation.section is not None or relocation.type == elf.R_NONE:
             continue
-        if relocation.type == _RELATIVE64:
+        if relocation.type == elf.R_RELATIVE64:
             value, (length, shift) = base, (8, 0)
         elif relocation.type not in _ABSOLUTE:
             raise code.malformed(f"dynamic relocation type {relocation.type} is not supported")
-        elif symbol.defined or symbol.binding == STB_WEAK:
+        elif symbol.defined or symbol.binding == elf.STB_WEAK:
             value, (length, shift) = symbol.value + (base if symbol.section else 0), _ABSOLUTE[relocation.type]
         else:
             raise DagiselError(f"the code object needs {symbol.name}, which it does not define", code.file)
