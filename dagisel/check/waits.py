@@ -11,7 +11,7 @@ from dagisel.check.finding import Finding
 from dagisel.check.paths import Report, flow_forward
 from dagisel.check.routine import Routine
 from dagisel.check.step import EXEC_BITS, SCC_BIT, SGPRS, VCC_BITS, VGPRS, Step, first_register
-from dagisel.isa.counters import unpack_combined, unpack_waitcnt
+from dagisel.isa.counters import LARGEST, unpack_combined, unpack_waitcnt
 from dagisel.isa.inst import NULL
 from dagisel.isa.syntax import SCOPE_SYS
 from dagisel.isa.table import CALL, INVALIDATE, LDS, MESSAGE, SMEM, STORE, VMEM, WAIT, WRITEBACK
@@ -21,7 +21,7 @@ STORES: Final = 1
 DS: Final = 2
 SCALAR: Final = 3  # shares lgkmcnt with DS where the counters are not split
 EXPORTS: Final = 4
-_LARGEST: Final = (63, 63, 63, 31, 7)  # as a count, it means no wait
+_LARGEST: Final = [LARGEST[name] for name in ("loadcnt", "storecnt", "dscnt", "kmcnt", "expcnt")]
 _SPLIT_FIXES: Final = (
     "s_wait_loadcnt {}",
     "s_wait_storecnt {}",

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import Final, NamedTuple
 
 from dagisel.ir.model import Unsupported, Value
-from dagisel.tables import read_rows
+from dagisel.tables import read_table, row_error
 
 TABLES: Final = ("intrinsics/llvm.txt", "intrinsics/amdgcn.txt")
 _MANGLED_TYPE: Final = re.compile(r"(v\d+)?(i\d+|f\d+|bf16|p\d+)|s_.*|sl_.*|a\d+.*")
@@ -27,7 +27,13 @@ class Intrinsic(NamedTuple):
 
 @cache
 def rows() -> dict[str, str]:
-    return {line[: line.index(" ")]: line for table in TABLES for line in read_rows(table)}
+    joined: dict[str, str] = {}
+    for table in TABLES:
+        for name, row in read_table(table, 2).items():
+            if name in joined:
+                raise row_error(table, name, f"repeats one in {TABLES[0]}")
+            joined[name] = " ".join(row)
+    return joined
 
 
 @lru_cache(maxsize=2048)

@@ -1,4 +1,4 @@
-"""Where each format keeps its opcode, operands and other fields. The encoder and the decoder both read this.
+"""Where each format keeps its fields, from targets/formats.txt. The encoder and the decoder both read this.
 
 A *layout* is a format's bit positions. A *form* is one instruction in one layout: v_add_f32 has a 32-bit form, a VOP3
 form, and each of those with DPP16 or DPP8.
@@ -7,56 +7,12 @@ form, and each of those with DPP16 or DPP8.
 from functools import cache
 from typing import Final
 
+from dagisel.errors import DagiselError
 from dagisel.isa.inst import EXEC, LITERAL, NULL, OFF, VCC, VGPR
 from dagisel.isa.table import EXEC_OUT, SHORT_ONLY, Opcode, Slot
+from dagisel.tables import expand_groups, read_table
 
-# A layout is its size in bytes, the bits that identify it from bit 31 down, and its fields: HIGH:LOW, with `s` if
-# signed, or single bits from the least significant up.
-_VOP3: Final = "op=25:16 dst=7:0 src0=40:32 src1=49:41 src2=58:50 clamp=15 omod=60:59 neg=63:61"
-_SHARED: Final = {
-    "SOP1": "4 101111101 op=15:8 dst=22:16 src0=7:0",
-    "SOP2": "4 10 op=29:23 dst=22:16 src0=7:0 src1=15:8",
-    "SOPC": "4 101111110 op=22:16 src0=7:0 src1=15:8",
-    "SOPK": "4 1011 op=27:23 dst=22:16 src0=22:16 simm16=15:0",
-    "SOPP": "4 101111111 op=22:16 simm16=15:0",
-    "VOP1": "4 0111111 op=16:9 dst=24:17 src0=8:0",
-    "VOP2": "4 0 op=30:25 dst=24:17 src0=8:0 src1=16:9",
-    "VOPC": "4 0111110 op=24:17 src0=8:0 src1=16:9",
-    "VOP3": f"8 110101 {_VOP3} abs=10:8 op_sel=14:11",
-    "VOP3SD": f"8 110101 {_VOP3} sdst=14:8",
-    "VOP3P": "8 11001100 op=22:16 dst=7:0 src0=40:32 src1=49:41 src2=58:50 clamp=15 neg=63:61 neg_hi=10:8 op_sel=13:11"
-    " op_sel_hi=59,60,14",
-    "VOPD": "8 110010 op=25:22 dst=63:56 src0=8:0 src1=16:9",
-    "VOPD_Y": "8 110010 op=21:17 dst=55:49 src0=40:32 src1=48:41",
-    "DS": "8 110110........0 op=25:18 dst=63:56 src0=39:32 src1=47:40 src2=55:48 offset=15:0",
-}
-_FLAT11: Final = "op=24:18 dst=63:56 vaddr=39:32 data=47:40 saddr=54:48 glc=14 slc=15 dlc=13"
-_BUFFER11: Final = (
-    "dst=47:40 data=47:40 vaddr=39:32 descriptor=52:48 soffset=63:56 idxen=55 offen=54 offset=11:0 glc=14 slc=12 dlc=13"
-)
-_FLAT12: Final = "op=21:14 dst=39:32 vaddr=71:64 data=62:55 saddr=6:0 offset=95:72s th=54:52 scope=51:50"
-_BUFFER12: Final = (
-    "12 110001 op=21:14 dst=39:32 data=39:32 vaddr=71:64 descriptor=47:41 soffset=6:0 format=61:55 idxen=63 offen=62"
-    " offset=94:72 th=54:52 scope=51:50"
-)
-_LAYOUTS: Final = {
-    11: _SHARED | {
-        "SMEM": "8 111101 op=25:18 dst=12:6 descriptor=5:0 soffset=63:57 offset=52:32s glc=14 dlc=13",
-        "FLAT": f"8 110111........00 offset=11:0 {_FLAT11}",
-        "SCRATCH": f"8 110111........01 offset=12:0s {_FLAT11} has_vaddr=55",
-        "GLOBAL": f"8 110111........10 offset=12:0s {_FLAT11}",
-        "MUBUF": f"8 111000 op=25:18 {_BUFFER11} tfe=53",
-        "MTBUF": f"8 111010 op=18:15 format=25:19 {_BUFFER11}",
-    },
-    12: _SHARED | {
-        "SMEM": "8 111101 op=18:13 dst=12:6 descriptor=5:0 soffset=63:57 offset=55:32s th=24:23 scope=22:21",
-        "FLAT": f"12 11101100 {_FLAT12}",
-        "SCRATCH": f"12 11101101 {_FLAT12} has_vaddr=49",
-        "GLOBAL": f"12 11101110 {_FLAT12}",
-        "MUBUF": f"{_BUFFER12} tfe=22",
-        "MTBUF": _BUFFER12,
-    },
-}  # fmt: skip
+_TABLE: Final = "targets/formats.txt"
 # The dword that DPP adds. The instruction's own src0 field then holds one of the codes below.
 _DPP: Final = {
     "dpp_ctrl": "src0=7:0 dpp_ctrl=16:8 row_mask=31:28 bank_mask=27:24 bound_ctrl=19 fi=18",
@@ -140,8 +96,23 @@ class Layout:
 
 
 @cache
+def _rows() -> dict[str, list[str]]:
+    return read_table(_TABLE, 2)
+
+
+@cache
 def layout_named(generation: int, name: str) -> Layout:
-    return Layout(name, _LAYOUTS[generation][name])
+    rows = _rows()
+    row = rows.get(f"gfx{generation}.{name}") or rows.get(name)
+    if row is None:
+        raise DagiselError(f"there is no row for gfx{generation}.{name}", _TABLE)
+    return Layout(name, " ".join(expand_groups(_TABLE, rows, row[0], row[1])))
+
+
+@cache
+def offset_limit(generation: int, format: str) -> int:
+    """The least offset that is too large for a memory instruction of this format."""
+    return layout_named(generation, format).fields["offset"].highest + 1
 
 
 def layouts_of(op: Opcode, generation: int) -> list[Layout]:

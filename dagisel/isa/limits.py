@@ -1,8 +1,12 @@
 """Rules on an instruction's operands that its encoding alone does not enforce."""
 
+from typing import Final
+
 from dagisel.isa.formats import is_mix
-from dagisel.isa.inst import LITERAL, NULL, SCC, SHARED_BASE, VCC, VGPR, Inst
-from dagisel.isa.table import LOAD, NEEDS_LANES, ONE_SCALAR, PERMLANE, SWAPS, TIED, VALU, VCC_IN, InstructionSet
+from dagisel.isa.inst import LITERAL, NULL, SCC, SHARED_BASE, VCC, VGPR, Inst, Operand
+from dagisel.isa.table import LOAD, NEEDS_LANES, ONE_SCALAR, PERMLANE, SWAPS, TIED, VALU, VCC_IN, InstructionSet, Opcode
+
+VGPR_BANKS: Final = 4
 
 
 def operand_fault(inst: Inst, isa: InstructionSet) -> str:
@@ -19,7 +23,7 @@ def operand_fault(inst: Inst, isa: InstructionSet) -> str:
         return f"it reads more than {'one scalar value' if limit == 1 else 'two scalar values'}"
     if inst.partner is not None:
         both_move = inst.op is inst.partner.op and len(inst.op.sources) == 1
-        if not (both_move and isa.chip.generation > 11) and shares_bank(inst, inst.partner, 4):
+        if not (both_move and isa.chip.generation > 11) and shares_bank(inst, inst.partner, VGPR_BANKS):
             return "the halves of a dual instruction read VGPRs of the same bank"
     return ""
 
@@ -64,15 +68,22 @@ def _scalar_values(halves: list[Inst]) -> int:
 
 def shares_bank(first: Inst, second: Inst, banks: int) -> bool:
     """Whether the halves of a dual instruction collide on a source port, if the first two have this many banks."""
-    for port, (one, other) in enumerate(zip(_ports(first), _ports(second), strict=True)):
-        if min(one, other) >= VGPR and (one - other) % (banks if port < 2 else 2) == 0:
+    return ports_collide(
+        ports(first.op, first.uses, first.defs[0]), ports(second.op, second.uses, second.defs[0]), banks
+    )
+
+
+def ports(op: Opcode, uses: list[Operand], result: Operand) -> list[int]:
+    """The code on each source port. A half's sources take them in its row's order, and an accumulator the third."""
+    codes = [operand.code for operand in uses[: len(op.sources)]] + [0, 0]
+    if op.effects & TIED:
+        codes[2] = result.code
+    return codes[:3]
+
+
+def ports_collide(first: list[int], second: list[int], banks: int) -> bool:
+    for port in range(3):
+        one, other = first[port], second[port]
+        if one >= VGPR and other >= VGPR and (one - other) % (banks if port < 2 else 2) == 0:
             return True
     return False
-
-
-def _ports(half: Inst) -> list[int]:
-    """The code on each source port; an accumulator is on the third."""
-    codes = [operand.code for operand in half.uses[: len(half.op.sources)]] + [0, 0]
-    if half.op.effects & TIED:
-        codes[2] = half.defs[0].code
-    return codes[:3]

@@ -4,8 +4,10 @@ import re
 from functools import cache
 from typing import Final
 
-from dagisel.tables import read_rows
-from dagisel.target.chips import Chip
+from dagisel.tables import read_table, row_error
+from dagisel.target.chips import GENERATIONS, Chip
+
+_TABLE: Final = "targets/instructions.txt"
 
 # Effects, spelled in lower case in the table.
 COMMUTES: Final = 1 << 0  # the first two sources may be swapped
@@ -116,8 +118,10 @@ class Opcode:
 
 
 @cache
-def _rows() -> dict[str, str]:
-    return {line[: line.index(" ")]: line for line in read_rows("targets/instructions.txt")}
+def _rows() -> dict[str, list[str]]:
+    rows = read_table(_TABLE, 2)
+    del rows["name"]  # the header
+    return rows
 
 
 class InstructionSet:
@@ -142,12 +146,17 @@ class InstructionSet:
         return [opcode for name in _rows() if (opcode := self.get(name)) is not None]
 
     def _parse(self, name: str) -> Opcode | None:
-        line = _rows().get(name)
-        if line is None:
+        row = _rows().get(name)
+        if row is None:
             return None
-        _, format, results, sources, effect_words, *encodings = line.split()
-        column = self.chip.generation - 11
-        encoding = encodings[column]
+        try:
+            return self._read(name, row[1])
+        except (KeyError, ValueError) as error:
+            raise row_error(_TABLE, name, f"cannot be read: {error}") from None
+
+    def _read(self, name: str, line: str) -> Opcode | None:
+        format, results, sources, effect_words, *encodings = line.split()
+        encoding = self._for_generation(encodings)
         if encoding == "-":
             return None
         effects = MODE_IN if _FLOAT_TYPE.search(name) else 0
@@ -159,9 +168,14 @@ class InstructionSet:
                 effects |= EFFECTS[word]
         if "/" in line:
             format, results, sources = (
-                text.split("/")[column] if "/" in text else text for text in (format, results, sources)
+                self._for_generation(text.split("/")) if "/" in text else text for text in (format, results, sources)
             )
         return Opcode(name, format, results, sources, effects, encoding)
+
+    def _for_generation(self, values: list[str]) -> str:
+        if len(values) != len(GENERATIONS):
+            raise ValueError(f"it needs a value for each of {', '.join(GENERATIONS)}")
+        return values[GENERATIONS.index(self.chip.generation_name)]
 
 
 def is_instruction(name: str) -> bool:

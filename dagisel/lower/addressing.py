@@ -7,6 +7,7 @@ from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.model import DISJOINT, NSW, NUW, UNIFORM
 from dagisel.ir.types import I64, signed
+from dagisel.isa.formats import offset_limit
 
 _DEEPEST_SEARCH: Final = 6
 
@@ -103,8 +104,8 @@ def add_to_address(dag: Dag, address: Node, term: Node) -> Node:
     return dag.binary("add", address, term)
 
 
-def _offset_limit(dag: Dag, narrow: int) -> int:
-    return 1 << 23 if "wide_offsets" in dag.subtarget.features else narrow
+def _offset_limit(dag: Dag, format: str) -> int:
+    return offset_limit(dag.subtarget.chip.generation, format)
 
 
 def _cut(offset: int, limit: int, takes_negative: bool) -> tuple[int, int]:
@@ -126,10 +127,10 @@ def _step(family: str, size: int) -> int:
 def fit_address(dag: Dag, family: str, size: int, base: Node, offset: int) -> tuple[tuple[Node, ...], int]:
     """An instruction's address operands and offset, for `size` bytes at `base + offset`."""
     if family == "ds":
-        excess, offset = (offset, 0) if offset < 0 else _cut(offset, 1 << 16, False)
+        excess, offset = (offset, 0) if offset < 0 else _cut(offset, _offset_limit(dag, "DS"), False)
         return (_moved(dag, base, excess),), offset
     if family == "s":
-        excess, offset = (offset, 0) if offset < 0 else _cut(offset, _offset_limit(dag, 1 << 19), False)
+        excess, offset = (offset, 0) if offset < 0 else _cut(offset, _offset_limit(dag, "SMEM"), False)
         step = _step(family, size)
         excess, offset = excess + offset % step, offset - offset % step
         parts = _scalar_and_offset(base)
@@ -137,7 +138,7 @@ def fit_address(dag: Dag, family: str, size: int, base: Node, offset: int) -> tu
         if parts is not None and not excess and max(alignment_of(parts[0]), alignment_of(parts[1])) >= step:
             return (parts[0], dag.word(parts[1], 0)), offset
         return (_moved(dag, base, excess), dag.none), offset
-    limit = _offset_limit(dag, 1 << 12)
+    limit = _offset_limit(dag, family.upper())
     if family == "flat":
         excess, offset = _cut(offset, limit, False)
         return (_moved(dag, base, excess),), offset
@@ -167,7 +168,7 @@ def fit_buffer_offset(dag: Dag, family: str, size: int, variable: Node, offset: 
         term = (term + offset) & 0xFFFFFFFF
     else:
         term += offset
-    excess, term = _cut(term, _offset_limit(dag, 1 << 12), False)
+    excess, term = _cut(term, _offset_limit(dag, "MUBUF"), False)
     odd = term % _step(family, size)
     rest, term = _moved(dag, rest, excess + odd), term - odd
     return dag.none if rest.op == "const" and not rest.bits else rest, term

@@ -8,7 +8,7 @@ from dagisel.ir import types
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import NOUNDEF, UNIFORM, Value
 from dagisel.ir.types import I1, I32, I64, LOCAL, PRIVATE, VOID
-from dagisel.isa.counters import unpack_waitcnt
+from dagisel.isa.counters import LARGEST, unpack_waitcnt
 from dagisel.isa.inst import EXEC, M0, TTMP
 from dagisel.lower import pointers
 from dagisel.lower.context import Context, Lowering
@@ -109,7 +109,7 @@ def wait_for_counters(context: Context, call: Value, args: list[Node]) -> Node:
     waits = [("s_waitcnt", args[0].bits & 0xFFFF)]
     if "split_counters" in context.subtarget.features:
         loads, others, _ = unpack_waitcnt(args[0].bits)
-        waits = [("s_wait_loadcnt", loads), ("s_wait_dscnt", others), ("s_wait_kmcnt", min(others, 31))]
+        waits = [("s_wait_loadcnt", loads), ("s_wait_dscnt", others), ("s_wait_kmcnt", min(others, LARGEST["kmcnt"]))]
     for name, count in waits:
         context.machine(name, VOID, (), UNIFORM, {"simm16": count}, ordered=True)
     return context.dag.none

@@ -1,6 +1,7 @@
 """Instructions that save a register and bring it back."""
 
 from dagisel.isa.constants import word
+from dagisel.isa.formats import offset_limit
 from dagisel.isa.inst import NO_ADDRESS, VGPR, Inst, Operand, register
 from dagisel.mir.abi import SCRATCH_SGPRS
 from dagisel.mir.model import MachineFunction, MachineInst
@@ -14,7 +15,7 @@ def scratch_access(
     base = machine.frame.base if base is None else base
     address = NO_ADDRESS if base < 0 else register(base)
     code: list[Inst] = []
-    if offset >= 1 << (23 if "wide_offsets" in machine.subtarget.features else 12):
+    if offset >= offset_limit(isa.chip.generation, "SCRATCH"):
         sum, scc = register(SCRATCH_SGPRS), register(SCRATCH_SGPRS + 1)
         if base < 0:
             code.append(MachineInst(isa["s_mov_b32"], [sum], [word(offset)]))

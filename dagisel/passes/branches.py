@@ -3,6 +3,7 @@
 from typing import Final
 
 from dagisel.dag.node import Node
+from dagisel.isa.costs import Costs, costs_of
 from dagisel.isa.inst import Address, Inst, Label, Operand, register
 from dagisel.isa.table import BARRIER, BRANCH, CONDITIONAL, DOUBLE, NEEDS_LANES, SALU, VALU, WAIT
 from dagisel.mir.abi import SCRATCH_SGPRS
@@ -87,21 +88,25 @@ def _without_dead_labels(labels: list[Label]) -> list[Label]:
 
 def remove_skips(machine: MachineFunction) -> None:
     """Running a few instructions with no lane on is cheaper than branching over them."""
-    labels = machine.labels
+    labels, costs = machine.labels, costs_of(machine.subtarget.chip)
     for at in range(len(labels) - 2, -1, -1):
         insts = labels[at].insts
-        if insts and insts[-1].op.name == "s_cbranch_execz" and _is_cheap(labels[at + 1 : at + 8], insts[-1].target):
+        if (
+            insts
+            and insts[-1].op.name == "s_cbranch_execz"
+            and _is_cheap(labels[at + 1 : at + 8], insts[-1].target, costs)
+        ):
             insts.pop()
 
 
-def _is_cheap(region: list[Label], end: Label | None) -> bool:
+def _is_cheap(region: list[Label], end: Label | None, costs: Costs) -> bool:
     cycles = 0
     for label in region:
         if label is end:
             return True
         for inst in label.insts:
             op = inst.op
-            cycles += 38 if op.effects & DOUBLE else 5 if op.unit == VALU else 2
+            cycles += costs.classes["double" if op.effects & DOUBLE else "valu" if op.unit == VALU else "salu"].latency
             if (
                 op.unit not in (SALU, VALU)
                 or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH)

@@ -3,6 +3,7 @@
 from typing import Final
 
 from dagisel.isa.inst import CONSTANT, LITERAL, SCALAR, VCC, VECTOR, Inst, Operand
+from dagisel.isa.limits import VGPR_BANKS, ports, ports_collide
 from dagisel.isa.table import CALL, COMMUTES, SALU, VALU, Opcode
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS
@@ -24,7 +25,7 @@ def pair_instructions(machine: MachineFunction) -> None:
     if subtarget.wave_size != 32:
         return
     isa = subtarget.isa
-    banks = 1 if "vopd_parity_hazard" in subtarget.features else 3
+    banks = 2 if "vopd_parity_hazard" in subtarget.features else VGPR_BANKS
     x_may_overwrite = "vopd_overwrite_hazard" not in subtarget.features
     for label in machine.labels:
         out: list[MachineInst] = []
@@ -89,12 +90,13 @@ def _join_earlier(
     return False
 
 
-def _ports(form: _Form) -> list[Operand | None]:
-    """The operands that the three VGPR read ports serve."""
-    op, uses = form
-    if op.name == "v_dual_fmamk_f32":
-        return [uses[0], uses[2], uses[2]]
-    return [uses[0], uses[1] if len(uses) > 1 else None, uses[2] if op.name == "v_dual_fmac_f32" else None]
+def _ports(form: _Form, inst: MachineInst) -> list[int]:
+    codes = ports(form[0], form[1], inst.defs[0])
+    if (
+        form[0].name == "v_dual_fmamk_f32"
+    ):  # its addend is encoded as a second source; to be safe, it takes that port too
+        codes[1] = codes[2]
+    return codes
 
 
 def _dual(
@@ -110,10 +112,7 @@ def _dual(
         return None
     for x in first_forms:
         for y in second_forms:
-            for one, other, mask in zip(_ports(x), _ports(y), (banks, banks, 1), strict=True):
-                if one and other and one.bank == other.bank == VECTOR and not (one.code ^ other.code) & mask:
-                    break
-            else:
+            if not ports_collide(_ports(x, first), _ports(y, second), banks):
                 dual = MachineInst(x[0], first.defs, x[1])
                 dual.partner = MachineInst(y[0], second.defs, y[1])
                 dual.origin, dual.partner.origin = first.origin, second.origin

@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from dagisel.dag.node import Node
 from dagisel.ir.types import CONSTANT
-from dagisel.isa.counters import pack_combined, pack_waitcnt
+from dagisel.isa.counters import LARGEST, pack_combined, pack_waitcnt
 from dagisel.isa.inst import NULL, Inst, register
 from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, TIED, VMEM, WRITEBACK
 from dagisel.mir.access import Access
@@ -16,7 +16,7 @@ from dagisel.mir.flow import rewrite_forward
 from dagisel.mir.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, SYSTEM, MachineFunction, MachineInst
 from dagisel.mir.registers import bits_of, noted
 
-_NO_WAIT: Final = 63
+_NO_WAIT: Final = LARGEST["loadcnt"]  # the counters of stores and LDS are as wide
 # Two bits that are no register's.
 _PENDING: Final = 1 << 254
 _READS_WRITABLE: Final = 1 << 255  # a scalar load of memory that this wave may store to

@@ -22,7 +22,7 @@ from dagisel.rules.parse import (
     root_of,
     split_rules,
 )
-from dagisel.tables import ROOT
+from dagisel.tables import ROOT, line_of_row
 
 COMBINE: Final = "combine"
 LEGALIZE: Final = "legalize"
@@ -76,15 +76,14 @@ def intrinsic_rule(name: str) -> RuleText | None:
     if not line or not becomes.startswith("("):
         return None
     for table in intrinsics.TABLES:
-        lines = (ROOT / table).read_text(encoding="utf-8").splitlines()
-        if line in lines:
+        if number := line_of_row(table, name):
             break
     operands, _, result = becomes.partition(" => ")
     return RuleText(
         name,
         f"({name}{operands[1:] if operands[1] == ':' else ' ' + operands[1:]} => {result}",
         table,
-        lines.index(line) + 1,
+        number,
     )
 
 

@@ -2,21 +2,26 @@
 
 from typing import Final
 
-from dagisel.tables import read_rows
+from dagisel.tables import expand_groups, read_header, read_table, row_error
 
 MAX_VGPRS: Final = 256
 MAX_SGPRS: Final = 106
 MAX_WAVES_PER_SIMD: Final = 16
 MAX_LDS_BYTES: Final = 65536
 
+_TABLE: Final = "targets/chips.txt"
+# A generation exists when the instructions have a column for it.
+GENERATIONS: Final = [name for name in read_header("targets/instructions.txt") if name.startswith("gfx")]
+
 
 class Chip:
-    __slots__ = ("elf_flags", "features", "generation", "name", "row", "vgpr_file", "vgpr_granule")
+    __slots__ = ("elf_flags", "features", "generation", "generation_name", "name", "row", "vgpr_file", "vgpr_granule")
 
     def __init__(self, row: list[str], features: frozenset[str]) -> None:
         self.row = row
         self.name = row[0]
         self.generation = int(row[1])
+        self.generation_name = f"gfx{self.generation}"  # as other tables call it
         self.elf_flags = int(row[2], 16)
         self.vgpr_file = int(row[3])
         self.vgpr_granule = int(row[4])
@@ -39,18 +44,18 @@ class Chip:
 
 
 def _read_chips() -> dict[str, Chip]:
-    groups: dict[str, frozenset[str]] = {}
+    table = read_table(_TABLE, 2)
     chips: dict[str, Chip] = {}
-
-    def expand(words: list[str]) -> frozenset[str]:
-        return frozenset(feature for word in words for feature in groups.get(word, (word,)))
-
-    for line in read_rows("targets/chips.txt"):
-        row = line.split()
-        if line[0] == "@":
-            groups[row[0]] = expand(row[1:])
-        else:
-            chips[row[0]] = Chip(row, expand(row[5:]))
+    for name, (_, rest) in table.items():
+        if name[0] != "@":
+            row = [name, *expand_groups(_TABLE, table, name, rest)]
+            try:
+                chip = chips[name] = Chip(row, frozenset(row[5:]))
+            except (ValueError, IndexError):
+                raise row_error(_TABLE, name, "needs four numbers: generation, e_flags, vgprs and granule") from None
+            if chip.generation_name not in GENERATIONS:
+                known = ", ".join(GENERATIONS)
+                raise row_error(_TABLE, name, f"has the unknown generation {row[1]}; instructions.txt has {known}")
     return chips
 
 
