@@ -7,7 +7,7 @@ from setuptools import find_packages, setup
 
 TABLES = {"dagisel.targets": "targets", "dagisel.intrinsics": "intrinsics"}
 # The packages that compiling spends its time in. The simulator spends its time in NumPy.
-COMPILED = "analysis dag emit inline_asm ir isa legalize lower mir passes prepare rules select target".split()
+COMPILED = "analysis dag emit inline_asm ir isa legalize lower mir opt passes prepare rules select target".split()
 
 
 def extensions():

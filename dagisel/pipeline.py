@@ -26,6 +26,9 @@ from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.legalize import legalize_dag
 from dagisel.lower.shuffles import shuffle_in_registers
 from dagisel.mir.model import MachineFunction
+from dagisel.opt.shared_atomics import share_atomic
+from dagisel.opt.strength import reduce_strength
+from dagisel.opt.unroll import unroll_loops
 from dagisel.options import Options
 from dagisel.passes import branches
 from dagisel.passes.allocate.allocator import Allocator
@@ -41,11 +44,8 @@ from dagisel.prepare import allocas
 from dagisel.prepare.control import canonicalize
 from dagisel.prepare.expansions import expand_all
 from dagisel.prepare.linkage import Linkage
-from dagisel.prepare.shared_atomics import share_atomic
 from dagisel.prepare.stack import give_lanes_stacks
-from dagisel.prepare.strength import reduce_strength
 from dagisel.prepare.uniform import serve_each_value
-from dagisel.prepare.unroll import unroll_loops
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
 from dagisel.select.selector import select_function

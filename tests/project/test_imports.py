@@ -14,6 +14,7 @@ LAYERS = [
     "rules mir emit loader",
     "analysis",
     "prepare",
+    "opt",
     "dag",
     "legalize",
     "lower",
