@@ -31,9 +31,8 @@ def read_table(relative_path: str, columns: int) -> dict[str, list[str]]:
 
 def line_of_row(relative_path: str, name: str) -> int:
     """Where the row whose first word is `name` stands; 0 if there is none."""
-    lines = (ROOT / relative_path).read_text(encoding="utf-8").splitlines()
-    starts = (name + " ", name + "\t")
-    return next((number for number, line in enumerate(lines, 1) if line.lstrip().startswith(starts)), 0)
+    text = "\n" + (ROOT / relative_path).read_text(encoding="utf-8").replace("\t", " ")
+    return text.count("\n", 0, text.find(f"\n{name} ") + 1)
 
 
 def row_error(relative_path: str, name: str, message: str) -> DagiselError:

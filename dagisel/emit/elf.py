@@ -55,7 +55,7 @@ class _Contents:
         for function, (start, size) in zip(program.functions, layout.extents, strict=True):
             symbol = function.symbol
             if function.kernel is not None and hsa.is_hsa(program):
-                packed = hsa.pack_descriptor(function.kernel, program.chip, function.wave_size, size)
+                packed = descriptor.pack(hsa.stored_fields(function.kernel, program.chip, function.wave_size, size))
                 at = self.rodata.append(packed, descriptor.BYTES, descriptor.BYTES)
                 self.entries.append((at, symbol.name))
                 name = Symbol(symbol.name + ".kd", symbol.binding, symbol.visibility)

@@ -5,7 +5,6 @@ from typing import Final
 from dagisel.emit.code import CACHE_LINE
 from dagisel.emit.program import Function, Kernel, Program
 from dagisel.errors import DagiselError
-from dagisel.target import descriptor
 from dagisel.target.chips import Chip
 
 _USER_SGPRS: Final = ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id")
@@ -61,12 +60,12 @@ def descriptor_fields(kernel: Kernel, chip: Chip, wave_size: int, code_bytes: in
     return fields
 
 
-def pack_descriptor(kernel: Kernel, chip: Chip, wave_size: int, code_bytes: int) -> bytes:
-    """With zero as the distance to the code."""
+def stored_fields(kernel: Kernel, chip: Chip, wave_size: int, code_bytes: int) -> dict[str, int]:
+    """What the descriptor holds, but for the distance to the code."""
     directives = descriptor_fields(kernel, chip, wave_size, code_bytes)
     fields = {name: value for name, value in directives.items() if name not in _TEXT_ONLY}
     fields["vgpr_blocks"] = (directives["next_free_vgpr"] - 1) // (256 // wave_size)
-    return descriptor.pack(fields)
+    return fields
 
 
 def metadata(program: Program) -> dict[str, object]:

@@ -18,8 +18,8 @@ def copy(tmp_path):
     return tmp_path
 
 
-def compile_in(copy, chip="gfx1100"):
-    command = [sys.executable, "-m", "dagisel", "compile", KERNEL, f"-mcpu={chip}", "-o", "-"]
+def compile_in(copy, chip="gfx1100", *options):
+    command = [sys.executable, "-m", "dagisel", "compile", KERNEL, f"-mcpu={chip}", "-o", "-", *options]
     return subprocess.run(command, cwd=copy, capture_output=True, text=True)
 
 
@@ -50,7 +50,7 @@ def append(path, row):
 )
 def test_a_wrong_row_is_named(copy, table, row, message):
     line = append(copy / table, row)
-    result = compile_in(copy)
+    result = compile_in(copy, "gfx1100", "-filetype=obj")
     assert result.returncode == 1
     assert result.stderr.startswith(f"{table}:{line}: error: ") and message in result.stderr
 
