@@ -58,7 +58,7 @@ def write_failure(seed, program, compiler, failure, folder):
 def try_seeds(args, counts, deadline):
     compiler = compile_with_llc if args.llc else compile_with_dagisel
     kinds = set()
-    gc.set_threshold(200_000)  # the default spends a tenth of the time on objects that are still in use
+    gc.set_threshold(200_000)  # the default spends a quarter of the time on objects that are still in use
     while counts.seed < (args.end or args.first + 1):
         if time.monotonic() > deadline:
             print(f"out of time: resume from seed {counts.seed}")

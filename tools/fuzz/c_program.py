@@ -73,6 +73,10 @@ class CProgram:
         return f"// {self.level}, n = {self.n}\n{defines}{_PRELUDE}{self.body}{_ENTRIES}"
 
     def device_ir(self):
+        return self._ir
+
+    @cached_property
+    def _ir(self):
         target = ["--target=amdgcn-amd-amdhsa", f"-mcpu={self.options['mcpu']}", "-nogpulib"]
         target += ["-mwavefrontsize64"] * ("mattr" in self.options)
         flags = (*_BOTH_SIDES, *target, self.level, "-S", "-emit-llvm", "-o-", "-")

@@ -20,6 +20,7 @@ from fuzz.host import interesting_words
 _FLAGS = "--concise --no-argc --no-unions --max-array-dim 2 --max-array-len-per-dim 4 --max-struct-fields 5".split()
 _INPUTS = 16  # words for each work-item
 _STATE_WORDS = 512  # the most that a work-item has in LDS or in global memory
+_FEWEST_BRANCHES = 6  # clang folds most of csmith's programs to less
 _HEADER = """\
 #define STATIC static
 #define UNDEFINED(value) (value)
@@ -44,7 +45,7 @@ _PLACES = (
 
 
 def _csmith(random):
-    sizes = {"funcs": (1, 2, 3, 5), "block-depth": (2, 3, 4), "block-size": (3, 4), "expr-complexity": (3, 5, 10)}
+    sizes = {"funcs": (2, 3, 5), "block-depth": (3, 4), "block-size": (3, 4), "expr-complexity": (3, 5, 10)}
     flags = [word for name, choices in sizes.items() for word in (f"--max-{name}", str(random.choice(choices)))]
     flags += [f"--no-{name}" for name in ("volatiles", "pointers", "bitfields", "math64") if random.random() < 0.3]
     with tempfile.TemporaryDirectory() as folder:  # it leaves a file behind
@@ -84,16 +85,16 @@ def _with_own_state(text, random):
 
 
 def generate(seed, options):
-    """Draws programs until one ends soon enough."""
+    """Draws programs until one keeps its branches and ends soon enough."""
     random = Random(seed)
     lanes = random.choice((1, 7, 32, 32, 64) if "mattr" not in options else (7, 40, 64))
     while True:
         text = _csmith(random)
-        if not 3000 < len(text) < 30_000 or not (body := _with_own_state(text, random)):
+        if not 8000 < len(text) < 50_000 or not (body := _with_own_state(text, random)):
             continue
         words = interesting_words(np.random.default_rng(seed), (_INPUTS + _STATE_WORDS) * lanes)
         buffers = {"in": words, "out": np.zeros(4 * lanes, np.uint32), "reals": np.zeros(4, np.float32)}
         program = CProgram(body, random.choice(LEVELS), options, lanes, buffers, 0, trips=400)
-        if program.case:
+        if program.device_ir().count("br i1") >= _FEWEST_BRANCHES and program.case:
             program.case.outputs["in"] = Output()  # it may hold pointers
             return program

@@ -27,6 +27,7 @@ from interpret.values import (
 )
 
 MAX_STEPS = 100_000
+_NULL = Pointer(Memory(0), 0)  # it points into no object
 _MEETINGS = re.compile(r"amdgcn\.(s\.barrier|ballot|icmp|fcmp|readfirstlane|readlane|wave\.reduce\.\w+)$")
 _NO_EFFECT = re.compile(r"lifetime|invariant|experimental\.noalias|donothing|amdgcn\.(wave\.barrier|sched|s\.wait)")
 _TOUCHES_MEMORY = re.compile(r"store|atomic|scatter|\.lds|amdgcn\.ds\.(?!swizzle|b?permute)")
@@ -167,7 +168,7 @@ class Item:
         is_store = inst.op == "store"
         pointer, type = args[is_store], inst.type if inst.op == "load" else inst.operands[not is_store].type
         size, align = type.store_size, inst.words["align"]
-        pointer = Pointer(Memory(0), 0) if pointer == 0 else pointer  # null points into no object
+        pointer = _NULL if pointer == 0 else pointer
         yield None
         if not self.place(pointer, size, align):
             if inst.op == "load":
@@ -301,6 +302,7 @@ class Item:
     def _address(self, inst, args):
         if any(isinstance(arg, list) for arg in args):
             return [UNKNOWN] * max(len(arg) for arg in args if isinstance(arg, list))
+        args = [_NULL if args[0] == 0 else args[0], *args[1:]]
         if not isinstance(args[0], Pointer) or openness(*args[1:]):
             return openness(*args[isinstance(args[0], Pointer) :]) or UNKNOWN
         type, offset = types.array(0, inst.type), args[0].offset
