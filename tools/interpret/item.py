@@ -31,6 +31,7 @@ _NULL = Pointer(Memory(0), 0)  # it points into no object
 _MEETINGS = re.compile(r"amdgcn\.(s\.barrier|ballot|icmp|fcmp|readfirstlane|readlane|wave\.reduce\.\w+)$")
 _NO_EFFECT = re.compile(r"lifetime|invariant|experimental\.noalias|donothing|amdgcn\.(wave\.barrier|sched|s\.wait)")
 _TOUCHES_MEMORY = re.compile(r"store|atomic|scatter|\.lds|amdgcn\.ds\.(?!swizzle|b?permute)")
+_UNTIED_WMMA = re.compile(r"amdgcn\.wmma\.b?f16\.16x16x16$")  # gfx11's defines only one half of each word
 _CLASS_BITS = "snan qnan ninf nnorm nsub nzero pzero psub pnorm pinf".split()
 _CLASSES = {"nan": "snan qnan", "all": " ".join(_CLASS_BITS)}
 
@@ -190,8 +191,10 @@ class Item:
         if not isinstance(resource, list) or openness(offset, scalar_offset, resource[1]):
             raise Stuck("a buffer access of unknown place")
         (memory, start), at = resource[0], offset + scalar_offset
+        if offset >= resource[1]:
+            return filled(type, 0)
         if at + type.store_size > resource[1]:
-            raise Stuck("a buffer access past the end")
+            raise Stuck("a buffer access across the end")
         yield None
         return memory.store(start + at, type, stored[0], self.number) if stored else memory.load(start + at, type)
 
@@ -244,6 +247,8 @@ class Item:
         if name.endswith(".with.overflow"):
             pairs = zip((name[1:4], f"{name[:4]}.overflows"), inst.type.members, strict=True)
             return [self._elementwise(op, replace(inst, type=type), args, attributes) for op, type in pairs]
+        if _UNTIED_WMMA.match(name) and inst.operands[0].type.count == 16:
+            return [UNKNOWN if at % 2 == args[3] else UNDEF for at in range(inst.type.count)]
         if inst.type is types.VOID or _TOUCHES_MEMORY.search(name):
             raise Stuck(f"llvm.{name}")
         if inst.type.kind == types.STRUCT or any(isinstance(arg, list) for arg in args) != (inst.type.count > 0):
