@@ -15,3 +15,7 @@ class Options(NamedTuple):
     max_sgprs: int = 0
     disable: tuple[str, ...] = ()  # optional passes and rules, by name
     rules: tuple[str, ...] = ()  # paths of rule files that add to the built-in ones
+    start_after: str = ""  # for machine IR: the pass that it stands after, whatever its text says
+
+    def enables(self, optimization: str) -> bool:
+        return self.opt_level > 0 and optimization not in self.disable

@@ -1,5 +1,6 @@
 """The passes, in order, and the one loop that runs them on each function."""
 
+import re
 from collections.abc import Callable
 from time import perf_counter
 from typing import Final, NamedTuple
@@ -11,34 +12,39 @@ from dagisel.dag.build import build_dag
 from dagisel.dag.combine import combine_dag
 from dagisel.dag.graph import Dag, Legalizer
 from dagisel.dag.hoist import hoist_nodes
-from dagisel.dag.node import Node
+from dagisel.emit import program
 from dagisel.emit.program import Program
 from dagisel.errors import CompileError, DagiselError
 from dagisel.host import NO_FORK, collector_paused
 from dagisel.ir import intrinsics
-from dagisel.ir.debug import Located
 from dagisel.ir.edit import Expansion, expand
-from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value
+from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value, Written
 from dagisel.ir.source import Source
 from dagisel.legalize.legalizer import legalize
 from dagisel.lower.context import Context
+from dagisel.lower.header import empty_function
 from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.legalize import legalize_dag
 from dagisel.lower.shuffles import shuffle_in_registers
-from dagisel.mir.model import MachineFunction
+from dagisel.lower.variables import add_data
+from dagisel.mir import forms
+from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.opt.shared_atomics import share_atomic
 from dagisel.opt.strength import reduce_strength
 from dagisel.opt.unroll import unroll_loops
 from dagisel.options import Options
 from dagisel.passes import branches
-from dagisel.passes.allocate.allocator import Allocator
+from dagisel.passes.allocate.allocator import allocate_registers
+from dagisel.passes.exec import lower_control_flow
 from dagisel.passes.frame import lower_frame
 from dagisel.passes.hazards import fix_hazards
+from dagisel.passes.memory_model import apply_memory_model
+from dagisel.passes.moves import lower_moves
 from dagisel.passes.pair import pair_instructions
 from dagisel.passes.peephole import simplify_instructions
 from dagisel.passes.reloads import gather_spill_accesses
-from dagisel.passes.resources import Finished, Resources
-from dagisel.passes.variables import add_data
+from dagisel.passes.resources import Resources
+from dagisel.passes.schedule.scheduler import schedule_function
 from dagisel.passes.waits import insert_waits
 from dagisel.prepare import allocas
 from dagisel.prepare.control import canonicalize
@@ -48,34 +54,38 @@ from dagisel.prepare.stack import give_lanes_stacks
 from dagisel.prepare.uniform import serve_each_value
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
-from dagisel.select.selector import select_function
+from dagisel.select.selector import Record, select_function
 from dagisel.target.choice import check_features, choose_chip, choose_triple
 from dagisel.target.subtarget import Subtarget
+from dagisel.verify.fault import VerifyError
 
 # Optimizations that are part of another pass. `Options.disable` takes these names too.
-SWITCHES: Final = tuple("sink merge-accesses schedule".split())
+SWITCHES: Final = tuple("sink merge-accesses".split())
 
 
 class Job:
-    """A function on its way through the passes. Each attribute is set by the pass that makes it."""
+    """A function on its way through the passes. Each attribute is set by the pass that makes it.
 
+    One that was read as machine IR has only `subtarget` and `machine`, which are all that the later passes read.
+    """
+
+    module: Module
+    linkage: Linkage
+    function: Function
+    rules: RuleSet
+    layout: KernelLayout | None
     pointers: Pointers
     context: Context
     machine: MachineFunction
-    allocator: Allocator
-    record: object  # of the code before allocation, kept only for the verifiers
 
-    def __init__(
-        self, module: Module, linkage: Linkage, function: Function, subtarget: Subtarget, rules: RuleSet
-    ) -> None:
-        self.module = module
-        self.linkage = linkage
-        self.function = function
+    def __init__(self, name: str, subtarget: Subtarget) -> None:
+        self.name = name
         self.subtarget = subtarget
-        self.rules = rules
-        self.layout = KernelLayout(module, function, subtarget, linkage) if function.is_kernel else None
-        self.rewrites: list[tuple[Value, Rule]] | None = None  # a list here collects the rules that rewrite each value
-        self.legalizer: Legalizer = legalize  # a view may wrap it, to watch
+        self.before_allocation: object = None  # kept only by the verifiers
+        # A view sets these, to watch.
+        self.rewrites: list[tuple[Value, Rule]] | None = None  # collects the rules that rewrite each value
+        self.legalizer: Legalizer = legalize
+        self.selection: Record | None = None
 
 
 def _promote(job: Job) -> None:
@@ -118,18 +128,17 @@ def _build(job: Job) -> None:
     build_dag(job.context.dag)
 
 
+def _legalize(job: Job) -> None:
+    legalize_dag(job.context, job.layout, job.legalizer)
+
+
 def _select(job: Job) -> None:
-    job.machine = select_function(job.context.dag, job.context.frame)
-
-
-def _allocate(job: Job) -> None:
-    job.allocator = Allocator(job.machine)
-    job.allocator.assign()
-    job.allocator.insert_copies()
+    job.machine = empty_function(job.context, job.layout)
+    select_function(job.context.dag, job.machine, job.module, job.selection)
 
 
 def _assemble(job: Job) -> None:
-    if "asm" in job.function.ops:
+    if job.machine.has_assembly:
         with NO_FORK:
             from dagisel.inline_asm.expand import expand_assembly
 
@@ -137,11 +146,7 @@ def _assemble(job: Job) -> None:
 
 
 def _release(job: Job) -> None:
-    """Breaks the cycles in a finished function's IR and DAG, so that they are freed without the garbage collector.
-
-    All that an instruction keeps of its origin is its debug location.
-    """
-    has_lines = "!dbg" in job.function.metadata
+    """Breaks the cycles in a finished function's IR and DAG. Collecting them would add a tenth to the compile time."""
     for nodes in job.context.dag.nodes:
         for node in nodes:
             node.detail = None
@@ -149,53 +154,71 @@ def _release(job: Job) -> None:
         for value in block.phis + block.insts + (job.function.args if not block.index else []):
             value.node, value.args = None, NO_VALUES
         block.phis, block.insts, block.preds, block.loop = [], [], [], None
-    places: dict[str, Located] = {}
-    for label in job.machine.labels:
-        for inst in label.insts:
-            origin, inst.origin = inst.origin, None
-            if has_lines and isinstance(origin, Node):
-                metadata = origin.source.metadata
-                inst.origin = places.get(metadata) or places.setdefault(metadata, Located(job.module, metadata))
-            if inst.partner is not None:
-                inst.partner.origin = None
 
 
 class Pass(NamedTuple):
     name: str
+    summary: str
     run: Callable[[Job], None]
     optional: bool = False  # left out at -O0, or when disabled by name
+    form: int = -1  # that it leaves the function in, if that is a new one
+    replaces: str = ""  # the pseudo-instructions that are gone after it
 
 
 PASSES: Final = (
-    Pass("control-flow", lambda job: canonicalize(job.function)),
+    Pass("control-flow", "gives blocks and loops one shape", lambda job: canonicalize(job.function), form=forms.IR),
     # Before promotion, which then sees a memcpy as loads and stores.
-    Pass("expand", lambda job: expand_all(job.module, job.function, job.subtarget)),
-    Pass("promote-allocas", _promote, optional=True),
-    Pass("unroll", _unroll, optional=True),  # after promotion, which makes the counters phis
-    Pass("reduce-strength", lambda job: reduce_strength(job.function), optional=True),
-    Pass("stack", lambda job: give_lanes_stacks(job.function)),  # of the allocas that are left
-    Pass("analyze", _find_levels),
-    Pass("waterfall", _waterfall),
-    Pass("share-atomics", _share_atomics, optional=True),
-    Pass("build", _build),
-    Pass("combine", lambda job: combine_dag(job.context.dag), optional=True),
-    Pass("legalize", lambda job: legalize_dag(job.context, job.layout, job.legalizer)),
-    Pass("shuffles", lambda job: shuffle_in_registers(job.context.dag), optional=True),
-    Pass("hoist", lambda job: hoist_nodes(job.context.dag), optional=True),
-    Pass("select", _select),  # and schedules
-    Pass("allocate", _allocate),
-    Pass("moves", lambda job: job.allocator.lower()),
-    Pass("frame", lambda job: lower_frame(job.machine)),
-    Pass("branches", lambda job: branches.simplify_branches(job.machine)),
-    Pass("peephole", lambda job: simplify_instructions(job.machine), optional=True),
-    Pass("reloads", lambda job: gather_spill_accesses(job.machine), optional=True),
-    Pass("pair", lambda job: pair_instructions(job.machine), optional=True),
-    Pass("inline-assembly", _assemble),  # after the passes that would rewrite it
-    Pass("waits", lambda job: insert_waits(job.machine)),
-    Pass("skips", lambda job: branches.remove_skips(job.machine), optional=True),  # a wait keeps its skip
-    Pass("hazards", lambda job: fix_hazards(job.machine)),  # counts instructions, so nothing moves after it
-    Pass("long-branches", lambda job: branches.relax_branches(job.machine)),
-)
+    Pass("expand", "expands what needs a branch", lambda job: expand_all(job.module, job.function, job.subtarget)),
+    Pass("promote-allocas", "keeps allocas in registers", _promote, optional=True),
+    # After promotion, which makes the counters phis.
+    Pass("unroll", "unrolls counted loops", _unroll, optional=True),
+    Pass("reduce-strength", "steps products of counters", lambda job: reduce_strength(job.function), optional=True),
+    Pass("stack", "lays out the dynamic allocas that are left", lambda job: give_lanes_stacks(job.function)),
+    Pass("analyze", "finds what is divergent, and which loads are unchanging", _find_levels, form=forms.ANALYZED),
+    Pass("waterfall", "loops over the values of an operand that must be uniform", _waterfall),
+    Pass("share-atomics", "lets one lane do an atomic for the wave", _share_atomics, optional=True),
+    Pass("build", "builds the generic DAG", _build, form=forms.DAG),
+    Pass("combine", "applies the combining rules", lambda job: combine_dag(job.context.dag), optional=True),
+    Pass("legalize", "lowers types, operations, memory and calls", _legalize),
+    Pass("shuffles", "makes shuffles in registers", lambda job: shuffle_in_registers(job.context.dag), optional=True),
+    Pass("hoist", "moves invariant nodes out of loops", lambda job: hoist_nodes(job.context.dag), optional=True),
+    Pass("select", "matches the selection rules, and makes machine IR", _select, form=forms.SELECTED),
+    Pass("exec", "turns branches into jumps and EXEC masks", lambda job: lower_control_flow(job.machine),
+         form=forms.VIRTUAL, replaces="jump branch_scc branch_lanes"),
+    Pass("memory-model", "adds cache bits, waits and invalidates", lambda job: apply_memory_model(job.machine)),
+    # After `exec`, which takes the comparisons that narrow EXEC out of the body.
+    Pass("schedule", "orders each block", lambda job: schedule_function(job.machine), optional=True),
+    Pass("allocate", "assigns registers, and spills", lambda job: allocate_registers(job.machine),
+         form=forms.ALLOCATED),
+    Pass("moves", "turns parallel moves and spills into instructions", lambda job: lower_moves(job.machine),
+         form=forms.PHYSICAL, replaces="inputs outputs edge spill reload fence"),
+    Pass("frame", "writes the prologue, calls and returns", lambda job: lower_frame(job.machine),
+         replaces="call return trap"),
+    Pass("branches", "removes needless branches", lambda job: branches.simplify_branches(job.machine)),
+    Pass("peephole", "picks shorter encodings", lambda job: simplify_instructions(job.machine), optional=True),
+    Pass("reloads", "gathers spills and reloads", lambda job: gather_spill_accesses(job.machine), optional=True),
+    Pass("pair", "makes dual-issue instructions", lambda job: pair_instructions(job.machine), optional=True),
+    # After the passes that would rewrite it.
+    Pass("inline-assembly", "assembles inline assembly", _assemble, replaces="assembly"),
+    Pass("waits", "waits for memory counters", lambda job: insert_waits(job.machine), replaces="order"),
+    # After `waits`, since a wait keeps its skip.
+    Pass("skips", "removes skips over cheap code", lambda job: branches.remove_skips(job.machine), optional=True),
+    # It counts instructions, so nothing moves after it.
+    Pass("hazards", "separates what the hardware does not", lambda job: fix_hazards(job.machine)),
+    Pass("long-branches", "lengthens branches that cannot reach", lambda job: branches.relax_branches(job.machine)),
+)  # fmt: skip
+
+
+def _stages() -> dict[str, forms.Stage]:
+    stages = {}
+    stage = forms.Stage(forms.IR, frozenset())
+    for step in PASSES:
+        stage = stages[step.name] = forms.Stage(max(stage.form, step.form), stage.gone.union(step.replaces.split()))
+    return stages
+
+
+AFTER: Final = _stages()  # by pass
+MACHINE_PASSES: Final = [name for name, stage in AFTER.items() if stage.form >= forms.SELECTED]
 Observer = Callable[[str, Job], None]
 
 
@@ -210,15 +233,40 @@ def _check_disabled(names: tuple[str, ...], added: tuple[RuleText, ...]) -> None
             raise CompileError(f"no optional pass or rule is named {name}" + (f"; try {near}" if near else ""))
 
 
+def last_to_run(name: str, options: Options) -> str:
+    """This pass, or if it is turned off, the last before it that is not."""
+    steps = PASSES[: list(AFTER).index(name) + 1]
+    return next(step.name for step in reversed(steps) if not step.optional or options.enables(step.name))
+
+
+def verify_after(name: str, job: Job) -> None:
+    with NO_FORK:
+        from dagisel.verify.passes import verify_stage
+
+    verify_stage(AFTER[name], job)
+
+
+def _is_machine_ir(source: Source) -> bool:
+    """LLVM's own MIR is left to the reader of IR, which says what it is."""
+    if source.name.endswith(".mir") and "\n---" not in "\n" + source.text:
+        return True
+    return "dagisel-mir" in source.text and re.match(r"\s*+(?:;.*+\s*+)*+dagisel-mir", source.text) is not None
+
+
 class Compilation:
+    """Of LLVM IR, or of machine IR from the pass that it stands after."""
+
     module: Module
     program: Program
 
     def __init__(self, data: str | bytes, name: str, options: Options) -> None:
         self.source = Source(data, name)
+        self.is_machine_ir = _is_machine_ir(self.source)
         self.options = options
         self.only: str | None = None  # with `stop_after`: the one function to compile
+        self.machines: list[MachineFunction] = []
         self.timings: dict[str, float] = {}
+        self._lines: dict[str, list[int]] = {}  # of machine IR: where each function and each of its blocks start
         self._stage = "read"
         self._function = ""
         self._clock = 0.0
@@ -235,65 +283,118 @@ class Compilation:
             with collector_paused():
                 self._run(stop_after, observe)
         except Unsupported as refusal:
-            raise self.source.error(str(refusal), self._function, refusal.where) from None
+            raise self._error(str(refusal), refusal.where) from None
         except DagiselError:
             raise
         except RecursionError:
-            raise self.source.error("a type or a constant is nested too deeply", self._function, None) from None
+            raise self._error("a type or a constant is nested too deeply") from None
         except Exception as error:
+            if self.is_machine_ir:
+                raise self._fault_in_text(error) from error
             place = f"{self._stage}, in @{self._function}" if self._function else self._stage
             message = (
                 f"internal error during {place}: {error!r}. Please report it to dagisel's authors, with this input"
             )
             raise CompileError(message, self.source.name) from error
 
+    def _error(self, message: str, where: Written | None = None, block: int = -1) -> CompileError:
+        if not self.is_machine_ir:
+            return self.source.error(message, self._function, where)
+        line = where.ordinal if where is not None else self._lines.get(self._function, [1])[block + 1]
+        return CompileError(f"in @{self._function}: {message}" if self._function else message, self.source.name, line)
+
+    def _fault_in_text(self, error: Exception) -> CompileError:
+        """The passes trust their input, and text can say what no pass would have made."""
+        if not isinstance(error, VerifyError):
+            return self._error(f"the {self._stage} pass cannot take this code: {error!r}")
+        where = error.inst.location if isinstance(error.inst, MachineInst) else None
+        return self._error(f"after {self._stage}: {error}" if self._stage != "read" else str(error), where, error.block)
+
     def _run(self, stop_after: str, observe: Observer | None) -> None:
+        options = self.options
+        check_features(options.mattr)
+        added = tuple([rule for path in options.rules for rule in read_rule_file(path)])
+        if options.disable:
+            _check_disabled(options.disable, added)
+        if options.start_after and not self.is_machine_ir:
+            raise CompileError("only machine IR can start after a pass: write some with -stop-after", self.source.name)
+        if self.is_machine_ir:
+            self._continue(stop_after, observe)
+        else:
+            self._compile(added, stop_after, observe)
+        if not stop_after:
+            self._link()
+        self._enter("link")
+
+    def _compile(self, added: tuple[RuleText, ...], stop_after: str, observe: Observer | None) -> None:
         options = self.options
         module = self.module = self.source.read()
         self._enter("link")
         triple = choose_triple(module, options)
         chip = choose_chip(module, options)
-        check_features(options.mattr)
-        added = tuple([rule for path in options.rules for rule in read_rule_file(path)])
-        if options.disable:
-            _check_disabled(options.disable, added)
         linkage = Linkage(module)
         changed = changed_modes(linkage.calls)
-        finished: dict[Function, Finished] = {}
         for function in module.functions:
             if self.only is not None and function.name != self.only:
                 continue
             self._function = function.name
             linkage.lds.check_size(function)
             subtarget = Subtarget(chip, triple, module, function, options, changed[function])
-            rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)
-            job = Job(module, linkage, function, subtarget, rules)
-            for step in PASSES:
-                if not step.optional or subtarget.enabled(step.name):
-                    self._enter(step.name)
-                    step.run(job)
-                    if options.verify:
-                        with NO_FORK:
-                            from dagisel.verify.passes import verify_after
-
-                        verify_after(step.name, job)
-                    if observe is not None:
-                        observe(step.name, job)
-                if step.name == stop_after:
-                    break
-            else:
-                finished[function] = Finished(job.machine, job.layout)
-                if observe is None:
-                    _release(job)
-                    finished[function].code.owns_blocks = True
-            self._enter("link")
-        version = module.code_object_version
-        self.program = Program(chip, triple, max(version, 5), [entry.code for entry in finished.values()], [], [])
-        resources = Resources(finished, linkage)
-        for function, entry in finished.items():
-            self._function = function.name
-            if function.is_kernel:
-                entry.code.kernel = resources.describe_kernel(function)
+            job = Job(function.name, subtarget)
+            job.module, job.linkage, job.function = module, linkage, function
+            job.rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)
+            job.layout = KernelLayout(module, function, subtarget, linkage) if function.is_kernel else None
+            self._run_passes(job, 0, stop_after, observe)
+            if observe is None and not stop_after:
+                _release(job)
         self._function = ""
+        self.program = Program(chip, triple, max(module.code_object_version, 5), [], [], [])
         add_data(module, self.program)
+
+    def _continue(self, stop_after: str, observe: Observer | None) -> None:
+        with NO_FORK:
+            from dagisel.mir.parser import read_machine_ir
+
+        start = self.options.start_after
+        if start and start not in MACHINE_PASSES:
+            raise CompileError(f"machine IR can start after one of {', '.join(MACHINE_PASSES)}", self.source.name)
+        stages = {name: AFTER[name] for name in MACHINE_PASSES}
+        module = read_machine_ir(self.source.text, self.source.name, self.options, stages)
+        first = list(AFTER).index(module.after) + 1
+        if stop_after and stop_after not in list(AFTER)[first - 1 :]:
+            raise CompileError(f"the text stands after {module.after}, so it is past {stop_after}", self.source.name)
+        self.program, self._lines = module.data, module.lines
+        for machine in module.functions:
+            self._function = machine.symbol.name
+            job = Job(self._function, machine.subtarget)
+            job.machine = machine
+            self._enter("read")
+            verify_after(module.after, job)
+            self._run_passes(job, len(PASSES) if stop_after == module.after else first, stop_after, observe)
+
+    def _run_passes(self, job: Job, first: int, stop_after: str, observe: Observer | None) -> None:
+        for step in PASSES[first:]:
+            if not step.optional or self.options.enables(step.name):
+                self._enter(step.name)
+                step.run(job)
+                if self.options.verify or self.is_machine_ir:
+                    verify_after(step.name, job)
+                if (stop_after or observe is not None) and step.name in MACHINE_PASSES:
+                    job.machine.give_reason(step.name)
+                if observe is not None:
+                    observe(step.name, job)
+            if step.name == stop_after:
+                break
+        if not stop_after or stop_after in MACHINE_PASSES:
+            self.machines.append(job.machine)
         self._enter("link")
+
+    def _link(self) -> None:
+        resources = Resources(self.machines)
+        for machine in self.machines:
+            self._function = machine.symbol.name
+            kernel = resources.describe_kernel(machine) if machine.is_kernel else None
+            code = program.Function(
+                machine.symbol, machine.labels, machine.subtarget.wave_size, machine.is_entry, kernel
+            )
+            self.program.functions.append(code)

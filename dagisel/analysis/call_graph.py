@@ -1,6 +1,10 @@
 """Which functions a call may run, in a form that answers for every function at once."""
 
+from typing import Generic, TypeVar
+
 from dagisel.ir.model import Function, Global, Module, Value
+
+Caller = TypeVar("Caller")
 
 
 def named_function(callee: Value) -> Function | None:
@@ -21,36 +25,29 @@ def calls_in(function: Function) -> list[Value]:
     return [inst for block in blocks for inst in block.insts if inst.op == "call"]
 
 
-class CallGraph:
+class Calls(Generic[Caller]):
     """A call that is indirect, or of a function defined elsewhere, may run any function whose address is taken."""
 
-    def __init__(self, module: Module) -> None:
-        self.functions = functions = module.functions
-        self.callees: dict[Function, list[Function]] = {}
-        self.calls_unknown: dict[Function, list[Value]] = {}  # what such calls name
-        for function in functions:
-            callees: dict[Function, None] = {}
-            for call in calls_in(function):
-                if callee := defined_function(call.args[-1]):
-                    callees[callee] = None
-                else:
-                    self.calls_unknown.setdefault(function, []).append(call.args[-1])
-            self.callees[function] = list(callees)
-        self.address_taken = _address_taken(module) if self.calls_unknown else []
+    def __init__(
+        self, callees: dict[Caller, list[Caller]], with_unknown: set[Caller], address_taken: list[Caller]
+    ) -> None:
+        self.functions = functions = list(callees)
+        self.callees = callees
+        self.address_taken = address_taken
         self._numbers = numbers = {function: at for at, function in enumerate(functions)}
         edges = [[numbers[callee] for callee in self.callees[function]] for function in functions]
         self._direct = self._possible = _Components(edges)
         if self.address_taken:  # one more vertex stands for the unknown callee, which keeps the edges few
-            edges = [own + [len(edges)] * (functions[at] in self.calls_unknown) for at, own in enumerate(edges)]
+            edges = [own + [len(edges)] * (functions[at] in with_unknown) for at, own in enumerate(edges)]
             self._possible = _Components([*edges, [numbers[function] for function in self.address_taken]])
         self.callees_first = [functions[at] for at in self._direct.finished]  # but for calls that recur
         self.recursive = [function for function in functions if self._recurs_directly(function)]
 
-    def _recurs_directly(self, function: Function) -> bool:
+    def _recurs_directly(self, function: Caller) -> bool:
         component, numbers = self._direct.component, self._numbers
         return any(component[numbers[callee]] == component[numbers[function]] for callee in self.callees[function])
 
-    def gather(self, facts: dict[Function, int], directly: bool = False) -> dict[Function, int]:
+    def gather(self, facts: dict[Caller, int], directly: bool = False) -> dict[Caller, int]:
         """For each function, the union of these bits over all that a call of it may run, itself too."""
         graph = self._direct if directly else self._possible
         bits = [0] * len(graph.members)
@@ -61,6 +58,21 @@ class CallGraph:
                 for callee in graph.edges[member]:
                     bits[at] |= bits[graph.component[callee]]
         return {function: bits[graph.component[at]] for at, function in enumerate(self.functions)}
+
+
+class CallGraph(Calls[Function]):
+    def __init__(self, module: Module) -> None:
+        direct: dict[Function, list[Function]] = {}
+        self.calls_unknown: dict[Function, list[Value]] = {}  # what such calls name
+        for function in module.functions:
+            callees: dict[Function, None] = {}
+            for call in calls_in(function):
+                if callee := defined_function(call.args[-1]):
+                    callees[callee] = None
+                else:
+                    self.calls_unknown.setdefault(function, []).append(call.args[-1])
+            direct[function] = list(callees)
+        super().__init__(direct, set(self.calls_unknown), _address_taken(module) if self.calls_unknown else [])
 
     def may_recur(self, caller: Function, callee: Value) -> bool:
         """Whether, as far as this module shows, a call may lead back to its caller."""

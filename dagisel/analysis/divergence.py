@@ -14,6 +14,7 @@ A uniform branch parks its lanes too if it would jump over a block where others 
 from typing import Final
 
 from dagisel.analysis.memory import Pointers, is_scalar_load
+from dagisel.analysis.waiting import route
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Loop, Value
 from dagisel.ir.types import F64, FLAT, FLOAT, PRIVATE
@@ -22,15 +23,6 @@ from dagisel.target.subtarget import Subtarget
 _ALWAYS_DIVERGENT: Final = frozenset(("atomicrmw", "cmpxchg", "call"))
 _FLOAT_ARITHMETIC: Final = frozenset(["fadd", "fsub", "fmul", "sitofp", "uitofp", "fpext", "fptrunc", "fdiv", "frem"])
 _SPECIAL: Final = _ALWAYS_DIVERGENT | _FLOAT_ARITHMETIC | {"load", "intrinsic", "asm"}
-
-
-def first_waiting(waiting: int) -> int:
-    return (waiting ^ waiting - 1).bit_length() - 1 if waiting else -1
-
-
-def is_direct(waiting: int, block: Block, target: Block) -> bool:
-    """Whether the wave can jump from `block` to `target` without passing lanes that wait."""
-    return target.index <= block.index or not waiting or target.index <= first_waiting(waiting)
 
 
 def near_and_far(block: Block) -> tuple[Block, Block]:
@@ -77,12 +69,12 @@ class _Analysis:
     def sweep(self) -> bool:
         """Says whether a back edge brought news, so that another sweep is due."""
         self.changed = False
-        for block in self.function.blocks:
-            block.waiting = 0
+        sets = [0] * len(self.function.blocks)
         for block in self.function.blocks:
             loop = block.loop
             if loop is not None and loop.header is block:
-                block.waiting |= loop.waiting
+                sets[block.index] |= loop.waiting
+            block.waiting = sets[block.index]
             self._phis(block)
             for inst in block.insts:
                 level = UNIFORM
@@ -90,7 +82,7 @@ class _Analysis:
                     home = arg.block
                     level |= arg.level if home is None or home.loop is loop else level_in(arg, block)
                 inst.level = self._special(inst, level) if inst.op in _SPECIAL else level
-            self._route(block)
+            self._route(block, sets)
             if loop is not None and loop.last == block.index:
                 self.changed |= self._phis(loop.header)
         return self.changed
@@ -125,38 +117,14 @@ class _Analysis:
             return self.varying
         return level if self.scalar_float and inst.type is not F64 and op != "fdiv" else level | IN_VGPR
 
-    def _route(self, block: Block) -> None:
-        """Passes the waiting set on along every edge that the wave may take."""
-        waiting = block.still_waiting
-        if block.is_masked:
-            self._resume(waiting)
+    def _route(self, block: Block, sets: list[int]) -> None:
         block.diverges = block.insts[-1].level == DIVERGENT and len(block.succs) == 2
-        targets = block.succs
-        if block.diverges:
-            near, far = near_and_far(block)
-            waiting = self._park(waiting, block, far)
-            targets = [near]
-            if is_direct(waiting, block, near):
-                self._resume(waiting)
-        for target in targets:
-            if not is_direct(waiting, block, target):
-                self._resume(self._park(waiting, block, target))
-            elif target.index > block.index:
-                target.waiting |= waiting
-
-    def _park(self, waiting: int, block: Block, target: Block) -> int:
-        bit = 1 << target.index
-        loop = block.loop
-        while loop is not None and not loop.contains(target):
-            self.changed |= not loop.waiting & bit
-            loop.waiting |= bit
-            loop = loop.parent
-        return waiting | bit
-
-    def _resume(self, waiting: int) -> None:
-        """With no lane on, the wave goes to the first block where some may wait."""
-        if waiting:
-            self.function.blocks[first_waiting(waiting)].waiting |= waiting
+        for target in route(sets, block.index, [successor.index for successor in block.succs], block.diverges):
+            loop = block.loop
+            while loop is not None and not loop.first <= target <= loop.last:
+                self.changed |= not loop.waiting >> target & 1
+                loop.waiting |= 1 << target
+                loop = loop.parent
 
 
 def asm_writes_vgprs(asm: Value) -> bool:

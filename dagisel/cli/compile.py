@@ -32,7 +32,7 @@ examples:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
     add = parser.add_argument
-    add("files", nargs="*", default=["-"], metavar="FILE", help="LLVM IR, as text or bitcode (default: standard input)")
+    add("files", nargs="*", default=["-"], metavar="FILE", help="LLVM IR or machine IR (default: standard input)")
     add("-o", dest="output", metavar="FILE", help="where to write (default: standard output)")
     add("-filetype", choices=_FILE_TYPES, default="asm", help="assembly, an object, a linked code object, or nothing")
     add("--output-dir", metavar="DIR", help="write each file's output under DIR, keeping relative folders")
@@ -40,13 +40,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-time-passes", action="store_true", help="report the time of each pass on standard error")
     add("--stats", action="store_true", help="report instructions, registers and spills on standard error")
     add("-stop-after", default="", metavar="STAGE", help="write the functions as text after a pass or a DAG stage")
+    add("-start-after", default="", metavar="PASS", help="take machine IR to stand after this pass, whatever it says")
+    add("-run-pass", default="", metavar="PASS", help="run one pass on machine IR, and write the result")
+    add("-print-after", action="append", default=[], metavar="PASS", help="print each function after this pass")
     add("-print-after-all", action="store_true", help="print each function after every pass on standard error")
     add_compile_options(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    task = partial(_compile_one, options_from(args), args.filetype, args.time_passes, args.stats)
-    if args.stop_after or args.print_after_all:
+    task = partial(
+        _compile_one,
+        options_from(args)._replace(start_after=args.start_after),
+        args.filetype,
+        args.time_passes,
+        args.stats,
+    )
+    if args.stop_after or args.run_pass or args.print_after or args.print_after_all:
         from dagisel.cli.dumps import compile_with_dumps
 
         return compile_with_dumps(args, _FILE_TYPES[args.filetype][0], _report)

@@ -1,4 +1,4 @@
-"""dagisel compile with -stop-after or -print-after-all. A plain compile never loads this."""
+"""dagisel compile with -stop-after, -run-pass or -print-after. A plain compile never loads this."""
 
 import argparse
 import sys
@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dagisel.api import Result
 from dagisel.cli.options import open_compilation, options_from
 from dagisel.cli.output import protect_inputs, write_output
-from dagisel.views.dumps import STOPS, printer, stopped_after
+from dagisel.pipeline import AFTER, MACHINE_PASSES
+from dagisel.views.dumps import STOPS, Dumps
 
 
 def compile_with_dumps(
@@ -16,7 +17,16 @@ def compile_with_dumps(
     """`attribute` is that of Result which holds the output, if one is wanted."""
     output = args.output or "-"
     if len(args.files) > 1 or args.output_dir is not None:
-        args.usage_error("-stop-after and -print-after-all take one file, and no --output-dir")
+        args.usage_error("-stop-after, -run-pass and -print-after take one file, and no --output-dir")
+    if args.run_pass:
+        if args.stop_after or args.start_after:
+            args.usage_error("-run-pass takes no -start-after or -stop-after")
+        if args.run_pass not in MACHINE_PASSES[1:]:
+            args.usage_error(f"-run-pass takes one of {', '.join(MACHINE_PASSES[1:])}")
+        args.start_after, args.stop_after = MACHINE_PASSES[MACHINE_PASSES.index(args.run_pass) - 1], args.run_pass
+    printed = list(AFTER) if args.print_after_all else [name for names in args.print_after for name in names.split(",")]
+    if not AFTER.keys() >= set(printed):
+        args.usage_error(f"-print-after takes one of {', '.join(AFTER)}")
     if args.stop_after and args.stop_after not in STOPS:
         args.usage_error(f"-stop-after takes one of {', '.join(STOPS)}")
     if args.stop_after and (args.filetype not in ("asm", "null") or args.stats or args.time_passes):
@@ -24,10 +34,11 @@ def compile_with_dumps(
     if output == "-" and args.filetype in ("obj", "hsaco") and sys.stdout.isatty():
         args.usage_error(f"-filetype={args.filetype} is binary: name a file with -o")
     protect_inputs([*args.files, *args.rules], [output] if attribute else [])
-    compilation = open_compilation(args.files[0], options_from(args))
-    observe = printer(compilation, sys.stderr.write) if args.print_after_all else None
+    compilation = open_compilation(args.files[0], options_from(args)._replace(start_after=args.start_after))
+    dumps = Dumps(compilation)
+    observe = dumps.printer(printed, sys.stderr.write) if printed else None
     if args.stop_after:
-        text = stopped_after(compilation, args.stop_after, observe)
+        text = dumps.stopped_after(args.stop_after, observe)
         if attribute:
             write_output(output, text)
         return 0

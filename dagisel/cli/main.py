@@ -20,6 +20,7 @@ COMMANDS: Final = {
     "dag": "draw or list the DAG at any stage, or write a page of them all",
     "explain": "say why a value is divergent, and which rules legalized and selected it",
     "diff": "show where two chips' selections part",
+    "passes": "list the passes, in the order that they run",
     "rules": "list rules, or check each one's result against its pattern",
     "check": "look for missing waits and hazards in any compiler's code",
     "disassemble": "print the code in an object or a code object",

@@ -9,6 +9,8 @@ from dagisel.emit.program import Function, Kernel, Program, Symbol, Variable
 from dagisel.isa.inst import Address, Inst, Label
 from dagisel.isa.printer import format_inst
 from dagisel.isa.table import instruction_set
+from dagisel.mir.location import SourcePoint
+from dagisel.mir.model import MachineInst
 
 _PLAIN_NAME: Final = re.compile(r"\.?[A-Za-z_][\w.$]*", re.ASCII)
 _PLAIN_YAML: Final = re.compile(r"[A-Za-z_][\w.*-]*", re.ASCII)
@@ -90,13 +92,15 @@ class _Printer:
         self.location = None
         getpc = self.isa["s_getpc_b64"]
         has_getpc = False
+        located = None
         named = _named_labels(function)
         for block in function.blocks:
             if block in named:
                 lines.append(f".LBB{number}_{block.index}:")
             for inst in block.insts:
-                if inst.origin is not None:
-                    self._locate(inst.origin)
+                if isinstance(inst, MachineInst) and inst.location is not None and inst.location is not located:
+                    located = inst.location
+                    self._locate(located.source_point() if located.source_point else None)
                 reference = ""
                 if inst.target is not None:
                     reference = f".LBB{number}_{inst.target.index}"
@@ -115,8 +119,7 @@ class _Printer:
                 f"{kernel.scratch_bytes} bytes of scratch, occupancy {kernel.occupancy}"
             )
 
-    def _locate(self, origin: object) -> None:
-        location = getattr(origin, "location", None)
+    def _locate(self, location: SourcePoint | None) -> None:
         if not location or location == self.location:
             return
         self.location = location

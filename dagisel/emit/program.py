@@ -49,12 +49,6 @@ class Function:
         self.wave_size = wave_size
         self.is_entry = is_entry  # a kernel or a shader, aligned to 256 bytes
         self.kernel = kernel
-        self.owns_blocks = False  # nothing else holds them
-
-    def __del__(self) -> None:
-        """A loop's label and its branch refer to each other, and collecting such cycles costs more than this."""
-        for label in self.blocks if self.owns_blocks else ():
-            label.insts = []
 
 
 class Variable:

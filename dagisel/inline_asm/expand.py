@@ -5,12 +5,12 @@ from typing import Final
 
 from dagisel.ir.model import Unsupported
 from dagisel.isa.assemble import assemble
-from dagisel.isa.inst import Inst, Label
+from dagisel.isa.inst import Label
 from dagisel.isa.printer import register_name
-from dagisel.isa.table import BRANCH, CALL, ENDS, SWAPS, TIED
+from dagisel.isa.table import BRANCH, CALL, ENDS
 from dagisel.isa.words import AssemblyError, read_integer
-from dagisel.mir.model import MachineFunction, MachineInst
-from dagisel.mir.registers import bits_of, noted
+from dagisel.mir.model import IS_ASSEMBLY, MachineFunction, machine_inst
+from dagisel.mir.registers import noted
 from dagisel.mir.statement import Statement
 
 _ESCAPE: Final = re.compile(r"\$(?:([0-9]+)|\{([0-9]*)(?::(\w+))?\}|(.?))", re.DOTALL)
@@ -48,7 +48,7 @@ def _text(statement: Statement) -> str:
         operand = statement.uses[place] if place >= 0 else statement.defs[~place]
         return register_name(operand.code, operand.size)
 
-    return _ESCAPE.sub(substitute, statement.source.text)
+    return _ESCAPE.sub(substitute, statement.text)
 
 
 def _expand(machine: MachineFunction, statement: Statement, label: Label) -> list[Label]:
@@ -56,7 +56,7 @@ def _expand(machine: MachineFunction, statement: Statement, label: Label) -> lis
     try:
         runs = assemble(machine.subtarget.isa, _text(statement), machine.subtarget.wave_size)
     except AssemblyError as error:
-        raise Unsupported(f"in inline assembly: {error.message}", statement.source) from None
+        raise Unsupported(f"in inline assembly: {error.message}", statement.location) from None
     own = {run: machine.label() if run.index else label for run in runs}
     labels = []
     for run in runs:
@@ -70,26 +70,12 @@ def _expand(machine: MachineFunction, statement: Statement, label: Label) -> lis
                 and not written.target
             ):
                 raise Unsupported(
-                    f"{op.mnemonic} in inline assembly may only go to one of its labels", statement.source
+                    f"{op.mnemonic} in inline assembly may only go to one of its labels", statement.location
                 )
-            inst = _machine_inst(written)
-            inst.origin = statement.origin
+            inst = noted(machine_inst(written, IS_ASSEMBLY))
+            inst.location = statement.location
             inst.target = own[written.target] if written.target else None
             labels[-1].insts.append(inst)
             if op.effects & (BRANCH | ENDS):
                 labels.append(machine.label())
     return labels[1:]
-
-
-def _machine_inst(written: Inst) -> MachineInst:
-    """Its `reads` and `writes` include those that the text leaves unsaid."""
-    inst = noted(MachineInst(written.op, written.defs, written.uses, written.fields))
-    if written.op.effects & (TIED | SWAPS) or "dpp_ctrl" in written.fields or "dpp8" in written.fields:
-        inst.reads |= bits_of(written.defs[:1])
-    if written.op.effects & SWAPS:
-        inst.writes |= bits_of(written.uses)
-    if written.partner is not None:
-        partner = inst.partner = _machine_inst(written.partner)
-        inst.reads |= partner.reads
-        inst.writes |= partner.writes
-    return inst

@@ -11,8 +11,7 @@ from dagisel.select.operands import Emitter, Parts
 def select_assembly(emitter: Emitter, node: Node) -> None:
     assembly = node.detail
     assert isinstance(assembly, InlineAssembly)
-    statement = Statement(node.source)
-    statement.origin = node
+    statement = Statement(node.source.text)
     statement.taken_before = statement.taken_after = assembly.clobbers
     statement.places = [~at for at in range(len(assembly.outputs))]
     _pass_inputs(emitter, statement, assembly.inputs, [emitter.part(arg, 0) for arg in node.args])
@@ -24,6 +23,7 @@ def select_assembly(emitter: Emitter, node: Node) -> None:
         for at, place in enumerate(assembly.outputs)
         if place.early and place.code < 0 and at not in statement.ties.values()
     ]
+    emitter.machine.has_assembly = True
     emitter.machine.named |= statement.taken_before | statement.taken_after
 
 
@@ -57,9 +57,6 @@ def _pass_inputs(emitter: Emitter, statement: Statement, inputs: list[Constraint
             is_crossing = part.bank == VECTOR and place.bank == SCALAR
             sources.append(emitter.fresh_copy(part, SCALAR) if is_crossing else part)
             targets.append(register(code))
-            source = sources[-1]
-            if isinstance(source, Temp) and source.bank == place.bank and source.hint < 0:
-                source.hint = code
     if sources:
         emitter.add(OUTPUTS, [], sources).moves = targets
 
@@ -87,7 +84,6 @@ def _receive_outputs(
         statement.taken_before |= place.registers if place.early else 0
         for at, temp in enumerate(temps):
             if parts[at] is not None:
-                temp.hint = place.code + at
                 received.append(temp)
                 sources.append(register(place.code + at))
     if received:

@@ -7,25 +7,14 @@ from dagisel.ir.model import Module
 from dagisel.ir.tokens import unquote
 
 
-class Located:
-    """Read only if assembly is asked for."""
-
-    __slots__ = ("attachments", "module")
-
-    def __init__(self, module: Module, attachments: str) -> None:
-        self.module = module
-        self.attachments = attachments
-
-    @property
-    def location(self) -> tuple[str, int, int] | None:
-        """The file, line and column."""
-        module = self.module
-        place = _fields(module.attached(self.attachments, "dbg"))
-        scope = _fields(module.metadata(place.get("scope", "")))
-        file = _fields(module.metadata(scope.get("file", "")))
-        path = posixpath.join(*[unquote(file.get(key, '""')) for key in ("directory", "filename")])
-        line = int(place.get("line", "0"))
-        return (path, line, int(place.get("column", "0"))) if path and line else None
+def source_point(module: Module, attachments: str) -> tuple[str, int, int] | None:
+    """The file, line and column."""
+    place = _fields(module.attached(attachments, "dbg"))
+    scope = _fields(module.metadata(place.get("scope", "")))
+    file = _fields(module.metadata(scope.get("file", "")))
+    path = posixpath.join(*[unquote(file.get(key, '""')) for key in ("directory", "filename")])
+    line = int(place.get("line", "0"))
+    return (path, line, int(place.get("column", "0"))) if path and line else None
 
 
 def _fields(node: str) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Final
+from typing import Final, Protocol
 
 from dagisel.ir.types import VOID, Type
 
@@ -43,11 +43,19 @@ DIVERGENT: Final = 3
 NO_VALUES: Final[list[Value]] = []
 NO_BLOCKS: Final[list[Block]] = []
 
+KERNEL_CONVENTIONS: Final = ("amdgpu_kernel", "spir_kernel")
+
+
+class Written(Protocol):
+    """Something that knows its place among its function's instructions as written."""
+
+    ordinal: int
+
 
 class Unsupported(Exception):
     """A construct that cannot be compiled. The pipeline turns it into a CompileError with its place."""
 
-    def __init__(self, message: str, where: Value | None = None) -> None:
+    def __init__(self, message: str, where: Written | None = None) -> None:
         super().__init__(message)
         self.where = where
 
@@ -216,11 +224,11 @@ class Function:
 
     @property
     def is_kernel(self) -> bool:
-        return self.convention in ("amdgpu_kernel", "spir_kernel")
+        return self.convention in KERNEL_CONVENTIONS
 
     @property
     def is_entry(self) -> bool:
-        return self.is_kernel or self.convention.startswith("amdgpu_") and self.convention != "amdgpu_gfx"
+        return is_entry_convention(self.convention)
 
 
 class Module:
@@ -255,6 +263,10 @@ class Module:
         if version not in (400, 500, 600):
             raise Unsupported(f"the code object version {version} is not supported: it must be 400, 500 or 600")
         return version // 100
+
+
+def is_entry_convention(convention: str) -> bool:
+    return convention in KERNEL_CONVENTIONS or convention.startswith("amdgpu_") and convention != "amdgpu_gfx"
 
 
 def convention_in(words: list[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Final
 
 from dagisel.errors import CompileError
 from dagisel.ir import llvm
-from dagisel.ir.model import Module, Value
+from dagisel.ir.model import Module, Written
 from dagisel.ir.reader import UnreadableLine, read_module
 from dagisel.ir.spellings import STRING_OR_COMMENT, respell_floats, split_triple
 from dagisel.ir.tokens import unquote
@@ -171,7 +171,7 @@ class Source:
             return places
         return []
 
-    def error(self, message: str, symbol: str, where: Value | None) -> CompileError:
+    def error(self, message: str, symbol: str, where: Written | None) -> CompileError:
         places = self.places(symbol) if self.has_lines else []
         position = where.ordinal + 1 if where is not None and where.ordinal + 1 < len(places) else 0
         return CompileError(

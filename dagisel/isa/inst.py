@@ -79,7 +79,7 @@ class Inst:
     A VOPD instruction is its X half, with the Y half in `partner`.
     """
 
-    __slots__ = ("defs", "fields", "op", "origin", "partner", "target", "uses")
+    __slots__ = ("defs", "fields", "op", "partner", "target", "uses")
 
     def __init__(
         self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS
@@ -90,7 +90,6 @@ class Inst:
         self.fields = fields
         self.target: Label | None = None  # of a branch that the compiler made; a decoded one has simm16
         self.partner: Inst | None = None
-        self.origin: object = None  # the DAG node that it came from
 
 
 class Label:

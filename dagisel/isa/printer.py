@@ -23,7 +23,7 @@ def format_inst(inst: Inst, isa: InstructionSet, reference: str = "") -> str:
         text = _format_valu(inst, isa, reference)
         return text if inst.partner is None else f"{text} :: {_format_valu(inst.partner, isa, reference)}"
     results = [register_name(operand.code, operand.size) for operand in inst.defs[: len(op.results)]]
-    sources = [_format_source(inst, index, reference) for index in range(len(op.sources))]
+    sources = [format_source(inst, index, reference) for index in range(len(op.sources))]
     if op.format.startswith("SOP"):
         return _line(op.mnemonic, _with_immediate(inst, isa, results, sources, reference), [])
     if op.unit == SMEM:
@@ -52,7 +52,7 @@ def register_name(code: int, size: int = 1) -> str:
     return f"{prefix}{first}" if size == 1 else f"{prefix}[{first}:{first + size - 1}]"
 
 
-def _format_source(inst: Inst, index: int, reference: str) -> str:
+def format_source(inst: Inst, index: int, reference: str) -> str:
     operand = inst.uses[index]
     code = operand.code
     if code == OFF:
@@ -113,7 +113,7 @@ def _format_valu(inst: Inst, isa: InstructionSet, reference: str) -> str:
         if slot.is_mask and op.format == "VOPD":
             continue
         code = inst.uses[index].code
-        text = _format_source(inst, index, reference)
+        text = format_source(inst, index, reference)
         if names_halves and code >= VGPR and is_half(slot):
             text += ".h" if op_sel >> index & 1 else ".l"
         if abs >> index & 1:
@@ -223,10 +223,10 @@ def _with_immediate(
     if not kind or (kind == "optional" and not value):
         return results + sources
     if kind == "hwreg":
-        return [*results, _format_hardware_register(value, isa), *sources]
+        return [*results, format_immediate(kind, value, isa), *sources]
     if kind == "label" and (reference or inst.target is not None):
         return [*results, reference if reference or inst.target is None else f".LBB_{inst.target.index}"]
-    return [*results, *sources, _format_immediate(kind, value)]
+    return [*results, *sources, format_immediate(kind, value, isa)]
 
 
 def _format_hardware_register(value: int, isa: InstructionSet) -> str:
@@ -236,7 +236,9 @@ def _format_hardware_register(value: int, isa: InstructionSet) -> str:
     return f"hwreg({text})" if (offset, size) == (0, 32) else f"hwreg({text}, {offset}, {size})"
 
 
-def _format_immediate(kind: str, value: int) -> str:
+def format_immediate(kind: str, value: int, isa: InstructionSet) -> str:
+    if kind == "hwreg":
+        return _format_hardware_register(value, isa)
     if kind == "waitcnt" and not value & ~pack_waitcnt():
         return _format_counts(value, WAITCNT, "")
     if kind == "depctr" and not value & ~DEPCTR_NO_WAIT:

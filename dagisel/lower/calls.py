@@ -10,13 +10,12 @@ from dagisel.ir.types import CONSTANT, FLOAT, I32, I64, INTEGER, PRIVATE, VECTOR
 from dagisel.isa.inst import TTMP, VGPR
 from dagisel.legalize import parts
 from dagisel.legalize.integers import widened
-from dagisel.lower.context import Context
+from dagisel.lower.context import Context, plan_frame
 from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.memory import Place
 from dagisel.lower.tail_calls import calls_in_tail_position
 from dagisel.mir.abi import RETURN_ADDRESS, STACK_ADDRESS_BITS, STACK_POINTER
 from dagisel.mir.access import Access
-from dagisel.mir.model import Frame
 from dagisel.prepare.linkage import INPUTS, KERNEL_ID
 
 _PLAIN_CONVENTIONS: Final = ("ccc", "fastcc", "coldcc", "spir_func")
@@ -190,7 +189,8 @@ def enter_function(context: Context) -> None:
             context.inputs["result-ptr"] = _input(context, slots.take(False))
         if "call" in function.ops:
             candidates = calls_in_tail_position(function, context.subtarget.optimize)
-            context.frame = Frame(function, tuple([call for call in candidates if _can_jump(context, call)]))
+            context.tail_calls = tuple([call for call in candidates if _can_jump(context, call)])
+            context.frame = plan_frame(function, context.tail_calls)
     else:
         raise context.unsupported(f"the calling convention {function.convention} is not supported")
     _architected_workgroup_ids(context)
@@ -214,7 +214,7 @@ def enter_function(context: Context) -> None:
             pieces[0] = dag.bounded(pieces[0], argument.type.mask)
         argument.node = _from_pieces(dag, argument.type.plain, pieces)
     # A tail call's stack arguments take the place of our own, at the start of the frame.
-    context.frame.size = max([slots.stack] + [_most_stack_bytes(call) for call in context.frame.tail_calls])
+    context.frame.size = max([slots.stack] + [_most_stack_bytes(call) for call in context.tail_calls])
 
 
 def _can_jump(context: Context, call: Value) -> bool:
@@ -272,7 +272,7 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
     declared = callee.function if isinstance(callee, Global) else None
     if declared is not None and declared.is_entry:
         raise context.unsupported(f"@{declared.name} is a kernel or a shader, and cannot be called")
-    jumps = call in context.frame.tail_calls
+    jumps = call in context.tail_calls
     # Only recursion could tell an ordinary call from a jump.
     if call.flags & MUSTTAIL and not jumps and context.linkage.calls.may_recur(context.function, callee):
         where = f"under {_GFX}" if convention == _GFX else "unless all lanes make it together, to one callee"

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from dagisel.analysis.call_graph import calls_in
 from dagisel.analysis.divergence import divergent_loop_left
 from dagisel.analysis.memory import Pointers
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
-from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Global, Module, Unsupported, Value
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Function, Global, Module, Unsupported, Value, convention_in
 from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
 from dagisel.lower.memory import Memory
-from dagisel.mir.abi import STACK_ADDRESS_BITS
+from dagisel.mir.abi import STACK_ADDRESS_BITS, kept_by_call
 from dagisel.mir.model import Frame
 from dagisel.prepare.linkage import Linkage
 
@@ -23,6 +24,16 @@ class MachineOp(NamedTuple):
     fields: dict[str, int]
 
 
+def plan_frame(function: Function, tail_calls: tuple[Value, ...] = ()) -> Frame:
+    frame = Frame(function.is_entry)
+    frame.is_dynamic = function.grows_stack
+    for call in calls_in(function):
+        if call not in tail_calls:
+            frame.has_calls = True
+            frame.kept_sgprs &= kept_by_call(convention_in(call.attributes[0].words))
+    return frame
+
+
 class Context:
     def __init__(self, dag: Dag, module: Module, linkage: Linkage, pointers: Pointers) -> None:
         self.dag = dag
@@ -32,7 +43,8 @@ class Context:
         self.linkage = linkage
         self.pointers = pointers
         self.memory = Memory(dag)
-        self.frame = Frame(dag.function)
+        self.tail_calls: tuple[Value, ...] = ()  # these are jumps
+        self.frame = plan_frame(dag.function)
         self.inputs: dict[str, Node] = {}  # what the launch or the caller provides, by name
         self.symbols: dict[Global, int] = {}  # numbered, to tell their nodes apart
         self._left: dict[Node, Node] = {}
@@ -68,7 +80,7 @@ class Context:
         return dag.binary("add", base, offset)
 
     def keep_order(self) -> Node:
-        return self.memory.chains.write("token", VOID, (), UNIFORM)
+        return self.memory.chains.write("fence", VOID, (), UNIFORM)
 
     def as_last_seen(self, node: Node) -> Node:
         """A value from inside a loop that lanes leave at different times: each keeps the one that it last saw."""

@@ -4,11 +4,11 @@ from typing import Final
 
 from dagisel.ir.model import Function, Module, Value
 from dagisel.ir.types import LOCAL, POINTER, Type, align_up
+from dagisel.mir.abi import user_sgpr_count
 from dagisel.prepare.linkage import Linkage
 from dagisel.target.subtarget import Subtarget
 
 HIDDEN_BYTES: Final = 256
-_PADDED_SGPRS: Final = 16
 _SPACES: Final = {0: "generic", 1: "global", 2: "region", 3: "local", 4: "constant", 5: "private"}
 # Name, offset, size, and the attribute that promises it is unused.
 _HIDDEN: Final = (
@@ -62,9 +62,7 @@ class KernelLayout:
         self.workgroup_ids = (True, "workgroup-id-y" in inputs, "workgroup-id-z" in inputs)
         used_axes = [at for at in (1, 2) if f"workitem-id-{'xyz'[at]}" in inputs and subtarget.id_limits[at] > 1]
         self.workitem_ids = max(used_axes, default=0)
-        self.user_sgpr_count = 2 * len(self.user_sgprs)
-        if "user_sgpr_init_bug" in subtarget.features and subtarget.wave_size == 32:
-            self.user_sgpr_count = _PADDED_SGPRS - sum(self.workgroup_ids)
+        self.user_sgpr_count = user_sgpr_count(len(self.user_sgprs), sum(self.workgroup_ids), subtarget)
         self.registers = {name: 2 * at for at, name in enumerate(self.user_sgprs)}
         enabled = [axis for axis, on in zip("xyz", self.workgroup_ids, strict=True) if on]
         self.registers.update({f"workgroup-id-{axis}": self.user_sgpr_count + at for at, axis in enumerate(enabled)})

@@ -2,6 +2,9 @@
 
 from typing import Final
 
+from dagisel.target.subtarget import Subtarget
+
+_PADDED_SGPRS: Final = 16
 STACK_POINTER: Final = 32
 STACK_ADDRESS_BITS: Final = 0x3FFFF0  # those that may be set: a frame is aligned, and scratch is small
 FRAME_POINTER: Final = 33
@@ -17,3 +20,14 @@ def preserved_sgprs(convention: str) -> int:
     """Those that a callee must leave as they were, other than the return address and the stack's registers."""
     saved = GFX_CALLEE_SAVED_SGPRS if convention == "amdgpu_gfx" else CALLEE_SAVED_SGPRS
     return saved & ~(3 << RETURN_ADDRESS) & ~(3 << STACK_POINTER)
+
+
+def kept_by_call(convention: str) -> int:
+    """The SGPRs that may hold a value across a call. Those below the return address take arguments."""
+    return preserved_sgprs(convention) & -(1 << RETURN_ADDRESS)
+
+
+def user_sgpr_count(pairs: int, workgroup_ids: int, subtarget: Subtarget) -> int:
+    """With the padding that some chips need before the workgroup ids."""
+    is_padded = "user_sgpr_init_bug" in subtarget.features and subtarget.wave_size == 32
+    return _PADDED_SGPRS - workgroup_ids if is_padded else 2 * pairs

@@ -1,4 +1,4 @@
-"""Machine code before registers are assigned.
+"""Machine IR (docs/machine-ir.md). It holds all that the passes after selection need, and points into nothing else.
 
 Every value is one dword, a `Temp`. An operand of several dwords is a `Group` of them, which the allocator brings
 together. Allocation fills in each one's `code`, so instructions need no rewriting.
@@ -8,15 +8,29 @@ from __future__ import annotations
 
 from typing import Final
 
-from dagisel.ir.model import Function, Value, convention_in
+from dagisel.emit.program import Symbol
+from dagisel.ir.model import KERNEL_CONVENTIONS, is_entry_convention
 from dagisel.isa.inst import NO_FIELDS, UNASSIGNED, Inst, Label, Operand
-from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
-from dagisel.mir.abi import (
-    FRAME_POINTER,
-    RETURN_ADDRESS,
-    STACK_POINTER,
-    preserved_sgprs,
+from dagisel.isa.table import (
+    ATOMIC,
+    BARRIER,
+    CALL,
+    CONTROL,
+    INVALIDATE,
+    LOAD,
+    MESSAGE,
+    MODE_OUT,
+    NEEDS_LANES,
+    PSEUDO,
+    SCC_IN,
+    STORE,
+    WAIT,
+    WRITEBACK,
+    Opcode,
 )
+from dagisel.mir.abi import FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER
+from dagisel.mir.access import Access
+from dagisel.mir.location import Location
 from dagisel.target.subtarget import Subtarget
 
 # Parallel moves: `inputs` from the registers in `moves` to its results, `outputs` from its operands to the registers
@@ -24,6 +38,16 @@ from dagisel.target.subtarget import Subtarget
 INPUTS: Final = Opcode("inputs", "PSEUDO", "-", "-", 0, "0")
 OUTPUTS: Final = Opcode("outputs", "PSEUDO", "-", "-", 0, "0")
 EDGE: Final = Opcode("edge", "PSEUDO", "-", "-", 0, "0")
+# A block's last instruction until `exec`. The first of its successors is for SCC set, or for the lanes in the mask.
+JUMP: Final = Opcode("jump", "PSEUDO", "-", "-", 0, "0")
+BRANCH_SCC: Final = Opcode("branch_scc", "PSEUDO", "-", "-", SCC_IN, "0")
+BRANCH_LANES: Final = Opcode("branch_lanes", "PSEUDO", "-", "m", 0, "0")
+TERMINATORS: Final = (JUMP, BRANCH_SCC, BRANCH_LANES)
+# No access or other effect moves across it. With a memory operand, `memory-model` gives it its waits.
+FENCE: Final = Opcode("fence", "PSEUDO", "-", "-", 0, "0")
+# The field "slot" is a dword of the frame for a VGPR, and a lane of `lane_vgprs` for an SGPR.
+SPILL: Final = Opcode("spill", "PSEUDO", "-", "-", 0, "0")
+RELOAD: Final = Opcode("reload", "PSEUDO", "-", "-", 0, "0")
 # A call's slot in the allocator: only callee-saved registers live across it. Its target is in SCRATCH_SGPRS.
 CALL_SITE: Final = Opcode("call", "PSEUDO", "-", "-", CALL | NEEDS_LANES, "0")
 RETURN: Final = Opcode("return", "PSEUDO", "-", "-", NEEDS_LANES, "0")
@@ -36,13 +60,20 @@ LDS_ACCESSES: Final = 4
 SCALAR_LOADS: Final = 8
 SYSTEM: Final = 3  # the widest scope of an access
 
+# The flags of an instruction.
+GLUED: Final = 1  # the scheduler keeps it straight after the one before
+ORDERED: Final = 2  # it has an effect that its row does not show
+IS_SPILL: Final = 4
+IS_RELOAD: Final = 8
+IS_COPY: Final = 16  # it only brings a value to the register or the bank where it is wanted
+IS_ASSEMBLY: Final = 32  # the user wrote it
 
 NO_OPERANDS: Final[list[Operand]] = []
-NO_RANGES: Final[list[int]] = []
+_KEEPS_ORDER: Final = WAIT | BARRIER | CALL | MESSAGE | INVALIDATE | WRITEBACK | ATOMIC
 
 
 class Temp(Operand):
-    __slots__ = ("block", "end", "fixed", "hint", "lane", "like", "number", "ranges", "start", "unit", "web")
+    __slots__ = ("number",)
 
     def __init__(self, bank: int, number: int) -> None:
         self.bank = bank
@@ -50,18 +81,6 @@ class Temp(Operand):
         self.size = 1
         self.value = 0
         self.number = number
-        self.hint = -1  # a register that would save a move or a longer encoding
-        self.like: Temp | None = None  # a temp whose register would
-        self.fixed = False  # it must have its hint, and lives too briefly for another to be in the way
-        # For the scheduler.
-        self.unit: object = None
-        # For the allocator.
-        self.start = -1
-        self.end = -1
-        self.block = -1
-        self.ranges = NO_RANGES
-        self.web: object = None
-        self.lane = 0
 
     def __repr__(self) -> str:
         return f"%{'sv'[self.bank]}{self.number}"
@@ -92,10 +111,10 @@ def temps_in(operands: list[Operand]) -> list[Temp]:
 
 
 class MachineInst(Inst):
-    __slots__ = ("moves", "reads", "tied", "writes")
+    __slots__ = ("access", "flags", "location", "moves", "reads", "reason", "tied", "writes")
 
     def __init__(
-        self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS
+        self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS, flags: int = 0
     ) -> None:
         self.op = op
         self.defs = defs
@@ -103,25 +122,44 @@ class MachineInst(Inst):
         self.fields = fields
         self.target = None
         self.partner = None
-        self.origin = None
+        self.flags = flags
+        self.access: Access | None = None
+        self.location: Location | None = None
+        self.reason = ""  # the rule that made it; in a compilation that is watched, failing that, the pass
         self.tied = -1  # the operand that must be in the first result's registers
         self.moves = NO_OPERANDS
-        self.reads = 0  # after allocation: its registers, a bit for each operand code
+        self.reads = 0  # from `frame` on: its registers, a bit for each operand code
         self.writes = 0
 
+    def phis(self) -> list[Temp]:
+        return temps_in(self.moves)
 
-class MachineBlock:
-    """The code of an IR block. Each label is straight-line code, with branches only at its end."""
+    def at(self, other: MachineInst) -> MachineInst:
+        """Takes the other's place in the program as its own."""
+        self.location = other.location
+        return self
 
-    __slots__ = ("index", "labels", "loop_last", "phis", "succs", "tail_start")
+    def stands_for(self, other: MachineInst) -> MachineInst:
+        """Takes over the reason for the other too."""
+        self.location, self.reason = other.location, other.reason
+        return self
 
-    def __init__(self, index: int, entry: Label) -> None:
-        self.index = index
-        self.labels = [entry]
-        self.tail_start = 0  # just after selection: the labels from here on are the terminator's code
-        self.phis: list[Temp] = []
-        self.succs: list[int] = []  # where lanes go next; the wave itself follows the branches
-        self.loop_last = -1  # of a loop's header: the latch
+
+def machine_inst(written: Inst, flags: int = 0) -> MachineInst:
+    """Of one that the assembler made."""
+    inst = MachineInst(written.op, written.defs, written.uses, written.fields, flags)
+    inst.partner = written.partner and machine_inst(written.partner, flags)
+    return inst
+
+
+def keeps_order(inst: MachineInst) -> bool:
+    """Whether it stays in order with every access, and with all others of its kind."""
+    op = inst.op
+    if inst.flags & ORDERED or op.effects & _KEEPS_ORDER or op.unit == PSEUDO:
+        return True
+    if op.effects & (LOAD | STORE):
+        return inst.access is None or not inst.access.is_simple
+    return op.unit == CONTROL and not op.effects & MODE_OUT or op.format == "SOPK" and "etreg" in op.name
 
 
 def is_tail_call(inst: Inst) -> bool:
@@ -129,46 +167,101 @@ def is_tail_call(inst: Inst) -> bool:
     return inst.op is CALL_SITE and any(use.code == RETURN_ADDRESS for use in inst.uses)
 
 
+class MachineBlock:
+    """Each label is straight-line code, with branches only at its end.
+
+    Selection leaves one label. From `exec` on, the first is the head, which sets EXEC; the second is the body; and the
+    rest are the tail, which leaves the block.
+    """
+
+    __slots__ = ("diverges", "index", "labels", "loop_last", "phis", "succs")
+
+    def __init__(self, index: int, entry: Label) -> None:
+        self.index = index
+        self.labels = [entry]
+        self.phis: list[Temp] = []
+        self.succs: list[int] = []  # where lanes go next; the wave itself follows the branches
+        self.diverges = False  # from `exec` on: its lanes may go different ways
+        self.loop_last = -1  # of a loop's header: the latch
+
+
 class Frame:
     """A function's private memory: stack arguments, then allocas, then spills."""
 
-    def __init__(self, function: Function, tail_calls: tuple[Value, ...] = ()) -> None:
-        self.tail_calls = tail_calls  # these are jumps
+    def __init__(self, is_entry: bool) -> None:
+        self.is_entry = is_entry
         self.has_calls = False  # that come back
         self.kept_sgprs = -1  # by every such call
-        for block in function.blocks if "call" in function.ops else ():
-            for inst in block.insts:
-                if inst.op == "call" and inst not in tail_calls:
-                    self.has_calls = True
-                    convention = convention_in(inst.attributes[0].words)
-                    self.kept_sgprs &= preserved_sgprs(convention) & -(1 << RETURN_ADDRESS)  # the rest take arguments
-        self.is_dynamic = function.grows_stack
-        self.moves_stack = self.has_calls or self.is_dynamic
-        # An entry function's frame starts at address zero.
-        self.base = -1 if function.is_entry else FRAME_POINTER if self.moves_stack else STACK_POINTER
+        self.is_dynamic = False
         self.size = 0
         self.outgoing = 0  # the most that a call's arguments take, past the frame's end
+
+    @property
+    def moves_stack(self) -> bool:
+        return self.has_calls or self.is_dynamic
+
+    @property
+    def base(self) -> int:
+        """The register that holds its address, or -1: an entry function's frame starts at address zero."""
+        return -1 if self.is_entry else FRAME_POINTER if self.moves_stack else STACK_POINTER
 
     def reserve(self, size: int, align: int) -> int:
         self.size += -self.size % align + size
         return self.size - size
 
 
+class Launch:
+    """What a kernel is started with."""
+
+    def __init__(self) -> None:
+        self.arguments: list[dict[str, int | str | bool]] = []  # as the metadata has them
+        self.kernarg_bytes = 0
+        self.kernarg_align = 4
+        self.lds_bytes = 0
+        self.user_sgprs = ["kernarg_segment_ptr"]
+        self.workgroup_ids = ["x"]
+        self.workitem_ids = 0  # 0, 1 or 2 for x, xy or xyz
+        self.uniform_workgroups = False
+
+
 class MachineFunction:
-    def __init__(self, function: Function, subtarget: Subtarget, frame: Frame) -> None:
-        self.function = function
+    def __init__(self, symbol: Symbol, convention: str, subtarget: Subtarget, frame: Frame) -> None:
+        self.symbol = symbol
+        self.convention = convention
+        self.is_kernel = convention in KERNEL_CONVENTIONS
+        self.is_entry = is_entry_convention(convention)
         self.subtarget = subtarget
         self.frame = frame
+        self.launch = Launch()
+        self.has_results = False
+        self.callees: list[str] = []  # those of this module that it calls by name
+        self.calls_unknown = False
+        self.address_taken = False
         self.blocks: list[MachineBlock] = []
-        self.labels: list[Label] = []  # the code, once blocks no longer matter
+        self.labels: list[Label] = []  # the code from `moves` on, in place of the blocks
+        self.label_names: dict[Label, str] = {}  # of the IR blocks that they start
         self.temp_count = 0
         self.label_count = 0
         self.spills = [0, 0]  # by bank
         self.lane_vgprs: list[int] = []  # their lanes hold SGPRs: spills, and from `first_save_lane` on `saved_sgprs`
         self.first_save_lane = 0
         self.saved_sgprs: list[int] = []  # for the caller
+        self.has_assembly = False
         self.named = 0  # the registers that inline assembly names or clobbers
         self.used = 0  # registers, a bit for each operand code
+
+    def all_labels(self) -> list[Label]:
+        return self.labels or [label for block in self.blocks for label in block.labels]
+
+    def instructions(self) -> list[MachineInst]:
+        return [inst for label in self.all_labels() for inst in label.insts if isinstance(inst, MachineInst)]
+
+    def give_reason(self, reason: str) -> None:
+        """To each instruction that has none."""
+        for inst in self.instructions():
+            inst.reason = inst.reason or reason
+            if isinstance(inst.partner, MachineInst):
+                inst.partner.reason = inst.partner.reason or reason
 
     def temp(self, bank: int) -> Temp:
         self.temp_count += 1

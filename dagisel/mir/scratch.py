@@ -4,7 +4,7 @@ from dagisel.isa.constants import word
 from dagisel.isa.formats import offset_limit
 from dagisel.isa.inst import NO_ADDRESS, VGPR, Inst, Operand, register
 from dagisel.mir.abi import SCRATCH_SGPRS
-from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.model import IS_RELOAD, IS_SPILL, MachineFunction, MachineInst
 
 
 def scratch_access(
@@ -25,8 +25,11 @@ def scratch_access(
             code.append(MachineInst(isa["s_cmp_lg_u32"], [], [scc, word(0)]))
         address, offset = sum, 0
     if is_store:
-        return [*code, MachineInst(isa["scratch_store_b32"], [], [NO_ADDRESS, vgpr, address], {"offset": offset})]
-    return [*code, MachineInst(isa["scratch_load_b32"], [vgpr], [NO_ADDRESS, address], {"offset": offset})]
+        return [
+            *code,
+            MachineInst(isa["scratch_store_b32"], [], [NO_ADDRESS, vgpr, address], {"offset": offset}, IS_SPILL),
+        ]
+    return [*code, MachineInst(isa["scratch_load_b32"], [vgpr], [NO_ADDRESS, address], {"offset": offset}, IS_RELOAD)]
 
 
 def lane_access(machine: MachineFunction, is_store: bool, sgpr: int, place: int) -> MachineInst:
@@ -34,5 +37,5 @@ def lane_access(machine: MachineFunction, is_store: bool, sgpr: int, place: int)
     holder, lane = divmod(place, machine.subtarget.wave_size)
     vgpr = register(VGPR + machine.lane_vgprs[holder])
     if is_store:
-        return MachineInst(isa["v_writelane_b32"], [vgpr], [register(sgpr), word(lane), vgpr])
-    return MachineInst(isa["v_readlane_b32"], [register(sgpr)], [vgpr, word(lane)])
+        return MachineInst(isa["v_writelane_b32"], [vgpr], [register(sgpr), word(lane), vgpr], flags=IS_SPILL)
+    return MachineInst(isa["v_readlane_b32"], [register(sgpr)], [vgpr, word(lane)], flags=IS_RELOAD)

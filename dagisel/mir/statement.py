@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from dagisel.ir.model import Value
 from dagisel.isa.inst import VGPR, Operand
 from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
 from dagisel.mir.model import MachineInst
@@ -14,11 +13,11 @@ ASSEMBLY: Final = Opcode("assembly", "PSEUDO", "-", "-", CALL | NEEDS_LANES, "0"
 class Statement(MachineInst):
     """Operands in named registers get there by parallel moves on either side, as a call's do."""
 
-    __slots__ = ("early", "places", "source", "taken_after", "taken_before", "ties")
+    __slots__ = ("early", "places", "taken_after", "taken_before", "text", "ties")
 
-    def __init__(self, source: Value) -> None:
+    def __init__(self, text: str) -> None:
         super().__init__(ASSEMBLY, [], [])
-        self.source = source
+        self.text = text
         self.places: list[str | int] = []  # of $0, $1...: a constant's text, a use's position, or a def's complement
         self.ties: dict[int, int] = {}  # a use that must be in a def's registers, both by position
         self.early: list[int] = []  # the defs that are written before every use has been read

@@ -2,13 +2,12 @@
 
 from typing import Final
 
-from dagisel.dag.node import Node
 from dagisel.isa.costs import Costs, costs_of
 from dagisel.isa.inst import Address, Inst, Label, Operand, register
 from dagisel.isa.table import BARRIER, BRANCH, CONDITIONAL, DOUBLE, NEEDS_LANES, SALU, VALU, WAIT
-from dagisel.mir.abi import SCRATCH_SGPRS
+from dagisel.mir.abi import SCRATCH_SGPRS, STACK_POINTER
 from dagisel.mir.flow import falls_through
-from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.model import IS_ASSEMBLY, MachineFunction, MachineInst
 from dagisel.mir.registers import noted
 
 _OPPOSITES: Final = {
@@ -88,31 +87,30 @@ def _without_dead_labels(labels: list[Label]) -> list[Label]:
 
 def remove_skips(machine: MachineFunction) -> None:
     """Running a few instructions with no lane on is cheaper than branching over them."""
+    pinned = 1 << STACK_POINTER if machine.frame.moves_stack else 0  # it must not move unless a lane asks for that
     labels, costs = machine.labels, costs_of(machine.subtarget.chip)
     for at in range(len(labels) - 2, -1, -1):
         insts = labels[at].insts
-        if (
-            insts
-            and insts[-1].op.name == "s_cbranch_execz"
-            and _is_cheap(labels[at + 1 : at + 8], insts[-1].target, costs)
-        ):
+        is_skip = insts and insts[-1].op.name == "s_cbranch_execz"
+        if is_skip and _is_cheap(labels[at + 1 : at + 8], insts[-1].target, costs, pinned):
             insts.pop()
 
 
-def _is_cheap(region: list[Label], end: Label | None, costs: Costs) -> bool:
+def _is_cheap(region: list[Label], end: Label | None, costs: Costs, pinned: int) -> bool:
     cycles = 0
     for label in region:
         if label is end:
             return True
         for inst in label.insts:
+            assert isinstance(inst, MachineInst)
             op = inst.op
             cycles += costs.classes["double" if op.effects & DOUBLE else "valu" if op.unit == VALU else "salu"].latency
             if (
                 op.unit not in (SALU, VALU)
                 or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH)
                 or cycles > _CHEAPEST_SKIP
-                or isinstance(inst.origin, Node)
-                and inst.origin.op in ("asm", "set_register")
+                or inst.flags & IS_ASSEMBLY
+                or inst.writes & pinned
             ):
                 return False
     return False

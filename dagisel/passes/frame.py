@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from dagisel.ir.types import VOID, align_up
+from dagisel.ir.types import align_up
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import EXEC, M0, VGPR, Inst, Label, Operand, register
 from dagisel.isa.table import RELATIVE
@@ -67,7 +67,7 @@ class _Frames:
     def __init__(self, machine: MachineFunction) -> None:
         self.machine = machine
         self.frame = frame = machine.frame
-        self.is_entry = machine.function.is_entry
+        self.is_entry = machine.is_entry
         written = 0 if self.is_entry else machine.used >> VGPR & CALLEE_SAVED_VGPRS
         self.saved = {code: frame.reserve(4, 4) for code in range(written.bit_length()) if written >> code & 1}
         self.holders = {} if self.is_entry else {code: frame.reserve(4, 4) for code in machine.lane_vgprs}
@@ -115,7 +115,7 @@ class _Frames:
 
     def epilogue(self, ret: Inst) -> list[Inst]:
         if self.is_entry:  # a shader with results runs on into the code that takes them
-            return [self.make("s_endpgm", [], [])] if self.machine.function.result is VOID else [_settle()]
+            return [self.make("s_endpgm", [], [])] if not self.machine.has_results else [_settle()]
         return [*self._restore(), self.make("s_setpc_b64", [], [register(RETURN_ADDRESS, 2), *ret.uses])]
 
     def tail_call(self, call: Inst) -> list[Inst]:

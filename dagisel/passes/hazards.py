@@ -37,7 +37,7 @@ def _join(a: _State, b: _State) -> _State:
 
 def fix_hazards(machine: MachineFunction) -> None:
     hazards = _Hazards(machine)
-    entry = _State() if machine.function.is_entry else _State(masks=hazards.unknown_masks, marked=SGPR_BITS)
+    entry = _State() if machine.is_entry else _State(masks=hazards.unknown_masks, marked=SGPR_BITS)
     rewrite_forward(machine.labels, entry, hazards.transfer, _join)
 
 

@@ -113,9 +113,8 @@ def _dual(
     for x in first_forms:
         for y in second_forms:
             if not ports_collide(_ports(x, first), _ports(y, second), banks):
-                dual = MachineInst(x[0], first.defs, x[1])
-                dual.partner = MachineInst(y[0], second.defs, y[1])
-                dual.origin, dual.partner.origin = first.origin, second.origin
+                dual = MachineInst(x[0], first.defs, x[1], flags=first.flags).stands_for(first)
+                dual.partner = MachineInst(y[0], second.defs, y[1], flags=second.flags).stands_for(second)
                 dual.reads, dual.writes = first.reads | second.reads, first.writes | second.writes
                 return dual
     return None

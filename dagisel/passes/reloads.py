@@ -5,7 +5,7 @@ from typing import Final
 from dagisel.isa.inst import VECTOR, Inst, Operand, register
 from dagisel.isa.table import CALL, INVALIDATE, SALU, VALU, VMEM
 from dagisel.mir.abi import SCRATCH_SGPRS
-from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.model import IS_RELOAD, IS_SPILL, MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS, noted
 
 _FURTHEST_RISE: Final = 48
@@ -30,9 +30,8 @@ def gather_spill_accesses(machine: MachineFunction) -> None:
         label.insts = list(out)
 
 
-def _is_spill_access(inst: Inst) -> bool:
-    """Those of the program itself have an origin."""
-    return inst.op.format == "SCRATCH" and inst.origin is None
+def _is_spill_access(inst: MachineInst) -> bool:
+    return inst.flags & (IS_SPILL | IS_RELOAD) != 0 and inst.op.format == "SCRATCH"
 
 
 def _data(access: Inst) -> Operand:
@@ -46,7 +45,7 @@ def _must_precede(earlier: MachineInst, reload: MachineInst) -> bool:
     if _is_spill_access(earlier):
         if earlier.defs:  # loads return in order, so the one needed first stays first
             return True
-        distance = reload.fields["offset"] - earlier.fields["offset"]
+        distance = reload.fields.get("offset", 0) - earlier.fields.get("offset", 0)
         return earlier.uses[-1].code != reload.uses[-1].code or 0 <= distance < 4 * _data(earlier).size
     return op.unit not in (SALU, VALU, VMEM) or op.effects & (CALL | INVALIDATE) != 0
 
@@ -61,7 +60,7 @@ def _merge(machine: MachineFunction, first: MachineInst, second: MachineInst) ->
     data = _data(first)
     follows = (
         _data(second).code == data.code + data.size
-        and second.fields["offset"] == first.fields["offset"] + 4 * data.size
+        and second.fields.get("offset", 0) == first.fields.get("offset", 0) + 4 * data.size
     )
     if not follows or data.size == _MOST_DWORDS or first.uses[-1].code == SCRATCH_SGPRS:
         return False

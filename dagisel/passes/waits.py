@@ -6,12 +6,10 @@ last. Scalar loads and messages finish in any order, so for them one set is enou
 
 from typing import Final, NamedTuple
 
-from dagisel.dag.node import Node
 from dagisel.ir.types import CONSTANT
 from dagisel.isa.counters import LARGEST, pack_combined, pack_waitcnt
 from dagisel.isa.inst import NULL, Inst, register
 from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, TIED, VMEM, WRITEBACK
-from dagisel.mir.access import Access
 from dagisel.mir.flow import rewrite_forward
 from dagisel.mir.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, SYSTEM, MachineFunction, MachineInst
 from dagisel.mir.registers import bits_of, noted
@@ -65,7 +63,7 @@ def _issue(pending: list[int], written: int) -> None:
 
 def insert_waits(machine: MachineFunction) -> None:
     unknown = _State((0,), (0,), _PENDING, True)
-    rewrite_forward(machine.labels, _State() if machine.function.is_entry else unknown, _Waits(machine).transfer, _join)
+    rewrite_forward(machine.labels, _State() if machine.is_entry else unknown, _Waits(machine).transfer, _join)
 
 
 class _Waits:
@@ -75,7 +73,7 @@ class _Waits:
         self.split = "split_counters" in features
         self.ordered_loads = "ordered_loads" in features
         self.system_store_hazard = "system_store_hazard" in features
-        self.is_called = not machine.function.is_entry
+        self.is_called = not machine.is_entry
 
     def transfer(self, insts: list[Inst], state: _State) -> tuple[list[Inst], _State]:
         loads, lds, scalar, stores, flat = list(state.loads), list(state.lds), state.scalar, state.stores, state.flat
@@ -174,16 +172,10 @@ class _Waits:
         ]
 
 
-def _access(inst: Inst) -> Access | None:
-    detail = inst.origin.detail if isinstance(inst.origin, Node) else None
-    return detail if isinstance(detail, Access) else None
+def _is_atomic(inst: MachineInst) -> bool:
+    return inst.access is not None and inst.access.ordering is not None
 
 
-def _is_atomic(inst: Inst) -> bool:
-    access = _access(inst)
-    return access is not None and access.ordering is not None
-
-
-def _may_be_overwritten(inst: Inst) -> bool:
-    access = _access(inst)
+def _may_be_overwritten(inst: MachineInst) -> bool:
+    access = inst.access
     return inst.op.unit == SMEM and (access is None or access.space != CONSTANT or access.family == "s_buffer")

@@ -5,7 +5,6 @@ from typing import Final
 from dagisel.dag.node import Node, access_of
 from dagisel.isa.inst import Operand
 from dagisel.select.memory import address_operands
-from dagisel.select.memory_model import cache_fields
 from dagisel.select.operands import Emitter
 
 _FAMILIES: Final = ("global", "buffer", "scratch")  # an LDS or flat load would always wait for the other half's
@@ -20,7 +19,7 @@ def _is_only_packed(load: Node, pack: Node) -> bool:
 
 
 class Halves:
-    """Of one block. The later load of a pair stands where the pack did."""
+    """Of one block. The later load of a pair is made when the pack is selected."""
 
     def __init__(self, emitter: Emitter, nodes: list[Node]) -> None:
         self.emitter = emitter
@@ -39,10 +38,8 @@ class Halves:
             earlier, load = sorted(node.args, key=self._position.__getitem__)
             self.nodes.add(earlier)
             filled.append(emitter.parts(earlier))
-            emitter.unit.other_half = filled[0][0]
         access = access_of(load)
         op = emitter.isa[f"{access.family}_load_d16{'_hi' if load in self._high else ''}_b16"]
-        fields = access.fields | cache_fields(access, "load", False, emitter.subtarget) | {"offset": access.offset}
-        emitter.origin = load
+        fields = access.fields | {"offset": access.offset}
         emitter.emit(op, address_operands(emitter, load.args, op) + filled, [node.parts], fields)
         return load

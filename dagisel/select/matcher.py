@@ -22,7 +22,7 @@ _SETS_SCC: Final = ("and", "or", "xor")
 class Matcher:
     def __init__(self, rules: RuleSet, emitter: Emitter) -> None:
         self.rules = rules
-        ops = emitter.machine.function.ops
+        ops = emitter.function.ops
         self.has_dpp = emitter.subtarget.optimize and any("dpp" in op or "bpermute" in op for op in ops)
         self.emitter = emitter
         self.mask = f"b{emitter.subtarget.wave_size}"
@@ -90,7 +90,7 @@ class Matcher:
                 if names[0].name == "lo" and len(wanted) > 1:
                     results[0] = wanted[:1]
             else:
-                results = [wanted]
+                results = [wanted] if term is steps[-1][1] else []
             made = self._instruction(term, match, named, results)
             for at, name in enumerate(names):
                 named[name.index] = made[at]

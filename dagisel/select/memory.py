@@ -1,4 +1,4 @@
-"""Instructions for loads, stores, atomics and fences."""
+"""Instructions for loads, stores and atomics. Their cache bits and waits are left to `memory-model`."""
 
 from typing import Final
 
@@ -6,9 +6,8 @@ from dagisel.dag.node import Node, access_of
 from dagisel.ir.model import Unsupported
 from dagisel.isa.constants import word
 from dagisel.isa.inst import NO_ADDRESS, NULL, VECTOR, Operand, register
-from dagisel.isa.table import MUST_RETURN, Opcode
+from dagisel.isa.table import Opcode
 from dagisel.prepare.atomics import atomic_instruction
-from dagisel.select.memory_model import after_access, before_access, cache_fields, known_scope
 from dagisel.select.merge import Merged, two_address_fields
 from dagisel.select.operands import Emitter, Parts
 
@@ -20,29 +19,15 @@ _ADDRESS_OPERANDS: Final = {
 def select_access(emitter: Emitter, node: Node, merged: Merged | None) -> None:
     members = merged.members if merged else [node]
     access = access_of(members[0])
-    kind = node.op
-    if access.ordering is not None and not known_scope(access.ordering.scope):
-        raise Unsupported(f'the synchronization scope "{access.ordering.scope}" is not supported', node.source)
-    returns = kind == "atomic" and _returns(emitter, node)
-    if not access.is_simple:
-        before_access(emitter, access, kind)
-    if kind != "fence":
-        _transfer(emitter, node, members, merged.size if merged else access.size, returns)
-    if not access.is_simple:
-        after_access(emitter, access, kind, returns)
-
-
-def _returns(emitter: Emitter, atomic: Node) -> bool:
-    access = access_of(atomic)
-    op = emitter.isa.get(atomic_instruction(access.family, access.operation, False))
-    return any(part is not None for part in atomic.parts) or op is not None and op.effects & MUST_RETURN != 0
+    returns = node.op == "atomic" and any(part is not None for part in node.parts)
+    _transfer(emitter, node, members, merged.size if merged else access.size, returns)
 
 
 def _transfer(emitter: Emitter, node: Node, members: list[Node], size: int, returns: bool) -> None:
     access = access_of(members[0])
     kind, family = node.op, access.family
     count = _ADDRESS_OPERANDS[family]
-    fields = access.fields | cache_fields(access, kind, returns, emitter.subtarget)
+    fields = dict(access.fields)
     values = [arg for member in members for arg in member.args[count:]]
     is_narrow_store = kind == "store" and size in (1, 2) and not access.operation
     stores_high_half = is_narrow_store and values[0].op == "lshr" and values[0].args[1].bits == 16

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Final
 
 from dagisel.dag.node import NO_PARTS, Node
+from dagisel.ir.model import Function
 from dagisel.ir.types import I1
 from dagisel.isa.constants import constant, word
-from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_FIELDS, NULL, SCALAR, VCC, VECTOR, Operand, register
+from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_FIELDS, NULL, SCALAR, VECTOR, Operand, register
 from dagisel.isa.table import (
     COMMUTES,
     FLOAT_DOT,
@@ -21,37 +22,34 @@ from dagisel.isa.table import (
     Opcode,
     Slot,
 )
-from dagisel.mir.model import Group, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.mir.model import IS_COPY, Group, MachineFunction, MachineInst, Temp, temps_in
 
 Parts = list[Operand]  # a value, a dword at a time
 _SAME_REGISTERS: Final = frozenset(("view", "freeze", "bounded"))
-_SHARES_A_REGISTER: Final = ("v_fma_f32", "v_mov_b32", "s_mov_b32")  # with its last source, it is shorter or needless
-NEVER: Final = 1 << 29
-LOADED_EARLIER: Final = "loaded"  # in place of the unit of a temp that an earlier block loads
 _NO_LITERAL: Final = 1 << 32
 _MOST_HOISTED_COPIES: Final = 12
 
 
-class Unit:
-    """Instructions that the scheduler keeps together. SCC and M0 never live from one unit to another."""
+class SharedCopy:
+    """Code that several nodes' operands share. It goes before the first of them in its block, or else at the end."""
 
-    __slots__ = (
-        "after", "done", "earliest", "inputs", "insts", "is_load", "is_root", "other_half", "outputs", "position",
-        "ready",
-    )  # fmt: skip
+    __slots__ = ("block", "insts", "is_placed", "temps")
+
+    def __init__(self, block: int, insts: list[MachineInst], temps: list[Temp]) -> None:
+        self.block = block
+        self.insts = insts
+        self.temps = temps
+        self.is_placed = False
+
+
+class Unit:
+    """The instructions of one node."""
+
+    __slots__ = ("copies", "insts")
 
     def __init__(self) -> None:
         self.insts: list[MachineInst] = []
-        self.inputs: list[Temp] = []
-        self.outputs: list[Temp] = []
-        self.after: list[Unit] = []
-        self.is_load = False
-        self.other_half: Operand | None = None  # of a load into half a register: what the other half's load made
-        self.is_root = False
-        self.done = False
-        self.position = 0
-        self.earliest = 0  # the cycle when what it needs from other blocks has likely come
-        self.ready = NEVER  # the cycle when its results can be used
+        self.copies: list[SharedCopy] = []  # those that they read
 
 
 def _is_zero(part: Operand) -> bool:
@@ -68,19 +66,19 @@ def _is_same(one: Parts, other: Parts) -> bool:
 class Emitter:
     """Users are selected before definitions, so a node gets its registers when a user first asks for them."""
 
-    def __init__(self, machine: MachineFunction) -> None:
+    def __init__(self, machine: MachineFunction, function: Function) -> None:
+        self.function = function
         self.machine = machine
         self.subtarget = machine.subtarget
         self.isa = self.subtarget.isa
         self.mask_dwords = self.subtarget.mask_dwords
         self.unit = Unit()
-        self.origin: Node | None = None
-        self.outstanding = 0  # VGPRs asked for and not yet defined
         self.block_index = 0
         self.moves = (self.isa["s_mov_b32"], self.isa["v_mov_b32"])
-        self.copy_units: list[list[Unit]] = [[] for _ in machine.function.blocks]
-        self._unread: dict[tuple[Node, int], Temp] = {}  # of phis
-        self._copies: dict[tuple[object, int], list[Temp]] = {}
+        self.shared_copies: list[list[SharedCopy]] = [[] for _ in function.blocks]
+        self._copies: dict[tuple[object, int], SharedCopy] = {}
+        self._made_in: dict[Operand, int] = {}  # the block of each node's temp
+        self._is_sharing = False
 
     def width(self, node: Node) -> int:
         return self.mask_dwords if node.type is I1 else node.type.dwords
@@ -106,29 +104,9 @@ class Emitter:
                 node.parts = [None] * self.width(node)
         part = node.parts[index]
         if part is None:
-            bank = VECTOR if node.level and node.type is not I1 else SCALAR
-            self.outstanding += bank
-            temp = self.machine.temp(bank)
-            temp.block = node.block.index
-            if op == "load" and bank == VECTOR and temp.block != self.block_index:
-                temp.unit = LOADED_EARLIER
-            if op == "phi" and (written := self._unread.pop((node, index), None)):
-                written.number, temp = temp.number, written  # numbers tell which temps were asked for first
-            part = node.parts[index] = temp
+            part = node.parts[index] = self.machine.temp(VECTOR if node.level and node.type is not I1 else SCALAR)
+            self._made_in[part] = node.block.index
         return part
-
-    def phi_parts(self, phi: Node) -> Parts:
-        """For an edge to write. That is no reason for them to be live before it."""
-        parts: Parts = []
-        for index in range(self.width(phi)):
-            part = phi.parts[index] if phi.parts else None
-            if part is None and (part := self._unread.get((phi, index))) is None:
-                part = self._unread[phi, index] = self.machine.temp(
-                    VECTOR if phi.level and phi.type is not I1 else SCALAR
-                )
-                part.block = phi.block.index
-            parts.append(part)
-        return parts
 
     def parts(self, node: Node) -> Parts:
         if len(node.parts) == 1 and (only := node.parts[0]) is not None:
@@ -147,7 +125,6 @@ class Emitter:
         self, op: Opcode, defs: list[Operand], uses: list[Operand], fields: dict[str, int] = NO_FIELDS
     ) -> MachineInst:
         inst = MachineInst(op, defs, uses, fields)
-        inst.origin = self.origin
         self.unit.insts.append(inst)
         return inst
 
@@ -160,26 +137,28 @@ class Emitter:
     def fresh_copy(self, source: Operand, bank: int) -> Temp:
         copy = self.machine.temp(bank)
         self.move(copy, source)
+        self.unit.insts[-1].flags = IS_COPY
         return copy
 
     def _shared(self, source: Operand, identity: object, may_hoist: bool, make: Callable[[], list[Temp]]) -> list[Temp]:
         """What `make` derives from `source`, in a unit that the block shares. A loop's goes before it if it can."""
-        made_in = source.block if isinstance(source, Temp) else 0 if source.bank == CONSTANT else -1
-        if made_in < 0:
+        made_in = self._made_in.get(source, 0 if source.bank == CONSTANT else -1)
+        if made_in < 0 or self._is_sharing:
             return make()
         home = self.block_index
-        loop = self.machine.function.blocks[home].loop
+        loop = self.function.blocks[home].loop
         if may_hoist and loop is not None and made_in < loop.first and self.subtarget.optimize:
-            has_room = len(self.copy_units[loop.first - 1]) < _MOST_HOISTED_COPIES
+            has_room = len(self.shared_copies[loop.first - 1]) < _MOST_HOISTED_COPIES
             if has_room or (identity, loop.first - 1) in self._copies:
                 home = loop.first - 1
-        temps = self._copies.get((identity, home))
-        if temps is None:
-            user, self.unit = self.unit, Unit()
-            temps = self._copies[identity, home] = make()
-            self.copy_units[home].append(self.unit)
-            self.unit = user
-        return temps
+        copy = self._copies.get((identity, home))
+        if copy is None:
+            user, self.unit, self._is_sharing = self.unit, Unit(), True
+            copy = self._copies[identity, home] = SharedCopy(home, self.unit.insts, make())
+            self.shared_copies[home].append(copy)
+            self.unit, self._is_sharing = user, False
+        self.unit.copies.append(copy)
+        return copy.temps
 
     def shared_copy(self, parts: Parts, bank: int) -> Operand:
         identity = tuple([part.value for part in parts]) if parts[0].bank == CONSTANT else parts[0]
@@ -297,12 +276,7 @@ class Emitter:
         if len(sources) == len(uses) and len(op.results) == 1 == len(results) == len(results[0]):
             # The commonest case by far: one dword, wanted where the instruction puts it.
             only, slot = results[0][0], op.results[0]
-            if (
-                only is not None
-                and slot.dwords == 1
-                and only.bank == slot.takes_vgpr
-                and op.name not in _SHARES_A_REGISTER
-            ):
+            if only is not None and slot.dwords == 1 and only.bank == slot.takes_vgpr:
                 self.add(op, [only], uses, fields)
                 return [[only]]
         if len(sources) > len(uses):
@@ -314,10 +288,7 @@ class Emitter:
                     [self.in_bank(extra, SCALAR) if extra[0].bank == VECTOR else extra[0]],
                 )
             elif op.effects & VCC_IN:
-                mask = [self.fresh_copy(part, SCALAR) for part in extra]
-                for at, temp in enumerate(mask):
-                    temp.hint, temp.fixed = VCC + at, True
-                uses.append(self.in_bank(list(mask), SCALAR))
+                uses.append(self.in_bank([self.fresh_copy(part, SCALAR) for part in extra], SCALAR))
             elif op.effects & TIED or is_dpp:
                 tied = len(uses)
                 uses.append(self.in_bank(extra, SCALAR if op.unit == SALU else VECTOR, shared=False))
@@ -333,10 +304,6 @@ class Emitter:
             made.append(self._result(slot, results[position] if results else [], op, misplaced))
             defs.append(made[-1][0] if len(made[-1]) == 1 else self.in_bank(made[-1], made[-1][0].bank))
         self.add(op, defs, uses, fields).tied = tied
-        if op.name in _SHARES_A_REGISTER:
-            result, source = defs[0], uses[-1]
-            if isinstance(result, Temp) and isinstance(source, Temp) and source.bank == result.bank:
-                result.like = source
         for target, source in misplaced:
             self.move(target, source)
         return made
@@ -361,7 +328,4 @@ class Emitter:
                     misplaced.append((part, made[-1]))
             else:
                 made.append(part)
-        first = made[0]
-        if slot.is_mask and isinstance(first, Temp):
-            first.hint = VCC
         return made

@@ -1,134 +1,177 @@
 """Turns a function's DAG into machine code, from its last node to its first.
 
-Users come before definitions, so a node that a user's rule has folded is never asked for, and makes no code.
+Users come before definitions, so a node that a user's rule has folded is never asked for, and makes no code. The
+instructions come out in the order of their nodes, with plain accesses and with branch pseudo-instructions.
 """
 
+from functools import partial
 from typing import Final
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import NO_PARTS, Node, access_of, register_of
 from dagisel.host import NO_FORK
-from dagisel.ir.model import UNIFORM, Block, Global
+from dagisel.ir.debug import source_point
+from dagisel.ir.model import UNIFORM, Block, Global, Module, Value
 from dagisel.ir.types import I1
 from dagisel.isa.constants import word
-from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Address, Label, Operand, register
+from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Address, Inst, Operand, register
+from dagisel.isa.table import ATOMIC, LOAD, STORE
 from dagisel.lower.calls import Transfer
 from dagisel.lower.context import MachineOp
 from dagisel.lower.pointers import is_preemptible
 from dagisel.mir.abi import SCRATCH_SGPRS
 from dagisel.mir.access import Access
+from dagisel.mir.location import Location
 from dagisel.mir.model import (
     CALL_SITE,
-    EDGE,
+    FENCE,
+    GLUED,
     INPUTS,
+    ORDERED,
     OUTPUTS,
     RETURN,
     TRAP,
-    Frame,
     MachineBlock,
     MachineFunction,
     MachineInst,
     Temp,
+    keeps_order,
+    temps_in,
 )
-from dagisel.select.control import Control
+from dagisel.select.control import select_branch, select_edges
 from dagisel.select.halves import Halves
 from dagisel.select.matcher import Matcher
 from dagisel.select.memory import select_access
 from dagisel.select.merge import Merged, merge_accesses
-from dagisel.select.operands import Emitter, Unit
+from dagisel.select.operands import Emitter, SharedCopy, Unit
 from dagisel.select.relative import select_relative
-from dagisel.select.schedule import Surroundings, connect, in_source_order, order_around_mode, schedule
 from dagisel.select.sink import sink_nodes
 
-_ACCESSES: Final = frozenset(("load", "store", "atomic", "fence"))
+_ACCESSES: Final = frozenset(("load", "store", "atomic"))
 _MADE_ELSEWHERE: Final = frozenset(("phi", "input", "ret"))
 
 
-def select_function(dag: Dag, frame: Frame) -> MachineFunction:
-    machine = MachineFunction(dag.function, dag.subtarget, frame)
+class Record:
+    """What selection did, for the views."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[Inst, Node] = {}  # that each instruction was made for
+        self.merged: dict[Node, list[Node]] = {}  # the accesses that each one stands for
+
+
+def select_function(dag: Dag, machine: MachineFunction, module: Module, record: Record | None = None) -> None:
+    """Fills a function that has no code yet."""
     for block in dag.function.blocks:
         code = MachineBlock(block.index, machine.label())
-        code.succs = [successor.index for successor in block.succs]
-        if block.loop is not None:
-            code.loop_last = block.loop.last if block.loop.header is block else -1
+        machine.label_names[code.labels[0]] = block.name
+        if block.loop is not None and block.loop.header is block:
+            code.loop_last = block.loop.last
         machine.blocks.append(code)
     if dag.function.loops and dag.subtarget.enabled("sink"):
         sink_nodes(dag)
-    selector = _Selector(dag, machine)
+    selector = _Selector(dag, machine, module, record)
     for block in reversed(dag.function.blocks):
         selector.block(block, machine.blocks[block.index])
-    return machine
 
 
-def _step_phis_last(units: list[Unit], tail: list[Label]) -> None:
-    """A phi's next value can take its register only once the other readers of the phi are done."""
-    needed = {earlier for unit in units for earlier in unit.after}
-    steps: dict[Operand, Unit] = {}
-    for label in tail:
-        for inst in label.insts:
-            if isinstance(inst, MachineInst) and inst.op is EDGE:
-                for phi, source in zip(inst.moves, inst.uses, strict=False):
-                    if isinstance(source, Temp) and isinstance(source.unit, Unit) and source.unit not in needed:
-                        steps[phi] = source.unit
-    last = set(steps.values())
-    scalar_steps = {unit for phi, unit in steps.items() if phi.bank == SCALAR}
-    for unit in units:
-        for temp in unit.inputs:
-            # Between two steps, only a vector one goes before a scalar one, so that no cycle can form.
-            if temp in steps and (unit not in last or temp.bank == SCALAR and unit not in scalar_steps):
-                steps[temp].after.append(unit)
+def _place(copy: SharedCopy, block: int, insts: list[Inst]) -> None:
+    if copy.block == block and not copy.is_placed:
+        insts += copy.insts
+        copy.is_placed = True
 
 
 class _Selector:
-    def __init__(self, dag: Dag, machine: MachineFunction) -> None:
+    def __init__(self, dag: Dag, machine: MachineFunction, module: Module, record: Record | None) -> None:
         self.dag = dag
-        self.machine = machine
-        self.emitter = Emitter(machine)
+        self.module = module
+        self.record = record
+        self.emitter = Emitter(machine, dag.function)
         self.matcher = Matcher(dag.rules, self.emitter)
-        self.control = Control(dag, self.emitter, self.matcher)
         self.roots = set(dag.roots)
         self.merging = dag.subtarget.enabled("merge-accesses")
-        self.scheduling = dag.subtarget.enabled("schedule")
+        self.has_lines = "!dbg" in dag.function.metadata
+        self._locations: dict[Value, Location] = {}
 
     def block(self, block: Block, code: MachineBlock) -> None:
         emitter = self.emitter
         nodes = [node for node in self.dag.nodes[block.index] if node.uses]
         emitter.block_index = block.index
-        emitter.origin = self.dag.conditions.get(block)
-        tail = list(self.control.block_end(block))
-        if nodes and nodes[-1].op == "ret":
-            self._return(nodes[-1])
-        loop = block.loop
-        is_hot = loop is not None or not self.dag.function.loops
-        around = Surroundings(self.machine.temp_count, emitter.outstanding, loop.first if loop else -1, is_hot)
+        ending = self._ending(block, code, nodes[-1] if nodes and nodes[-1].op == "ret" else None)
         accesses = [node for node in nodes if node.op == "load" or node.op == "store"]
         merging = self.merging and len(accesses) > 1
         merged = merge_accesses(accesses, self.dag.subtarget) if merging else {}
         has_halves = merging and any(access_of(node).size == 2 for node in accesses)
-        units = (
-            self._units(nodes, merged, Halves(emitter, nodes) if has_halves else None) + emitter.copy_units[block.index]
-        )
-        connect(units, loop is not None)
-        if self.dag.subtarget.mode_varies:
-            order_around_mode(units)
-        if loop is not None and loop.last == block.index and self.scheduling:
-            _step_phis_last(units, tail)
-        order = schedule(units, around, self.dag.subtarget) if self.scheduling else in_source_order(units)
-        body = self.machine.label()
-        code.phis = self.control.phis_of(block) if block.phis else []
-        emitter.outstanding -= sum(phi.bank for phi in code.phis)
-        emitter.origin = None
-        self.control.block_start(block, code)
+        units = self._units(nodes, merged, Halves(emitter, nodes) if has_halves else None)
+        if block.phis:
+            parts = [part for node in nodes if node.op == "phi" for part in emitter.parts(node)]
+            code.phis = temps_in(parts)
         if not block.index:
+            emitter.unit = Unit()
             self._inputs([node for node in nodes if node.op == "input"])
-        body.insts = [inst for unit in order for inst in unit.insts]
-        code.tail_start = len(code.labels) + 1
-        code.labels += [body, *tail]
+            units.insert(0, emitter.unit)
+        insts = code.labels[0].insts
+        for unit in units:
+            for copy in unit.copies:
+                _place(copy, block.index, insts)
+            insts += unit.insts
+        for copy in emitter.shared_copies[block.index]:
+            _place(copy, block.index, insts)
+        insts += ending
+
+    def _location(self, source: Value) -> Location:
+        location = self._locations.get(source)
+        if location is None:
+            point = partial(source_point, self.module, source.metadata) if self.has_lines else None
+            location = self._locations[source] = Location(source.name, source.ordinal, point)
+        return location
+
+    def _describe(self, unit: Unit, source: Value, node: Node | None) -> None:
+        """Gives a unit's instructions their location, reason and memory operand, and glues them together."""
+        location = self._location(source)
+        reason = node.rule.name if node is not None and node.rule is not None else ""
+        access = node.detail if node is not None and isinstance(node.detail, Access) else None
+        glue = 0
+        for inst in unit.insts:
+            inst.location, inst.reason = location, reason
+            inst.flags |= glue
+            glue = GLUED
+            if access is not None and (inst.op.effects & (LOAD | STORE | ATOMIC) or inst.op is FENCE):
+                inst.access = access
+        if access is None and node in self.roots and unit.insts and not any(map(keeps_order, unit.insts)):
+            unit.insts[-1].flags |= ORDERED
+        for copy in unit.copies:
+            for at, inst in enumerate(copy.insts):
+                inst.location = location
+                inst.flags |= GLUED if at else 0
+        if self.record is not None and node is not None:
+            for insts in [unit.insts, *[copy.insts for copy in unit.copies]]:
+                self.record.nodes.update(dict.fromkeys(insts, node))
+
+    def _ending(self, block: Block, code: MachineBlock, ret: Node | None) -> list[MachineInst]:
+        emitter, source = self.emitter, block.insts[-1]
+        before = emitter.unit = Unit()
+        if not block.succs:
+            if ret is not None:
+                self._return(ret)
+            self._describe(before, source, ret)
+            return before.insts
+        edges = select_edges(self.dag, self.matcher, block)
+        test = emitter.unit = Unit()
+        leaving = [*edges, select_branch(self.dag, self.matcher, block, code)]
+        self._describe(before, source, None)
+        condition = self.dag.conditions.get(block)
+        self._describe(test, condition.source if condition else source, None)
+        if condition is not None and condition.rule is not None:
+            for inst in test.insts:
+                inst.reason = condition.rule.name
+        for inst in leaving:
+            inst.location = self._location(source)
+        return before.insts + test.insts + leaving
 
     def _units(self, nodes: list[Node], merged: dict[Node, Merged | None], halves: Halves | None) -> list[Unit]:
         emitter = self.emitter
         units = []
-        ordered: dict[Node, Unit] = {}
+        made_early: dict[Node, Unit] = {}
         for node in reversed(nodes):
             op = node.op
             group = None
@@ -136,10 +179,14 @@ class _Selector:
                 group = merged[node]
                 if group is None:
                     continue
+                if self.record is not None:
+                    self.record.merged[node] = group.members
+            elif node in made_early:
+                units.append(made_early[node])
+                continue
             elif node.parts is NO_PARTS and node not in self.roots or op in _MADE_ELSEWHERE:
                 continue
             unit = emitter.unit = Unit()
-            emitter.origin = node
             made = node
             if halves is not None and node in halves.nodes:
                 made = halves.select(node)
@@ -150,16 +197,11 @@ class _Selector:
                 select_access(emitter, node, group)
             else:
                 self._special(node)
-            units.append(unit)
-            for member in group.members if group else (node,):
-                for part in member.parts:
-                    emitter.outstanding -= part is not None and part.bank == VECTOR
-                if made.op == "load" or member in self.roots:
-                    ordered[member if group else made] = unit
-                    unit.is_root = member in self.roots
-                    unit.is_load = not unit.is_root
-        for node, unit in ordered.items():
-            unit.after += [ordered[earlier] for earlier in node.chain if ordered.get(earlier, unit) is not unit]
+            self._describe(unit, made.source, made)
+            if made is node:
+                units.append(unit)
+            else:
+                made_early[made] = unit
         return units[::-1]
 
     def _extends_load(self, node: Node) -> bool:
@@ -202,6 +244,8 @@ class _Selector:
             self._call(node)
         elif op == "set_register":
             emitter.move(register(register_of(node)), emitter.part(node.args[0], 0))
+        elif op == "fence":
+            emitter.add(FENCE, [], [])
         elif op == "trap":
             emitter.add(TRAP, [], [])
         elif op == "asm":
@@ -219,17 +263,15 @@ class _Selector:
             emitter.fresh_copy(value, SCALAR) if value.bank == VECTOR and code < VGPR else value
             for value, code in zip(values, codes, strict=True)
         ]
-        for source, code in zip(sources, codes, strict=True):
-            if isinstance(source, Temp) and source.bank == (code >= VGPR) and code != SCRATCH_SGPRS:
-                source.hint = code
-        targets = emitter.add(OUTPUTS, [], sources).moves = [register(code) for code in codes]
+        targets = [register(code) for code in codes]
+        if targets:
+            emitter.add(OUTPUTS, [], sources).moves = targets
         return targets
 
     def _receive(self, parts: list[tuple[Operand | None, int]]) -> None:
         wanted = [(part, code) for part, code in parts if isinstance(part, Temp)]
-        for temp, code in wanted:
-            temp.hint = code
-        self.emitter.add(INPUTS, [temp for temp, _ in wanted], []).moves = [register(code) for _, code in wanted]
+        if wanted:
+            self.emitter.add(INPUTS, [temp for temp, _ in wanted], []).moves = [register(code) for _, code in wanted]
 
     def _inputs(self, nodes: list[Node]) -> None:
         self._receive([(part, register_of(node) + at) for node in nodes for at, part in enumerate(node.parts)])
@@ -245,6 +287,5 @@ class _Selector:
     def _return(self, node: Node) -> None:
         emitter, transfer = self.emitter, node.detail
         assert isinstance(transfer, Transfer) and node.level == UNIFORM
-        emitter.origin = node
         registers = self._outputs([emitter.part(arg, 0) for arg in node.args], transfer.registers)
         emitter.add(RETURN, [], list(registers))

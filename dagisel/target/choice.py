@@ -6,6 +6,15 @@ from dagisel.target.chips import CHIPS, Chip
 from dagisel.target.subtarget import SWITCHABLE_FEATURES
 
 
+def chip_named(name: str) -> Chip:
+    if name not in CHIPS:
+        from difflib import get_close_matches
+
+        near = get_close_matches(name, CHIPS, 3, 0.5) or list(CHIPS)
+        raise Unsupported(f"the chip {name} is not supported; the nearest are {', '.join(near)}")
+    return CHIPS[name]
+
+
 def choose_chip(module: Module, options: Options) -> Chip:
     named = sorted({name for function in module.functions if (name := function.attributes.get("target-cpu"))})
     name = options.mcpu.partition(":")[0] or (named[0] if len(named) == 1 else "")
@@ -13,15 +22,11 @@ def choose_chip(module: Module, options: Options) -> Chip:
         raise Unsupported(
             f"the IR names {'several chips' if named else 'no chip'}: choose one with -mcpu, such as -mcpu=gfx1100"
         )
-    if name not in CHIPS:
-        from difflib import get_close_matches
-
-        near = get_close_matches(name, CHIPS, 3, 0.5) or list(CHIPS)
-        raise Unsupported(f"the chip {name} is not supported; the nearest are {', '.join(near)}")
+    chip = chip_named(name)
     others = [other for other in named if other != name]
     if others and not options.retarget:
         raise Unsupported(f"-mcpu={name} contradicts the IR, whose target-cpu is {others[0]}")
-    return CHIPS[name]
+    return chip
 
 
 def check_features(mattr: str) -> None:

@@ -42,7 +42,7 @@ class Subtarget:
     def __init__(
         self, chip: Chip, triple: str, module: Module, function: Function, options: Options, changed_mode: int = 0
     ) -> None:
-        attributes = function.attributes
+        attributes = self.attributes = function.attributes
         self.chip = chip
         self.isa = instruction_set(chip)
         self.options = options
@@ -66,6 +66,7 @@ class Subtarget:
             unknown |= DENORMALS * ("dynamic" in every_type or "dynamic" in single) | ROUNDING * (
                 "strictfp" in attributes
             )
+        self.unknown_mode = unknown
         self.mode_varies = unknown != 0
         any_denormals = unknown & DENORMALS != 0
         is_shader = function.is_entry and not function.is_kernel
@@ -102,4 +103,4 @@ class Subtarget:
         self.features = chip.features | {name for name, on in modes.items() if on}
 
     def enabled(self, optimization: str) -> bool:
-        return self.optimize and optimization not in self.options.disable
+        return self.options.enables(optimization)

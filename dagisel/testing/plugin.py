@@ -1,4 +1,4 @@
-"""The pytest plug-in: the `isel` fixture, and a test for each RUN line of each test_*.ll file."""
+"""The pytest plug-in: the `isel` fixture, and a test for each RUN line of each test_*.ll or test_*.mir file."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from dagisel.testing.run_lines import RunLine, check_run_line, read_run_lines
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addini("dagisel_files", "patterns of .ll files whose RUN lines are tests", "args", ["test_*.ll"])
+    parser.addini("dagisel_files", "patterns of files whose RUN lines are tests", "args", ["test_*.ll", "test_*.mir"])
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def isel() -> Callable[..., None]:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    was_named = file_path.suffix == ".ll" and parent.session.isinitpath(file_path)
+    was_named = file_path.suffix in (".ll", ".mir") and parent.session.isinitpath(file_path)
     if was_named or any(map(file_path.match, parent.config.getini("dagisel_files"))):
         return IrFile.from_parent(parent, path=file_path)
     return None

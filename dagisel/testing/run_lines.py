@@ -1,4 +1,4 @@
-"""Runs a .ll file's RUN lines, as LLVM's tests write them, in this process and with no shell.
+"""Runs a .ll or .mir file's RUN lines, as LLVM's tests write them, in this process and with no shell.
 
     ; RUN: [not] llc OPTIONS [<] %s [2>&1] [| FileCheck OPTIONS %s]
 

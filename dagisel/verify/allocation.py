@@ -13,7 +13,7 @@ from heapq import heappop, heappush
 from typing import Final, NamedTuple
 
 from dagisel.isa.inst import CONSTANT, EXEC, SCALAR, UNASSIGNED, VCC, VECTOR, VGPR, Inst, Operand
-from dagisel.isa.table import BRANCH, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD64
+from dagisel.isa.table import BRANCH, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD64, VCC_IN
 from dagisel.mir.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER
 from dagisel.mir.model import (
     CALL_SITE,
@@ -29,20 +29,13 @@ from dagisel.mir.model import (
 )
 from dagisel.mir.statement import Statement
 from dagisel.verify.fault import VerifyError
-from dagisel.verify.machine import describe
+from dagisel.verify.machine import check_each, describe
 
 _FIRST_SLOT: Final = 2 * VGPR  # places are operand codes, and then spill slots
 _KEPT_BY_CALLS: Final = 3 << STACK_POINTER | CALLEE_SAVED_VGPRS << VGPR | 3 << EXEC  # and the SGPRs of their convention
 
 Name = Temp | tuple[str, int]  # a temp of the record, a constant, or what was put in a named register
 State = dict[Name, int]  # the places that hold each value, a bit each
-
-
-class Placement(NamedTuple):
-    """What allocation decided, besides the registers."""
-
-    slots: list[dict[int, int]]  # by bank, the place in memory of each spill slot
-    guarded: dict[Inst, int]  # an edge that writes any of these registers will run with only its own lanes on
 
 
 class _Original(NamedTuple):
@@ -77,7 +70,7 @@ def _bits(places: Iterable[int]) -> int:
 
 
 class Record:
-    """The code as selection left it."""
+    """The code as it was before allocation."""
 
     def __init__(self, machine: MachineFunction) -> None:
         self.insts: dict[Inst, _Original] = {}
@@ -185,7 +178,7 @@ class _Walk:
         operand = (inst.defs + inst.uses)[0]
         if inst.op.name in ("spill", "reload"):
             if operand.bank == self.bank:
-                slot = _FIRST_SLOT + self.checker.placement.slots[self.bank][inst.fields["slot"]]
+                slot = _FIRST_SLOT + inst.fields["slot"]
                 target, source = (operand.code, slot) if inst.defs else (slot, operand.code)
                 self._copy(target, self._held(source))
             return
@@ -235,7 +228,7 @@ class _Walk:
                 arriving[phi] = self._where(source)
         moved = _bits(phi.code for phi in kept if phi.bank == self.bank and phi.code != kept[phi])
         if successor >= 0 and original.phis and self.record.homes[original.phis[0]] != successor:
-            if not moved & self.checker.placement.guarded.get(edge, 0):
+            if not moved & edge.fields["busy"]:
                 self._clobber(moved)
             return
         self._clobber(moved)
@@ -259,10 +252,9 @@ class _Walk:
 
 
 class _Checker:
-    def __init__(self, machine: MachineFunction, record: Record, placement: Placement) -> None:
+    def __init__(self, machine: MachineFunction, record: Record) -> None:
         self.machine = machine
         self.record = record
-        self.placement = placement
         self.crossings: dict[Inst, list[Name]] = {}  # what each added move from an SGPR to a VGPR carries
 
     def _settle(self, step: Callable[[int, State], list[tuple[int, State]]]) -> None:
@@ -314,7 +306,7 @@ class _Checker:
 
         def step(at: int, state: State) -> list[tuple[int, State]]:
             block = self.machine.blocks[at]
-            shared, ways = _ways_out(block, self.machine.function.blocks[at].diverges)
+            shared, ways = _ways_out(block, block.diverges)
             walk = _Walk(self, VECTOR, state).run(shared)
             successors = []
             for successor, insts in ways:
@@ -359,8 +351,8 @@ def _check_registers(machine: MachineFunction, inst: MachineInst, reserved: int)
         low, high = (VGPR, 2 * VGPR) if temp.bank == VECTOR else (0, VCC + 2)
         if temp.code == UNASSIGNED or not low <= temp.code < high or reserved >> temp.code & 1:
             raise VerifyError(f"{describe(inst)} has {temp} in a register that it may not use")
-        if temp.fixed and temp.code != temp.hint:
-            raise VerifyError(f"{describe(inst)} has {temp} outside the register that it must be in")
+    if inst.op.effects & VCC_IN and any(use.code != VCC for use in inst.uses[len(inst.op.sources) :]):
+        raise VerifyError(f"{describe(inst)} has a mask outside VCC, where it must be")
     results = [place for place in _places(inst.defs) if place >= VGPR or place < VCC + 2]
     if len(set(results)) < len(results):
         raise VerifyError(f"{describe(inst)} has two results in one register")
@@ -378,16 +370,17 @@ def _check_registers(machine: MachineFunction, inst: MachineInst, reserved: int)
         raise VerifyError(f"{describe(inst)} writes a result over a source that it has yet to read")
 
 
-def verify_allocation(machine: MachineFunction, record: Record, placement: Placement) -> None:
+def verify_registers(machine: MachineFunction) -> None:
+    """What can be checked with no record."""
     reserved = 3 << SCRATCH_SGPRS | _bits(VGPR + code for code in machine.lane_vgprs)
-    if machine.frame.moves_stack or not machine.function.is_entry:
+    if machine.frame.moves_stack or not machine.is_entry:
         reserved |= 1 << STACK_POINTER | 1 << max(machine.frame.base, STACK_POINTER)
-    insts = [inst for block in machine.blocks for label in block.labels for inst in label.insts]
-    if [inst for inst in insts if inst in record.insts] != list(record.insts):
+    check_each(machine, lambda inst: _check_registers(machine, inst, reserved))
+
+
+def verify_allocation(machine: MachineFunction, record: Record) -> None:
+    if [inst for inst in machine.instructions() if inst in record.insts] != list(record.insts):
         raise VerifyError("allocation dropped or reordered instructions")
-    for inst in insts:
-        assert isinstance(inst, MachineInst)
-        _check_registers(machine, inst, reserved)
-    checker = _Checker(machine, record, placement)
+    checker = _Checker(machine, record)
     checker.follow_wave()
     checker.follow_lanes()

@@ -6,6 +6,7 @@ import numpy as np
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
+from dagisel.emit.program import Symbol
 from dagisel.ir.model import LOW_ONLY, UNIFORM
 from dagisel.ir.types import I1
 from dagisel.isa.decode import decode
@@ -14,7 +15,8 @@ from dagisel.isa.inst import EXEC, NULL, VECTOR, VGPR, Inst, Operand, register
 from dagisel.isa.limits import operand_fault
 from dagisel.isa.table import NEEDS_LANES, PERMLANE, SALU, VALU, WMMA
 from dagisel.mir.model import INPUTS, OUTPUTS, Frame, MachineBlock, MachineFunction
-from dagisel.passes.allocate.allocator import Allocator
+from dagisel.passes.allocate.allocator import allocate_registers
+from dagisel.passes.moves import lower_moves
 from dagisel.rules.parse import Rule
 from dagisel.select.matcher import Matcher
 from dagisel.select.operands import Emitter
@@ -39,9 +41,9 @@ class Selected:
     def __init__(self, dag: Dag, rule: Rule, root: Node, operands: list[Node]) -> None:
         self.root = root
         self.subtarget = dag.subtarget
-        machine = MachineFunction(dag.function, dag.subtarget, Frame(dag.function))
+        machine = MachineFunction(Symbol("rule"), dag.function.convention, dag.subtarget, Frame(dag.function.is_entry))
         machine.blocks.append(MachineBlock(0, machine.label()))
-        emitter = Emitter(machine)
+        emitter = Emitter(machine, dag.function)
         arrival = emitter.add(INPUTS, [], [])
         arrival.moves = []
         self.inputs: list[tuple[Node, list[Operand]]] = []
@@ -55,12 +57,10 @@ class Selected:
         dag.rules.selections = {(root.shape, root.level == UNIFORM): [(rule, rule.pattern)]}
         Matcher(dag.rules, emitter).select(root)
         self.outputs = emitter.add(OUTPUTS, [], results).moves = _registers(results)
-        copies = [inst for unit in emitter.copy_units[0] for inst in unit.insts]
+        copies = [inst for copy in emitter.shared_copies[0] for inst in copy.insts]
         machine.blocks[0].labels[0].insts = [arrival, *copies, *emitter.unit.insts[1:]]
-        allocator = Allocator(machine)
-        allocator.assign()
-        allocator.insert_copies()
-        allocator.lower()
+        allocate_registers(machine)
+        lower_moves(machine)
         self.steps = self._prepare(machine.labels[0].insts)
 
     def _prepare(self, insts: list[Inst]) -> list[Execute]:

@@ -1,18 +1,51 @@
-"""Checks machine code, both as selection leaves it and as it will be encoded."""
+"""Checks each instruction of machine IR against its row, and that allocated code can be encoded."""
+
+from collections.abc import Callable
 
 from dagisel.isa.encode import EncodeError, encode
-from dagisel.isa.inst import CONSTANT, NULL, SCALAR, UNASSIGNED, VECTOR, VGPR, Address, Inst, Label, Operand
-from dagisel.isa.limits import operand_fault
-from dagisel.isa.table import BRANCH, CONDITIONAL, ENDS, PSEUDO, RELATIVE, SALU, SCC_IN, SCC_OUT, VALU, WMMA, Slot
-from dagisel.mir.model import EDGE, Group, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.isa.inst import CONSTANT, NULL, OFF, SCALAR, UNASSIGNED, VECTOR, VGPR, Address, Inst, Label, Operand
+from dagisel.isa.limits import modifier_fault, operand_fault
+from dagisel.isa.printer import register_name
+from dagisel.isa.shapes import returns_nothing, width_of
+from dagisel.isa.table import ATOMIC, BRANCH, CALL, CONDITIONAL, ENDS, PSEUDO, RELATIVE, SWAPS, WMMA
+from dagisel.mir.forms import ALLOCATED, SELECTED, Stage
+from dagisel.mir.model import (
+    BRANCH_LANES,
+    CALL_SITE,
+    EDGE,
+    INPUTS,
+    ORDER,
+    OUTPUTS,
+    RELOAD,
+    RETURN,
+    SPILL,
+    Group,
+    MachineFunction,
+    MachineInst,
+    Temp,
+)
+from dagisel.mir.statement import ASSEMBLY
 from dagisel.verify.fault import VerifyError
 
 
-def describe(inst: Inst) -> str:
-    def names(operands: list[Operand]) -> str:
-        return ", ".join(repr(each) if isinstance(each, (Temp, Group)) else f"#{each.code}" for each in operands)
+def _name(operand: Operand) -> str:
+    if isinstance(operand, Temp | Group):
+        return repr(operand)
+    return hex(operand.value) if operand.bank == CONSTANT else register_name(operand.code, operand.size)
 
-    return f"`{names(inst.defs)} = {inst.op.name} {names(inst.uses)}`"
+
+def describe(inst: Inst) -> str:
+    results, sources = (", ".join(map(_name, operands)) for operands in (inst.defs, inst.uses))
+    return f"`{results}{' = ' if results else ''}{inst.op.name} {sources}`"
+
+
+def check_each(machine: MachineFunction, check: Callable[[MachineInst], None]) -> None:
+    for inst in machine.instructions():
+        try:
+            check(inst)
+        except VerifyError as error:
+            error.inst = inst
+            raise
 
 
 def _check_branches(labels: list[Label]) -> None:
@@ -22,100 +55,107 @@ def _check_branches(labels: list[Label]) -> None:
     for label in labels:
         for inst in label.insts:
             if inst.op.effects & BRANCH and inst.target not in known:
-                raise VerifyError(f"{inst.op.name} goes to no label of the function")
+                raise VerifyError(f"{inst.op.name} goes to no label of the function", inst)
             if inst.op.effects & BRANCH and inst is not label.insts[-1]:
-                raise VerifyError(f"{inst.op.name} is not at the end of its label")
+                raise VerifyError(f"{inst.op.name} is not at the end of its label", inst)
 
 
-def verify_selected(machine: MachineFunction) -> None:
-    _check_branches([label for block in machine.blocks for label in block.labels])
-    homes = {phi: block.index for block in machine.blocks for phi in block.phis}
-    defined: set[Temp] = set()
-    padding: set[Temp] = set()
-    for block in machine.blocks:
-        defined.update(block.phis)
-        has_scc = False
-        for label in block.labels:
-            for inst in label.insts:
-                assert isinstance(inst, MachineInst)
-                if inst.op.unit != PSEUDO:
-                    _check_operands(inst, machine.subtarget.mask_dwords)
-                elif inst.op is EDGE:
-                    _check_edge(inst, [homes.get(phi, -1) for phi in temps_in(inst.moves)], block.succs)
-                if inst.op.effects & SCC_IN and not has_scc:
-                    raise VerifyError(f"{describe(inst)} reads SCC, which nothing in its block has set")
-                has_scc |= inst.op.effects & SCC_OUT != 0
-                for operand in inst.uses:
-                    # The end of a group may be there only to fill the operand.
-                    for position, temp in enumerate(temps_in([operand])):
-                        if temp not in defined and not position:
-                            raise VerifyError(f"{describe(inst)} reads {temp} before anything defines it")
-                        if temp not in defined:
-                            padding.add(temp)
-                for temp in temps_in(inst.defs):
-                    if temp in padding or temp in defined and temp.bank == VECTOR:
-                        raise VerifyError(f"{describe(inst)} defines {temp}, which was defined or read before")
-                    defined.add(temp)
+def verify_instructions(machine: MachineFunction, stage: Stage) -> None:
+    def check(inst: MachineInst) -> None:
+        if inst.op.name in stage.gone:
+            raise VerifyError(f"the pseudo-instruction {inst.op.name} is left after the pass that replaces it")
+        if inst.op.unit == PSEUDO and not _is_well_formed(machine, inst, stage.form):
+            raise VerifyError(f"{describe(inst)} does not have the operands and fields that {inst.op.name} takes")
+        for half in (inst, inst.partner):
+            if half is not None and half.op.unit != PSEUDO:
+                _check_operands(machine, half)
+
+    _check_branches(machine.all_labels())
+    check_each(machine, check)
 
 
-def _check_edge(edge: MachineInst, homes: list[int], successors: list[int]) -> None:
-    if len(homes) != len(edge.moves) or len(set(homes)) > 1 or not set(homes) <= set(successors):
-        raise VerifyError(f"{describe(edge)} does not set the phis of one successor")
-    if any(phi.bank == SCALAR and source.bank == VECTOR for phi, source in zip(edge.moves, edge.uses, strict=False)):
-        raise VerifyError(f"{describe(edge)} moves a VGPR to an SGPR")
+def _is_well_formed(machine: MachineFunction, inst: MachineInst, form: int) -> bool:
+    op, defs, uses, moves = inst.op, inst.defs, inst.uses, inst.moves
+    mask = uses if op is BRANCH_LANES else uses[len(moves) :] if op is EDGE else []
+    if any((part.bank, part.size) != (SCALAR, machine.subtarget.mask_dwords) for part in mask):
+        return False
+    if op is INPUTS or op is OUTPUTS or op is EDGE:
+        targets, sources = (defs, moves) if op is INPUTS else (moves, uses)
+        if len(sources) != len(targets) + bool(mask) or mask and form == SELECTED:
+            return False
+        if any(isinstance(target, Temp) == (op is OUTPUTS) for target in targets):
+            return False
+        if op is INPUTS and any(isinstance(source, Temp) or source.bank == CONSTANT for source in sources):
+            return False
+        pairs = list(zip(targets, sources, strict=False))
+        if any(to.size != 1 or of.size != 1 or (to.bank, of.bank) == (SCALAR, VECTOR) for to, of in pairs):
+            return False
+        return op is not EDGE or form < ALLOCATED or "busy" in inst.fields
+    if op is SPILL or op is RELOAD:
+        shape = [len(uses), len(defs)] if op is SPILL else [len(defs), len(uses)]
+        if shape != [1, 0] or not isinstance((defs + uses)[0], Temp) or "slot" not in inst.fields:
+            return False
+        lanes = len(machine.lane_vgprs) * machine.subtarget.wave_size
+        return inst.fields["slot"] < (machine.frame.size // 4 if (defs + uses)[0].bank == VECTOR else lanes)
+    if op is CALL_SITE or op is RETURN:
+        return not any(isinstance(each, Temp | Group) or each.bank == CONSTANT for each in defs + uses)
+    if op is ASSEMBLY:
+        return all(each.bank != CONSTANT for each in defs + uses)
+    return not defs and len(uses) == len(op.sources) and (op is not ORDER or "counters" in inst.fields)
 
 
-def _check_operands(inst: MachineInst, mask_dwords: int) -> None:
-    op = inst.op
-    if len(inst.uses) < len(op.sources):
+def _check_operands(machine: MachineFunction, inst: Inst) -> None:
+    op, subtarget = inst.op, machine.subtarget
+    if len(inst.uses) < len(op.sources) or len(inst.defs) < len(op.results) and not op.effects & ATOMIC:
         raise VerifyError(f"{describe(inst)} has too few operands")
-    pairs = [*zip(inst.defs, op.results, strict=False), *zip(inst.uses, op.sources, strict=False)]
-    for operand, slot in pairs:
-        if isinstance(operand, Group) and any(part.bank != operand.bank for part in operand.parts):
-            raise VerifyError(f"{describe(inst)} has a group of mixed banks")
-        if operand.bank == CONSTANT or operand.code == NULL:
-            continue
-        if not (slot.takes_vgpr if operand.bank == VECTOR else slot.takes_sgpr):
-            raise VerifyError(f"{describe(inst)} has {'an SGPR' if operand.bank == SCALAR else 'a VGPR'} out of place")
-        if (
-            op.unit in (SALU, VALU)
-            and not op.effects & (WMMA | RELATIVE)
-            and not _is_as_wide(operand, slot, mask_dwords)
-        ):
-            raise VerifyError(f"{describe(inst)} has an operand of the wrong width")
-    if inst.tied >= 0 and (inst.uses[inst.tied].bank, inst.uses[inst.tied].size) != (
-        inst.defs[0].bank,
-        inst.defs[0].size,
-    ):
-        raise VerifyError(f"{describe(inst)} ties an operand to a result of another kind")
+    if len(inst.defs) > len(op.results) and not op.effects & (CALL | RELATIVE | SWAPS):
+        raise VerifyError(f"{describe(inst)} has too many results")
+    for is_result, operands, slots in ((True, inst.defs, op.results), (False, inst.uses, op.sources)):
+        for at, (operand, slot) in enumerate(zip(operands, slots, strict=False)):
+            if isinstance(operand, Group) and any(part.bank != operand.bank for part in operand.parts):
+                raise VerifyError(f"{describe(inst)} has a group of mixed banks")
+            if operand.bank == CONSTANT:
+                if not (slot.takes_constant or operand.code == OFF or op.effects & WMMA or op.format.endswith("BUF")):
+                    raise VerifyError(f"{describe(inst)} has a constant out of place")
+            elif not (slot.takes_vgpr if operand.bank == VECTOR else slot.takes_sgpr):
+                raise VerifyError(f"{describe(inst)} has {'a VGPR' if operand.bank else 'an SGPR'} out of place")
+            elif operand.code != NULL and not op.effects & RELATIVE:
+                if operand.size != width_of(inst, is_result, at, subtarget.isa, subtarget.wave_size):
+                    raise VerifyError(f"{describe(inst)} has an operand of the wrong width")
+    if isinstance(inst, MachineInst) and inst.tied >= 0 and not machine.labels:
+        tied = inst.uses[inst.tied]
+        if not inst.defs or (tied.bank, tied.size) != (inst.defs[0].bank, inst.defs[0].size):
+            raise VerifyError(f"{describe(inst)} ties an operand to a result of another kind")
 
 
-def _is_as_wide(operand: Operand, slot: Slot, mask_dwords: int) -> bool:
-    return operand.size == (mask_dwords if slot.is_mask else slot.dwords or operand.size)
+def verify_physical(machine: MachineFunction, stage: Stage) -> None:
+    has_frame = RETURN.name in stage.gone
+    check_each(machine, lambda inst: _check_encoding(machine, inst, has_frame))
+    last = next((label.insts[-1] for label in reversed(machine.labels) if label.insts), None)
+    effects = last.op.effects if last is not None else 0
+    is_over = effects & ENDS or effects & BRANCH and not effects & CONDITIONAL or last and last.op is RETURN
+    runs_on = machine.is_entry and machine.has_results  # into the code that takes a shader's results
+    if not runs_on and not is_over:
+        raise VerifyError("the code runs off its end", last)
 
 
-def verify_final(machine: MachineFunction) -> None:
+def _check_encoding(machine: MachineFunction, inst: MachineInst, has_frame: bool) -> None:
     isa = machine.subtarget.isa
-    _check_branches(machine.labels)
-    for label in machine.labels:
-        for inst in label.insts:
-            assert isinstance(inst, MachineInst)
-            if inst.op.unit == PSEUDO:
-                raise VerifyError(f"the pseudo-instruction {inst.op.name} is left")
-            for operand in inst.defs + inst.uses:
-                if operand.code == UNASSIGNED or operand.code + operand.size > 2 * VGPR:
-                    raise VerifyError(f"{describe(inst)} has an operand with no register")
-            for operand in inst.defs + inst.uses:
-                if operand.code >= VGPR and not (inst.reads | inst.writes) >> operand.code & 1:
-                    raise VerifyError(f"{describe(inst)} hides a VGPR from the passes for waits and hazards")
-            if fault := operand_fault(inst, isa):
-                raise VerifyError(f"{describe(inst)} is not valid: {fault}")
-            if inst.target is None and not any(isinstance(use, Address) for use in inst.uses):
-                try:
-                    encode(inst, isa)
-                except EncodeError as error:
-                    raise VerifyError(f"{describe(inst)} cannot be encoded: {error.message}") from None
-    effects = machine.labels[-1].insts[-1].op.effects if machine.labels[-1].insts else 0
-    runs_on = machine.function.is_entry and machine.function.result.bits  # into the code that takes a shader's results
-    if not runs_on and not (effects & ENDS or effects & BRANCH and not effects & CONDITIONAL):
-        raise VerifyError("the code runs off its end")
+    for operand in inst.defs + inst.uses:
+        if operand.code == UNASSIGNED or operand.code + operand.size > 2 * VGPR:
+            raise VerifyError(f"{describe(inst)} has an operand with no register")
+        if has_frame and operand.code >= VGPR and not (inst.reads | inst.writes) >> operand.code & 1:
+            raise VerifyError(f"{describe(inst)} hides a VGPR from the passes for waits and hazards")
+    if inst.op.unit == PSEUDO or inst.op.effects & RELATIVE and not has_frame:
+        return
+    if (inst.op.format == "VOPD") != (inst.partner is not None and inst.partner.op.format == "VOPD"):
+        raise VerifyError("a dual instruction is two v_dual_ halves with :: between them")
+    if inst.op.effects & ATOMIC and inst.op.results and bool(inst.defs) == returns_nothing(inst.op, inst.fields):
+        raise VerifyError(f"{describe(inst)} must have a result just if its cache bits ask for one")
+    if fault := operand_fault(inst, isa) or modifier_fault(inst):
+        raise VerifyError(f"{describe(inst)} is not valid: {fault}")
+    if inst.target is None and not any(isinstance(use, Address) for use in inst.uses):
+        try:
+            encode(inst, isa)
+        except EncodeError as error:
+            raise VerifyError(f"{describe(inst)} cannot be encoded: {error.message}") from None

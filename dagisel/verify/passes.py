@@ -1,16 +1,17 @@
-"""Which verifier follows which pass."""
+"""Which verifiers judge each form of a function."""
 
 from typing import Protocol
 
 from dagisel.ir.model import Function
 from dagisel.lower.context import Context
+from dagisel.mir import forms
 from dagisel.mir.model import MachineFunction
-from dagisel.passes.allocate.allocator import Allocator
 from dagisel.target.subtarget import Subtarget
-from dagisel.verify.allocation import Placement, Record, verify_allocation
+from dagisel.verify.allocation import Record, verify_allocation, verify_registers
+from dagisel.verify.blocks import verify_blocks, verify_temps
 from dagisel.verify.dag import verify_dag
 from dagisel.verify.ir import verify_ir, verify_levels
-from dagisel.verify.machine import verify_final, verify_selected
+from dagisel.verify.machine import verify_instructions, verify_physical
 
 
 class Work(Protocol):
@@ -20,24 +21,28 @@ class Work(Protocol):
     subtarget: Subtarget
     context: Context
     machine: MachineFunction
-    allocator: Allocator
-    record: object
+    before_allocation: object
 
 
-def verify_after(name: str, job: Work) -> None:
-    if name in ("control-flow", "expand", "promote-allocas", "unroll", "analyze", "waterfall", "share-atomics"):
+def verify_stage(stage: forms.Stage, job: Work) -> None:
+    form = stage.form
+    if form <= forms.DAG:
         verify_ir(job.function)
-        if name in ("analyze", "waterfall", "share-atomics"):
+        if form == forms.ANALYZED:
             verify_levels(job.function, job.subtarget.single_lane)
-    elif name == "build":
-        verify_ir(job.function)
-    if name in ("build", "combine", "legalize", "shuffles", "hoist"):
-        verify_dag(job.context.dag)
-    elif name == "select":
-        verify_selected(job.machine)
-        job.record = Record(job.machine)
-    elif name == "allocate":
-        assert isinstance(job.record, Record)
-        verify_allocation(job.machine, job.record, Placement(job.allocator.places, job.allocator.busy_after))
-    elif name == "long-branches":
-        verify_final(job.machine)
+        elif form == forms.DAG:
+            verify_dag(job.context.dag)
+        return
+    machine = job.machine
+    verify_instructions(machine, stage)
+    if form == forms.PHYSICAL:
+        verify_physical(machine, stage)
+        return
+    verify_blocks(machine, form)
+    if form < forms.ALLOCATED:
+        verify_temps(machine)
+        job.before_allocation = Record(machine) if form == forms.VIRTUAL else None
+        return
+    verify_registers(machine)
+    if isinstance(job.before_allocation, Record):
+        verify_allocation(machine, job.before_allocation)

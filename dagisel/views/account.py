@@ -12,7 +12,7 @@ from dagisel.ir.model import DIVERGENT, IN_VGPR, Value
 from dagisel.ir.types import BF16, F16, VECTOR, VOID, Type
 from dagisel.isa.inst import Inst
 from dagisel.mir.access import Access
-from dagisel.pipeline import PASSES, Job
+from dagisel.pipeline import PASSES, Job, last_to_run
 from dagisel.rules.operations import BOOLEAN_RESULT, FREE
 from dagisel.rules.parse import Rule
 from dagisel.rules.ruleset import LEGALIZE
@@ -43,8 +43,9 @@ class Account:
         self._history: dict[int, list[str]] = {}  # what the IR passes and the legalizer did
         self._rules: dict[int, list[Rule]] = {}
         self._nodes: dict[int, list[Node]] = {}
+        self._scheduled = last_to_run("schedule", subject.options)
         try:
-            subject.run(function, PASSES[-1].name if finish else "select", self._observe)
+            subject.run(function, PASSES[-1].name if finish else self._scheduled, self._observe)
         except CompileError as error:
             if not hasattr(self, "divergence"):
                 raise
@@ -61,7 +62,7 @@ class Account:
         if name == "analyze":
             job.rewrites = []
             job.legalizer = self._watching(job.legalizer)
-        elif name == "select":
+        elif name == self._scheduled:
             self.selection = Selection(job, self.names)
             self.keys_of = {inst: run.vertex.keys for run in self.selection.runs for inst in run.insts}
             for nodes in job.context.dag.nodes:

@@ -21,7 +21,7 @@ def _choices(subject: Subject, function: str, chip: str) -> dict[int, list[tuple
                 choices.setdefault(key, []).append((", ".join(real), rule))
 
     options = subject.options._replace(mcpu=chip, retarget=True)
-    subject.with_options(options).run(function, "select", observe, disable=("schedule",))
+    subject.with_options(options).run(function, "select", observe)
     return choices
 
 

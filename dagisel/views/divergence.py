@@ -3,7 +3,8 @@
 from collections import deque
 from typing import Final, NamedTuple
 
-from dagisel.analysis.divergence import divergent_loop_left, first_waiting, is_direct, near_and_far
+from dagisel.analysis.divergence import divergent_loop_left, near_and_far
+from dagisel.analysis.waiting import first_waiting, is_direct
 from dagisel.dag.text import printable
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, Block, Value
@@ -92,7 +93,7 @@ class Divergence:
                     waiting = pred.still_waiting
                     if pred.diverges and near_and_far(pred)[1] is block:
                         found.append(pred)
-                    elif not is_direct(waiting, pred, block):
+                    elif not is_direct(waiting, pred.index, block.index):
                         passed = self.job.function.blocks[first_waiting(waiting)]
                         pending += [passed] if passed not in seen else []
                         seen.add(passed)

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from html import escape
 from typing import Final
 
-from dagisel.dag.node import Node
 from dagisel.dag.text import printable
 from dagisel.errors import CompileError, DagiselError
 from dagisel.isa.inst import Inst
+from dagisel.mir.model import MachineInst
 from dagisel.views import picture
 from dagisel.views.account import Account
 from dagisel.views.graph import STAGES, Graph
-from dagisel.views.machine_text import machine_lines
-from dagisel.views.names import NO_KEY, key_of, symbol_name
+from dagisel.views.machine_text import assembly_lines
+from dagisel.views.names import NO_KEY, symbol_name
 from dagisel.views.subject import Subject
 
 _MOST_DRAWN: Final = 300  # vertices of a stage; a larger one is only listed
@@ -147,11 +147,12 @@ def _assembly_pane(account: Account) -> str:
     def keys(inst: Inst | None) -> str:
         if inst is None:
             return ""
-        own = key_of(inst.origin.source) if isinstance(inst.origin, Node) else NO_KEY
+        own = inst.location.ordinal if isinstance(inst, MachineInst) and inst.location else NO_KEY
         found = account.keys_of.get(inst, {own}) | (account.keys_of.get(inst.partner, set()) if inst.partner else set())
         return _keys(found, account, account.names.short(own))
 
-    lines = machine_lines(account.job.machine, account.names, assigned=True)
+    job = account.job
+    lines = assembly_lines(job.machine, {block.name: account.names.block(block) for block in job.function.blocks})
     return _pane("assembly", [_row(text, keys(inst)) for text, inst in lines])
 
 

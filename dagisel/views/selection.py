@@ -1,4 +1,4 @@
-"""Describes a function's machine code, just after selection, as vertices that know their nodes."""
+"""Describes a function's machine code, before allocation, as vertices that know their nodes."""
 
 from itertools import groupby
 from typing import NamedTuple
@@ -8,13 +8,14 @@ from dagisel.dag.node import Node
 from dagisel.dag.text import printable
 from dagisel.ir.model import DIVERGENT, UNIFORM, Block
 from dagisel.ir.types import I1, VOID
-from dagisel.isa.inst import Inst, Operand
-from dagisel.mir.model import MachineInst, temps_in
+from dagisel.isa.inst import Operand
+from dagisel.mir.blocks import tail_start
+from dagisel.mir.forms import VIRTUAL
+from dagisel.mir.model import GLUED, MachineInst, temps_in
+from dagisel.mir.printer import Printer
 from dagisel.pipeline import Job
 from dagisel.rules.operations import FREE
 from dagisel.rules.parse import OPERATION, Term
-from dagisel.select.merge import merge_accesses
-from dagisel.views.machine_text import virtual_text
 from dagisel.views.names import NO_KEY, Names, key_of
 from dagisel.views.nodes import LEVELS, keys_by_node, live_chain, memory_text, new_vertex, node_of, values_of
 from dagisel.views.vertex import Vertex
@@ -25,7 +26,7 @@ class Run(NamedTuple):
 
     vertex: Vertex
     node: Node | None
-    insts: list[Inst]
+    insts: list[MachineInst]
 
 
 class Selection:
@@ -39,7 +40,13 @@ class Selection:
         self.merged_into: dict[Node, Node] = {}
         self.folded_into: dict[Node, list[Run]] = {}
         self._keys = keys_by_node(self.dag)
-        self._blocks = {code.labels[0]: names.block(job.function.blocks[code.index]) for code in job.machine.blocks}
+        assert job.selection is not None
+        self._record = job.selection
+        self._printer = Printer(job.machine, VIRTUAL)
+        self._printer.block_names = [names.block(block) for block in job.function.blocks]
+        self._printer.names.update(
+            {code.labels[0]: self._printer.block_names[code.index] for code in job.machine.blocks}
+        )
         self._definers: dict[Operand, int] = {}
         for block in job.function.blocks:
             self._add_block(block)
@@ -58,32 +65,44 @@ class Selection:
                 vertex.text = [f"{', '.join(map(repr, temps))} = phi"]
                 vertex.result = repr(temps[0])
                 self._definers.update(dict.fromkeys(temps, vertex.id))
-        body = [inst for label in code.labels[: code.tail_start] for inst in label.insts]
-        for origin, group in groupby(body, lambda inst: inst.origin):
-            self._add(block, origin if isinstance(origin, Node) else None, list(group))
-        if tail := [inst for label in code.labels[code.tail_start :] for inst in label.insts]:
+        labels = [[inst for inst in label.insts if isinstance(inst, MachineInst)] for label in code.labels]
+        if len(labels) == 1:
+            start = tail_start(code.labels[0].insts)
+            labels = [[], labels[0][:start], labels[0][start:]]
+        body = labels[0] + labels[1]
+        owners = self._owners(body)
+        for node, group in groupby(body, owners.get):
+            self._add(block, node, list(group))
+        if tail := [inst for insts in labels[2:] for inst in insts]:
             run = self._add(block, None, tail)
-            targets = {inst.target for inst in tail}
+            starts = {label.insts[0]: label for label in code.labels[3:] if label.insts}
             run.vertex.text = []
-            for label in code.labels[code.tail_start :]:
-                run.vertex.text += [f".L{label.index}:"] if label in targets else []
-                run.vertex.text += [virtual_text(inst, self._blocks) for inst in label.insts]
+            for inst in tail:
+                if inst in starts and any(other.target is starts[inst] for other in tail):
+                    run.vertex.text.append(f"{self._printer.names[starts[inst]]}:")
+                run.vertex.text.append(self._printer.instruction(inst, code))
             key = key_of(block.insts[-1])
             run.vertex.name, run.vertex.line = self.names.short(key), self.names.line(key)
             run.vertex.keys = {key} - {NO_KEY}
             if block in self.dag.conditions:
                 run.vertex.level = LEVELS[DIVERGENT if block.diverges else UNIFORM]
             self.branches[block] = [run]
-        if self.job.subtarget.enabled("merge-accesses"):
-            accesses = [node for node in nodes if node.op in ("load", "store")]
-            for node, merged in merge_accesses(accesses, self.job.subtarget).items():
-                for member in merged.members if merged else ():
-                    if member is not node:
-                        self.merged_into[member] = node
-                if merged and node in self.runs_of:
-                    self.runs_of[node][-1].vertex.memory = memory_text(merged.members[0], len(merged.members))
+        for node in nodes:
+            members = self._record.merged.get(node, [])
+            self.merged_into.update({member: node for member in members if member is not node})
+            if members and node in self.runs_of:
+                self.runs_of[node][-1].vertex.memory = memory_text(members[0], len(members))
 
-    def _add(self, block: Block, node: Node | None, insts: list[Inst], op: str = "") -> Run:
+    def _owners(self, insts: list[MachineInst]) -> dict[MachineInst, Node]:
+        """What a later pass glued to a node's instructions is that node's too."""
+        runs: list[list[MachineInst]] = []
+        for inst in insts:
+            runs += [] if inst.flags & GLUED and runs else [[]]
+            runs[-1].append(inst)
+        nodes = self._record.nodes
+        return {inst: nodes[known] for run in runs for known in run if known in nodes for inst in run}
+
+    def _add(self, block: Block, node: Node | None, insts: list[MachineInst], op: str = "") -> Run:
         number, op = len(self.runs), op or insts[0].op.name
         if node is None:
             vertex = Vertex(number, self.names.block(block), op)
@@ -99,7 +118,7 @@ class Selection:
                     vertex.rule, vertex.rule_place = node.rule.name, place_of(node.rule)
             elif insts:
                 vertex.type = vertex.level = ""
-        vertex.text = [virtual_text(inst, self._blocks) for inst in insts]
+        vertex.text = [self._printer.instruction(inst) for inst in insts]
         vertex.instructions = [inst.op.name for inst in insts]
         defined = [temp for inst in insts for temp in temps_in(inst.defs)]
         self._definers.update(dict.fromkeys(defined, number))
@@ -109,15 +128,19 @@ class Selection:
             self.runs_of.setdefault(node, []).append(run)
         return run
 
+    def _is_left_to_branch(self, node: Node) -> bool:
+        return node not in self.runs_of and node.op not in ("const", "input")
+
     def _find_folded(self) -> None:
         """Users come first, so each node knows where its own work is done before its operands ask."""
         for block in reversed(self.job.function.blocks):
             condition = self.dag.conditions.get(block)
-            tests = [condition] if condition is not None and not condition.parts else []
+            tests = [condition] if condition is not None and self._is_left_to_branch(condition) else []
             for test in tests:  # a branch may make its comparisons itself, one after another
                 self.folded_into.setdefault(test, []).extend(self.branches.get(block, []))
-                if test.rule is None:
-                    tests += [arg for arg in test.args if arg.type is I1 and arg.shape and not arg.parts]
+                terms = [arg for arg in test.args if arg.type is I1 and self._is_left_to_branch(arg)]
+                tests += terms
+                if test.rule is None or terms:
                     continue
                 for run in self.branches.get(block, ()):
                     run.vertex.rule, run.vertex.rule_place = test.rule.name, place_of(test.rule)
@@ -140,7 +163,7 @@ class Selection:
                 sources = [self._definers.get(temp, vertex.id) for temp in temps_in(inst.uses)]
                 vertex.operands += [source for source in sources if source < vertex.id]
                 self._definers.update(dict.fromkeys(temps_in(inst.defs), vertex.id))  # a lane mask may be set again
-                if isinstance(inst, MachineInst) and inst.op.name == "edge":
+                if inst.op.name == "edge":
                     for phi, value in zip(inst.moves, inst.uses, strict=False):
                         if phi in self._definers and value in self._definers:
                             self.runs[self._definers[phi]].vertex.incoming.append(self._definers[value])
@@ -169,7 +192,7 @@ def holders(node: Node) -> list[Node]:
     return list(dict.fromkeys(holder for arg in node.args for holder in holders(arg)))
 
 
-def _defines(insts: list[Inst], node: Node) -> bool:
+def _defines(insts: list[MachineInst], node: Node) -> bool:
     return any(temp in node.parts for inst in insts for temp in temps_in(inst.defs))
 
 

@@ -1,20 +1,22 @@
 """A module under inspection. Each view compiles it afresh, so no view can disturb another, or the real code."""
 
-from collections.abc import Callable
 from copy import copy
 
 from dagisel.dag.text import printable
 from dagisel.errors import DagiselError
 from dagisel.ir.source import Source
+from dagisel.mir.forms import DAG
 from dagisel.options import Options
-from dagisel.pipeline import Compilation, Job, Observer
+from dagisel.pipeline import AFTER, Compilation, Job, Observer, last_to_run
+from dagisel.select.selector import Record
 from dagisel.views.graph import STAGES, Graph, some_of
 from dagisel.views.names import NO_KEY, Names, bare, symbol_name
 from dagisel.views.nodes import dag_vertices
 from dagisel.views.selection import Selection
-from dagisel.views.vertex import Vertex
 
-DAG_STAGES = {"built": "build", "combined": "combine", "legalized": "legalize"}  # with the pass that each follows
+PASS_OF_STAGE = dict(
+    zip(STAGES, ("build", "combine", "legalize", "select", "schedule"), strict=True)
+)  # that it follows
 
 
 class Subject:
@@ -57,31 +59,30 @@ class Subject:
             raise self.error(f"choose one with --function: {some_of([symbol_name(name) for name in found])}")
         return (kernels or found)[0]
 
-    def run(self, function: str, stop_after: str, observe: Observer, disable: tuple[str, ...] = ()) -> None:
-        options = self.options._replace(disable=self.options.disable + disable)
-        compilation = Compilation("", self.source.name, options)
+    def run(self, function: str, stop_after: str, observe: Observer) -> None:
+        compilation = Compilation("", self.source.name, self.options)
         compilation.source, compilation.only = self.source, function
-        compilation.run(stop_after, observe)
+
+        def record(name: str, job: Job) -> None:
+            job.selection = job.selection or Record()
+            observe(name, job)
+
+        compilation.run(stop_after, record)
 
     def graph(self, function: str, stage: str) -> Graph:
         if stage not in STAGES:
             raise DagiselError(f"the stage {stage} is not one of {', '.join(STAGES)}")
         names = self.names(function)
-
-        describe: Callable[[Job], list[Vertex]]
-        if stage in DAG_STAGES:
-            last, describe = DAG_STAGES[stage], lambda job: dag_vertices(job.context.dag, names, stage == "built")
-            last = (
-                "build" if last == "combine" and (not self.options.opt_level or last in self.options.disable) else last
-            )
-        else:
-            last, describe = "select", lambda job: Selection(job, names).vertices
+        last = last_to_run(PASS_OF_STAGE[stage], self.options)
         graphs = []
 
         def observe(name: str, job: Job) -> None:
             if name == last:
-                vertices = describe(job)
+                is_dag = AFTER[name].form == DAG
+                vertices = (
+                    dag_vertices(job.context.dag, names, stage == "built") if is_dag else Selection(job, names).vertices
+                )
                 graphs.append(Graph(stage, job.subtarget.chip.name, names, vertices, vertices))
 
-        self.run(function, last, observe, {"selected": ("schedule",)}.get(stage, ()))
+        self.run(function, last, observe)
         return graphs[0]

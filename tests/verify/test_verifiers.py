@@ -9,9 +9,8 @@ from dagisel.isa.inst import UNASSIGNED, VECTOR, VGPR, register
 from dagisel.mir.model import CALL_SITE, EDGE, Group, MachineInst, Temp, temps_in
 from dagisel.options import Options
 from dagisel.passes.allocate import allocator, liveness
-from dagisel.pipeline import Compilation
+from dagisel.pipeline import Compilation, verify_after
 from dagisel.verify.fault import VerifyError
-from dagisel.verify.passes import verify_after
 
 VALUES = range(20)
 LOADS = "\n".join(f"%v{at} = load volatile i32, ptr addrspace(1) %p" for at in VALUES)
@@ -62,7 +61,7 @@ def node(job, op):
 
 
 def labels(job):
-    return job.machine.labels or [label for each in job.machine.blocks for label in each.labels]
+    return job.machine.all_labels()
 
 
 def insts(job, name):
@@ -102,13 +101,14 @@ def break_a_group(job):
 
 
 def share_a_slot(job):
-    places = job.allocator.places[VECTOR]
-    places.update(dict.fromkeys(places, 0))
+    for inst in insts(job, "spill") + insts(job, "reload"):
+        inst.fields = {"slot": 0}
 
 
 def feed_a_phi_the_wrong_value(job):
-    edge = next(inst for inst in insts(job, EDGE.name) if len(temps_in(inst.uses)) > 1 and len(inst.moves) > 1)
-    edge.uses[:2] = edge.uses[1::-1]
+    edge = next(inst for inst in insts(job, EDGE.name) if any(use.bank == VECTOR for use in inst.uses))
+    at = next(at for at, use in enumerate(edge.uses) if use.bank == VECTOR)
+    edge.uses[at] = temps_in(insts(job, "global_store_b32")[-1].uses)[0]
 
 
 def swap_bank(job):
@@ -143,7 +143,7 @@ FAULTS = {
         lambda job: setattr(insts(job, "v_xor_b32")[0], "defs", insts(job, "v_mul_lo_u32")[0].defs),
         "defined or read before",
     ),
-    "target": ("select", lambda job: setattr(insts(job, "s_branch")[0], "target", None), "goes to no label"),
+    "target": ("exec", lambda job: setattr(insts(job, "s_branch")[0], "target", None), "goes to no label"),
     "overlap": ("allocate", misplace_a_result, "wants"),
     "call": ("allocate", keep_a_value_where_a_call_clobbers_it, "wants"),
     "group": ("allocate", break_a_group, "not in a row"),
@@ -212,6 +212,6 @@ def test_an_edge_that_harms_the_other_lanes_is_found():
     phi = edge.moves[0]
     assert isinstance(phi, Temp)
     phi.code = next(use.code for use in insts(job, "v_mul_lo_u32")[0].uses if use.bank == VECTOR)
-    job.allocator.busy_after.clear()
+    edge.fields["busy"] = 0
     with pytest.raises(VerifyError, match="v_mul_lo_u32.* wants"):
         verify_after("allocate", job)

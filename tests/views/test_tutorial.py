@@ -19,7 +19,7 @@ def blocks(language):
 
 def loosely(line):
     """Register numbers and the lines of rules may move."""
-    return re.sub(r"(?<=rules:)\d+|(?<=\b[sv])(\d+|\[\d+:\d+\])", "N", line)
+    return re.sub(r"(?<=rules:)\d+|(?<=\b[sv])(\d+|\[\d+:\d+\])", "N", re.sub(r" +!", " !", line))
 
 
 @pytest.fixture(autouse=True)

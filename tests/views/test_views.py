@@ -58,7 +58,8 @@ def test_each_stage_shows_its_own_work():
     assert {"mul", "getelementptr", "zext"} <= ops("built")
     assert {"shl", "getelementptr"} <= ops("combined") and "mul" not in ops("combined")
     assert {"shl", "fmul"} <= ops("legalized") and not {"getelementptr", "zext"} & ops("legalized")
-    assert "v_fma_f32" in ops("selected") and ops("selected") == ops("scheduled")
+    assert {"v_fma_f32", "branch_lanes"} <= ops("selected") and "v_cmpx_lt_u32" not in ops("selected")
+    assert {"v_fma_f32", "v_cmpx_lt_u32"} <= ops("scheduled") and "branch_lanes" not in ops("scheduled")
 
 
 @pytest.mark.parametrize("case", ["clang/saxpy", "clang/mandelbrot", "clang/sgemm_tiled", "ir/irreducible"])

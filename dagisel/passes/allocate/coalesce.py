@@ -10,21 +10,21 @@ from dagisel.isa.inst import CONSTANT, SCALAR, Operand
 from dagisel.isa.table import REPEATS_SOURCE
 from dagisel.mir.model import EDGE, Group, MachineInst, Temp
 from dagisel.mir.statement import Statement
-from dagisel.passes.allocate.liveness import Liveness, ranges_of
+from dagisel.passes.allocate.liveness import Life, Liveness, ranges_of
 
 
 class Web:
-    __slots__ = ("align", "lanes", "temps")
+    __slots__ = ("align", "lanes", "lives")
 
     def __init__(self, width: int, align: int) -> None:
         self.align = align
         self.lanes: list[list[int]] = [[] for _ in range(width)]  # sorted starts and ends
-        self.temps: list[Temp] = []
+        self.lives: list[Life] = []
 
-    def adopt(self, temp: Temp, lane: int) -> None:
-        temp.web, temp.lane = self, lane
-        self.temps.append(temp)
-        _insert(self.lanes[lane], ranges_of(temp))
+    def adopt(self, life: Life, lane: int) -> None:
+        life.web, life.lane = self, lane
+        self.lives.append(life)
+        _insert(self.lanes[lane], ranges_of(life))
 
     def reserve(self, lane: int, slot: int) -> bool:
         is_free = not _overlap([slot, slot + 1], self.lanes[lane])
@@ -49,11 +49,11 @@ def _insert(into: list[int], ranges: list[int]) -> None:
         into[place:place] = ranges[at : at + 2]
 
 
-def web_of(temp: Temp) -> Web:
-    web = temp.web
+def web_of(life: Life) -> Web:
+    web = life.web
     if not isinstance(web, Web):
         web = Web(1, 1)
-        web.adopt(temp, 0)
+        web.adopt(life, 0)
     return web
 
 
@@ -61,7 +61,7 @@ def _join(one: Web, other: Web, shift: int) -> bool:
     """Puts `other`'s lane 0 at `one`'s lane `shift`, if the narrower then lies in the wider and nothing overlaps."""
     if one is other:
         return shift == 0
-    if (len(other.lanes), len(other.temps)) > (len(one.lanes), len(one.temps)):
+    if (len(other.lanes), len(other.lives)) > (len(one.lanes), len(one.lives)):
         one, other, shift = other, one, -shift
     if shift < 0 or shift + len(other.lanes) > len(one.lanes) or shift % other.align:
         return False
@@ -70,18 +70,18 @@ def _join(one: Web, other: Web, shift: int) -> bool:
             return False
     for at, ranges in enumerate(other.lanes):
         _insert(one.lanes[shift + at], ranges)
-    for temp in other.temps:
-        temp.web = one
-        temp.lane += shift
-    one.temps += other.temps
+    for life in other.lives:
+        life.web = one
+        life.lane += shift
+    one.lives += other.lives
     one.align = max(one.align, other.align)
     return True
 
 
-def is_live(temp: Temp, slot: int) -> bool:
+def is_live(life: Life, slot: int) -> bool:
     """Whether the temp, or another that shares its lane, is live at a slot."""
-    web = temp.web
-    return _overlap([slot, slot + 1], web.lanes[temp.lane] if isinstance(web, Web) else ranges_of(temp))
+    web = life.web
+    return _overlap([slot, slot + 1], web.lanes[life.lane] if isinstance(web, Web) else ranges_of(life))
 
 
 def parts_of(operand: Operand) -> list[Temp]:
@@ -95,25 +95,24 @@ class Coalescer:
         # For an instruction's operand: the temp that stands in for each part, which may need a copy from it.
         self.gathered: list[tuple[MachineInst, int, list[Temp]]] = []
         self.repeats: list[tuple[MachineInst, int]] = []  # groups that must be in the first source's registers
-        self.copies: list[Temp] = []  # the stand-ins that are new
-        self.anchors: list[Temp] = []
+        self.copies: list[Life] = []  # the stand-ins that are new
         self.reserved: list[tuple[MachineInst, Temp]] = []  # edges, with a phi whose register is its own already
 
     def run(self) -> None:
-        bank, constrained = self.bank, self.liveness.constrained
+        bank, constrained, lives = self.bank, self.liveness.constrained, self.liveness.lives
         for _, inst in constrained:
             for operand in inst.defs:
-                if operand.bank == bank and isinstance(operand, Group) and operand.parts[0].web is None:
+                if operand.bank == bank and isinstance(operand, Group) and lives[operand.parts[0]].web is None:
                     web = self._empty_web(operand.size)
                     for lane, temp in enumerate(operand.parts):
-                        web.adopt(temp, lane)
+                        web.adopt(lives[temp], lane)
         for slot, inst in constrained:
             if inst.tied >= 0 and inst.defs[0].bank == bank:
-                self._gather(slot, inst, inst.tied, parts_of(inst.defs[0])[0])
+                self._gather(slot, inst, inst.tied, lives[parts_of(inst.defs[0])[0]])
             elif isinstance(inst, Statement):
                 for position, result in inst.ties.items():
                     if inst.defs[result].bank == bank:
-                        self._gather(slot, inst, position, parts_of(inst.defs[result])[0])
+                        self._gather(slot, inst, position, lives[parts_of(inst.defs[result])[0]])
         for slot, inst in constrained:
             for position, operand in enumerate(inst.uses):
                 if operand.bank == bank and position != inst.tied and isinstance(operand, Group):
@@ -125,8 +124,8 @@ class Coalescer:
             if inst.op is EDGE:
                 for phi, source in zip(inst.moves, inst.uses, strict=False):
                     if phi.bank == bank == source.bank and isinstance(phi, Temp) and isinstance(source, Temp):
-                        one, other = web_of(phi), web_of(source)
-                        _join(one, other, phi.lane - source.lane)
+                        one, other = lives[phi], lives[source]
+                        _join(web_of(one), web_of(other), one.lane - other.lane)
 
     def keep_clear_of_other_lanes(self) -> None:
         """A constant for the lanes that leave is cheapest to set if those that stay may get it as well."""
@@ -134,20 +133,21 @@ class Coalescer:
             if inst.op is EDGE and len(inst.uses) > len(inst.moves):
                 for phi, source in zip(inst.moves, inst.uses, strict=False):
                     if source.bank == CONSTANT and phi.bank == self.bank and isinstance(phi, Temp):
-                        if web_of(phi).reserve(phi.lane, slot):
+                        life = self.liveness.lives[phi]
+                        if web_of(life).reserve(life.lane, slot):
                             self.reserved.append((inst, phi))
 
     def _empty_web(self, width: int) -> Web:
         return Web(width, 1 if self.bank != SCALAR or width == 1 else 2 if width == 2 else 4)
 
-    def _gather(self, slot: int, inst: MachineInst, position: int, tied_to: Temp | None) -> None:
+    def _gather(self, slot: int, inst: MachineInst, position: int, tied_to: Life | None) -> None:
         """Each part either joins the row in its place, or is copied there just before the instruction."""
-        parts = parts_of(inst.uses[position])
+        parts = self.liveness.lives_of(inst.uses[position])
         moment = [slot - 1, slot]
-        anchor = self.liveness.machine.temp(self.bank)  # marks the row's first lane as webs are joined
+        anchor = Life(Temp(self.bank, 0), -1, -1, -1)  # marks the row's first lane as webs are joined
         row = self._empty_web(len(parts)) if tied_to is None else web_of(tied_to)
         anchor.web, anchor.lane = row, 0 if tied_to is None else tied_to.lane
-        row.temps.append(anchor)
+        row.lives.append(anchor)
         # A result that is tied must not land on the instruction's other operands.
         others = (
             {temp for at, use in enumerate(inst.uses) if at != position for temp in parts_of(use)} if tied_to else set()
@@ -156,20 +156,18 @@ class Coalescer:
         for at, part in enumerate(parts):
             row, web = web_of(anchor), web_of(part)
             first = part.lane - at
-            if web is not row and part not in others and _may_hold(web, first, parts, moment):
+            if web is not row and part.temp not in others and _may_hold(web, first, parts, moment):
                 _join(row, web, anchor.lane - first)
             row = web_of(anchor)
             if part.web is not row or part.lane != anchor.lane + at:
-                part = self.liveness.machine.temp(self.bank)
-                part.start, part.end = moment
+                part = Life(self.liveness.machine.temp(self.bank), -1, slot - 1, slot)
                 row.adopt(part, anchor.lane + at)
                 self.copies.append(part)
-            stand_ins.append(part)
-        self.anchors.append(anchor)
+            stand_ins.append(part.temp)
         self.gathered.append((inst, position, stand_ins))
 
 
-def _may_hold(web: Web, first: int, parts: list[Temp], moment: list[int]) -> bool:
+def _may_hold(web: Web, first: int, parts: list[Life], moment: list[int]) -> bool:
     """Whether each lane from `first` on holds the right part at that moment, or nothing."""
     for at, part in enumerate(parts):
         in_place = part.web is web and part.lane == first + at

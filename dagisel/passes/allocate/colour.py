@@ -12,10 +12,10 @@ from typing import Final
 
 from dagisel.isa.inst import SCALAR, VCC, VECTOR, VGPR
 from dagisel.mir.abi import CALLEE_SAVED_VGPRS
-from dagisel.mir.model import CALL_SITE, EDGE, Temp
+from dagisel.mir.model import CALL_SITE, EDGE
 from dagisel.mir.statement import Statement, in_bank
 from dagisel.passes.allocate.coalesce import Web
-from dagisel.passes.allocate.liveness import Liveness, members, ranges_of
+from dagisel.passes.allocate.liveness import Life, Liveness, members, ranges_of
 from dagisel.target.chips import MAX_VGPRS
 
 _ALIGNED: Final = {align: sum(1 << at for at in range(0, 256, align)) for align in (1, 2, 4)}
@@ -24,8 +24,8 @@ _LONG: Final = 100
 _LONGEST_IN_VCC: Final = 12  # slots; a mask that lives longer would keep others from the short encodings
 
 
-def _priority(width: int, temp: Temp, longest_first: bool) -> int:
-    return -width - (_LONG + (temp.end - temp.start) if longest_first and temp.end - temp.start > _LONG else 0)
+def _priority(width: int, life: Life, longest_first: bool) -> int:
+    return -width - (_LONG + (life.end - life.start) if longest_first and life.end - life.start > _LONG else 0)
 
 
 def _slots(ranges: list[int]) -> int:
@@ -62,10 +62,10 @@ class Colouring:
             for register in members(registers):
                 self._occupied[register] |= slots
 
-    def _hint(self, temp: Temp) -> int:
-        like = temp.like
+    def _hint(self, life: Life) -> int:
+        like = life.like
         return (
-            like.code if like is not None and like.code >= self.base and like.code != VCC else temp.hint
+            like.code if like is not None and like.code >= self.base and like.code != VCC else life.hint
         ) - self.base
 
     def _may_take_hint(self, hint: int, free: int, length: int) -> bool:
@@ -99,25 +99,25 @@ class Colouring:
                 break
         return first
 
-    def run(self, stand_ins: list[Temp], longest_first: bool) -> bool:
+    def run(self, stand_ins: list[Life], longest_first: bool) -> bool:
         """Says whether everything found a register. Fixed and hinted temps go first, then the widest webs."""
-        jobs: dict[Temp | Web, tuple[int, int, int]] = {}
+        jobs: dict[Life | Web, tuple[int, int, int]] = {}
         simple = []
         edges = [slot for slot, inst in self.liveness.constrained if inst.op is EDGE] + [len(self._changes)]
-        for temp in self.liveness.temps + stand_ins:
-            web = temp.web
-            rank = 0 if temp.fixed else 1 if temp.start <= 1 and temp.hint >= 0 and temp.hint != VCC else 2
+        for life in [*self.liveness.lives.values(), *stand_ins]:
+            web = life.web
+            rank = 0 if life.fixed else 1 if life.start <= 1 and life.hint >= 0 and life.hint != VCC else 2
             if isinstance(web, Web):
-                key = (rank, _priority(len(web.lanes), temp, longest_first), temp.start)
+                key = (rank, _priority(len(web.lanes), life, longest_first), life.start)
                 jobs[web] = min(key, jobs.get(web, key))
-            elif rank < 2 or temp.ranges or longest_first or edges[bisect_left(edges, temp.start)] < temp.end:
-                jobs[temp] = (rank, _priority(1, temp, longest_first), temp.start)
+            elif rank < 2 or life.ranges or longest_first or edges[bisect_left(edges, life.start)] < life.end:
+                jobs[life] = (rank, _priority(1, life, longest_first), life.start)
             else:
-                simple.append(temp)
+                simple.append(life)
         for job in sorted(jobs, key=jobs.__getitem__):
-            if isinstance(job, Temp):
+            if isinstance(job, Life):
                 register = self._take_row([ranges_of(job)], 1, self._hint(job), job.end - job.start)
-                job.code = self.base + register
+                job.temp.code = self.base + register
             else:
                 register = self._place_web(job)
             if register < 0:
@@ -126,47 +126,47 @@ class Colouring:
         return self._sweep(simple)
 
     def _place_web(self, web: Web) -> int:
-        hint = max([temp.hint - temp.lane for temp in web.temps if temp.hint >= 0], default=-1)
+        hint = max([life.hint - life.lane for life in web.lives if life.hint >= 0], default=-1)
         length = web.lanes[0][-1] - web.lanes[0][0] if web.lanes[0] else 0
         register = self._take_row(web.lanes, web.align, hint - self.base, length)
-        for temp in web.temps:
-            temp.code = self.base + register + temp.lane
+        for life in web.lives:
+            life.temp.code = self.base + register + life.lane
         return register
 
-    def _sweep(self, temps: list[Temp]) -> bool:
+    def _sweep(self, lives: list[Life]) -> bool:
         """Most temps have one short range. Taken in order, they need not be entered in `busy`.
 
         Neighbouring results get one even and one odd VGPR where that costs no occupancy, so that they can be paired.
         """
-        temps.sort(key=_start)
+        lives.sort(key=_start)
         busy, usable = self.busy, self.allowed | self.vcc
         ending: list[tuple[int, int]] = []
         active = bit = 0
         preferred = -1
         # Once there are spills every register is paid for. Going round them leaves room to move reloads up.
         rotates = not self.is_scalar and self.liveness.machine.spills[VECTOR] > 0
-        for temp in temps:
-            start = temp.start
+        for life in lives:
+            start = life.start
             while ending and ending[0][0] <= start:
                 active ^= heappop(ending)[1]
             if rotates:
                 preferred = -(bit << 1)
-            free = usable & ~reduce(or_, busy[start : temp.end], active)
-            register = self._hint(temp) if temp.hint >= 0 or temp.like is not None else -1
-            if register < 0 or not self._may_take_hint(register, free, temp.end - start):
+            free = usable & ~reduce(or_, busy[start : life.end], active)
+            register = self._hint(life) if life.hint >= 0 or life.like is not None else -1
+            if register < 0 or not self._may_take_hint(register, free, life.end - start):
                 free &= self.allowed
                 if not free:
                     return False
                 free = free & preferred or free
                 register = (free & -free).bit_length() - 1
-            temp.code = self.base + register
+            life.temp.code = self.base + register
             bit = 1 << register
             active |= bit
-            heappush(ending, (temp.end, bit))
+            heappush(ending, (life.end, bit))
             if not self.is_scalar:
                 preferred = _LOW_EVEN << (bit & _ALIGNED[2] != 0)
         return True
 
 
-def _start(temp: Temp) -> int:
-    return temp.start
+def _start(life: Life) -> int:
+    return life.start

@@ -9,19 +9,10 @@ from bisect import bisect_right
 from heapq import heappop, heappush
 
 from dagisel.isa.inst import CONSTANT, Address, Inst, Label, Operand
-from dagisel.isa.table import Opcode
-from dagisel.mir.model import CALL_SITE, EDGE, Group, MachineInst, Temp, temps_in
+from dagisel.mir.model import CALL_SITE, EDGE, IS_COPY, IS_RELOAD, RELOAD, SPILL, Group, MachineInst, Temp, temps_in
 from dagisel.mir.statement import Statement, in_bank
 from dagisel.passes.allocate.coalesce import is_live, parts_of
 from dagisel.passes.allocate.liveness import Liveness, ranges_of
-
-# Each has its slot in the field "slot".
-SPILL = Opcode("spill", "PSEUDO", "-", "-", 0, "0")
-RELOAD = Opcode("reload", "PSEUDO", "-", "-", 0, "0")
-
-
-def _home(temp: Temp) -> object:
-    return (temp.web, temp.lane) if temp.web is not None else temp
 
 
 class Spiller:
@@ -29,8 +20,9 @@ class Spiller:
         self.liveness = liveness
         self.machine = liveness.machine
         self.bank = liveness.bank
+        self.lives = liveness.lives
         self.labels: list[tuple[int, Label]] = []  # each with its own slot
-        self.touches: dict[Temp, list[int]] = {temp: [] for temp in liveness.temps}
+        self.touches: dict[Temp, list[int]] = {life.temp: [] for life in self.lives.values()}
         self.constants: dict[Temp, Inst] = {}
         self.homed: set[Temp] = set()  # in memory between labels
         self.cuts: dict[int, list[Temp]] = {}  # those that leave their registers before each instruction
@@ -55,10 +47,14 @@ class Spiller:
                         source = inst.uses[0] if inst.op.name[1:] == "_mov_b32" and not inst.fields else temp
                         self.constants.pop(temp, None)
                         is_constant = source.bank == CONSTANT and not isinstance(source, Address)
-                        if (is_constant or inst.op is RELOAD and inst.fields["slot"] > 0) and temp not in defined:
+                        if (is_constant or inst.op is RELOAD and inst.fields["slot"] >= 0) and temp not in defined:
                             self.constants[temp] = inst
                         defined.add(temp)
                 slot += 1
+
+    def _home(self, temp: Temp) -> object:
+        life = self.lives[temp]
+        return (life.web, life.lane) if life.web is not None else temp
 
     def _own(self, operands: list[Operand]) -> list[Temp]:
         return [temp for temp in temps_in(operands) if temp.bank == self.bank]
@@ -67,8 +63,8 @@ class Spiller:
         """Says whether anything is to be spilled."""
         starts: dict[int, list[Temp]] = {}
         ends: dict[int, list[Temp]] = {}
-        for temp in self.liveness.temps:
-            ranges = ranges_of(temp)
+        for life in self.lives.values():
+            temp, ranges = life.temp, ranges_of(life)
             for at in range(0, len(ranges), 2):
                 starts.setdefault(ranges[at], []).append(temp)
                 ends.setdefault(ranges[at + 1], []).append(temp)
@@ -102,13 +98,13 @@ class Spiller:
             return
         distances = []
         for temp in held:
-            touches = self.touches[temp]
+            life, touches = self.lives[temp], self.touches[temp]
             place = bisect_right(touches, slot)
-            following = touches[place] if place < len(touches) else temp.end
+            following = touches[place] if place < len(touches) else life.end
             if (
                 temp not in needed
-                and not temp.fixed
-                and (following > slot + 1 or temp.start < slot - 1 or len(touches) > 1 or temp in self.liveness.phis)
+                and not life.fixed
+                and (following > slot + 1 or life.start < slot - 1 or len(touches) > 1 or temp in self.liveness.phis)
             ):
                 distances.append(
                     (
@@ -122,17 +118,17 @@ class Spiller:
         for _, _, _, temp in distances[: len(held) - limit]:
             del held[temp]
             self.cuts.setdefault(slot, []).append(temp)
-            self.evicted.add(_home(temp))
-            if temp.start <= first or temp.end > last:
+            self.evicted.add(self._home(temp))
+            if self.lives[temp].start <= first or self.lives[temp].end > last:
                 self.homed.add(temp)
 
     def _is_cheap(self, temp: Temp) -> bool:
         """Once a phi or one of its values is in memory, so are the others."""
-        return temp in self.constants or temp in self.homed or temp in self.in_phis and _home(temp) in self.evicted
+        return temp in self.constants or temp in self.homed or temp in self.in_phis and self._home(temp) in self.evicted
 
     def _slot(self, temp: Temp) -> dict[str, int]:
         """Temps that would have shared a register share a slot."""
-        return {"slot": self.slots.setdefault(_home(temp), temp.number)}
+        return {"slot": self.slots.setdefault(self._home(temp), temp.number)}
 
     def _plan_phis(self, spilled: set[Temp]) -> dict[Temp, dict[str, int]]:
         """The slot that each edge stores to, for the phis that are no longer moves between registers."""
@@ -143,15 +139,17 @@ class Spiller:
             for phi, source in zip(inst.moves, inst.uses, strict=False)
             if isinstance(phi, Temp) and phi.bank == self.bank
         ]
-        homes = {_home(temp) for temp in spilled if temp not in self.constants and temp in self.in_phis}
-        spilled.update(phi for _, _, phi, _ in moves if _home(phi) in homes)
-        read = {inst: {_home(temp) for temp in self._own(inst.uses)} for inst in {inst for _, inst, _, _ in moves}}
+        homes = {self._home(temp) for temp in spilled if temp not in self.constants and temp in self.in_phis}
+        spilled.update(phi for _, _, phi, _ in moves if self._home(phi) in homes)
+        read = {inst: {self._home(temp) for temp in self._own(inst.uses)} for inst in {inst for _, inst, _, _ in moves}}
         demoted: dict[Temp, dict[str, int]] = {}
         for slot, inst, phi, source in moves:
-            is_in_place = isinstance(source, Temp) and _home(source) == _home(phi)
-            is_wanted = not is_in_place and (is_live(phi, slot) or _home(phi) in read[inst])
+            is_in_place = (
+                source.bank == self.bank and isinstance(source, Temp) and self._home(source) == self._home(phi)
+            )
+            is_wanted = not is_in_place and (is_live(self.lives[phi], slot) or self._home(phi) in read[inst])
             if is_wanted if phi in spilled else source in spilled:
-                demoted[phi] = {"slot": -phi.number}
+                demoted[phi] = {"slot": ~phi.number}
         self.in_own_slot = {phi for _, _, phi, _ in moves if phi in spilled and phi not in demoted}
         return demoted | {phi: self._slot(phi) for _, _, phi, _ in moves if phi in self.in_own_slot}
 
@@ -201,7 +199,7 @@ class Spiller:
                 stored = self._renamed(source, False)
                 if stored.bank != self.bank or not isinstance(stored, Temp):
                     move = self.machine.subtarget.isa["sv"[self.bank] + "_mov_b32"]
-                    self.out.append(MachineInst(move, [self.machine.temp(self.bank)], [stored]))
+                    self.out.append(MachineInst(move, [self.machine.temp(self.bank)], [stored], flags=IS_COPY))
                     stored = self.out[-1].defs[0]
                 self.out.append(MachineInst(SPILL, [], [stored], demoted[phi]))
                 if not was_held and isinstance(source, Temp):
@@ -217,7 +215,7 @@ class Spiller:
         assert isinstance(source, Temp)
         copy = self.machine.temp(phi.bank)
         reloaded = self._renamed(source, False)
-        self.out.append(MachineInst(self.machine.subtarget.isa["v_mov_b32"], [copy], [reloaded]))
+        self.out.append(MachineInst(self.machine.subtarget.isa["v_mov_b32"], [copy], [reloaded], flags=IS_COPY))
         del self.current[source]
         return copy
 
@@ -229,10 +227,9 @@ class Spiller:
         for part in parts:
             if part in self.spilled and (is_result or part not in self.current):
                 fresh = self.current[part] = self.machine.temp(self.bank)
-                fresh.hint = part.hint
                 if not is_result and part in self.constants:
                     model = self.constants[part]
-                    self.out.append(MachineInst(model.op, [fresh], list(model.uses), model.fields))
+                    self.out.append(MachineInst(model.op, [fresh], list(model.uses), model.fields, IS_RELOAD))
                 elif not is_result:
                     self.out.append(MachineInst(RELOAD, [fresh], [], self._slot(part)))
             renamed.append(self.current[part] if part in self.spilled else part)
@@ -242,7 +239,8 @@ class Spiller:
         stored = [temp for temp in self._own(inst.defs) if temp in self.spilled and temp not in self.constants]
         inst.defs = [self._renamed(result, True) for result in inst.defs]
         self.out.append(inst)
-        self.out += [MachineInst(SPILL, [], [self.current[temp]], self._slot(temp)) for temp in stored]
+        for temp in stored:
+            self.out.append(MachineInst(SPILL, [], [self.current[temp]], self._slot(temp)).at(inst))
 
 
 def share_slots(liveness: Liveness) -> tuple[dict[int, int], int]:

@@ -44,7 +44,7 @@ def add_data(module: Module, result: program.Program) -> None:
                 variable.data = bytes(data) if any(data) or variable.pointers else b""
             named.update(module.globals[name] for _, name, _ in variable.pointers)
             result.variables.append(variable)
-    defined = {function.symbol.name for function in result.functions} | {alias.name for alias, _ in result.aliases}
+    defined = {function.name for function in module.functions} | {alias.name for alias, _ in result.aliases}
     defined.update(variable.symbol.name for variable in result.variables)
     result.undefined = [
         symbol_of(symbol)

@@ -4,12 +4,13 @@ The first order is driven by demand. Effects and the values that leave the block
 after what it needs, and a unit that frees a register runs as soon as it can.
 """
 
-from typing import Final, NamedTuple
+from typing import Final
 
-from dagisel.isa.inst import VECTOR
-from dagisel.isa.table import CALL, DOUBLE, MODE_IN, MODE_OUT, SALU, SLOW, TRANS, VALU, VMEM
-from dagisel.mir.model import Group, Temp
-from dagisel.select.operands import LOADED_EARLIER, NEVER, Unit
+from dagisel.isa.inst import SCALAR, VECTOR, Label, Operand
+from dagisel.isa.table import DOUBLE, LOAD, SALU, SLOW, TRANS, VALU, VMEM
+from dagisel.mir.model import EDGE, MachineFunction, MachineInst, Temp
+from dagisel.passes.schedule.graph import NEVER, Dependences, Unit
+from dagisel.passes.schedule.liveness import live_after_bodies
 from dagisel.target.chips import MAX_WAVES_PER_SIMD
 from dagisel.target.subtarget import Subtarget
 
@@ -20,50 +21,45 @@ _FURTHEST_HOIST: Final = 400
 _MOST_SCALAR_AHEAD: Final = 48
 
 
-def connect(units: list[Unit], is_in_loop: bool) -> None:
-    """Finds what each unit reads and writes, and which units of the block it follows."""
-    for unit in units:
-        outputs = unit.outputs
-        for inst in unit.insts:
-            for operand in inst.defs:
-                if isinstance(operand, Temp):
-                    outputs.append(operand)
-                elif isinstance(operand, Group):
-                    outputs += operand.parts
-        for temp in outputs:
-            temp.unit = unit
-    for unit in units:
-        inputs = unit.inputs
-        for inst in unit.insts:
-            for operand in inst.uses:
-                if isinstance(operand, Temp):
-                    if operand.unit is not unit and operand not in inputs:
-                        inputs.append(operand)
-                elif isinstance(operand, Group):
-                    inputs += [
-                        temp for temp in dict.fromkeys(operand.parts) if temp.unit is not unit and temp not in inputs
-                    ]
-        for temp in inputs:
-            if isinstance(temp.unit, Unit):
-                unit.after.append(temp.unit)
-            elif temp.unit is LOADED_EARLIER and not is_in_loop:
-                unit.earliest = _LOAD_LATENCY // 2
+def schedule_function(machine: MachineFunction) -> None:
+    blocks, subtarget = machine.blocks, machine.subtarget
+    graphs = [Dependences(block.labels[1].insts, subtarget.mode_varies) for block in blocks]
+    has_loops = any(block.loop_last >= 0 for block in blocks)
+    latches = {block.loop_last for block in blocks}
+    loaded: set[Temp] = set()  # by earlier blocks
+    loop_end = -1
+    for block, graph, live in zip(blocks, graphs, live_after_bodies(blocks, graphs), strict=True):
+        loop_end = max(loop_end, block.loop_last)
+        is_in_loop = block.index <= loop_end
+        units = graph.units
+        if block.index in latches:
+            _step_phis_last(graph, block.labels[2:])
+        for unit in units if loaded and not is_in_loop else ():
+            unit.earliest = 0 if loaded.isdisjoint(unit.inputs) else _LOAD_LATENCY // 2
+        if block.succs:
+            loaded.update([temp for unit in units if unit.effects & LOAD for temp in unit.outputs if temp.bank])
+        order = _schedule(units, live, is_in_loop, is_in_loop or not has_loops, subtarget)
+        block.labels[1].insts = [inst for unit in order for inst in unit.insts]
 
 
-def order_around_mode(units: list[Unit]) -> None:
-    """Whatever reads MODE stays between the writes that it stands between. A call or inline assembly may do both."""
-    write: list[Unit] = []
-    reads: list[Unit] = []
-    for unit in units:
-        effects = 0
-        for inst in unit.insts:
-            effects |= inst.op.effects
-        if effects & (MODE_OUT | CALL):
-            unit.after += write + reads
-            write, reads = [unit], []
-        elif effects & MODE_IN:
-            unit.after += write
-            reads.append(unit)
+def _step_phis_last(graph: Dependences, tail: list[Label]) -> None:
+    """A phi's next value can take its register only once the other readers of the phi are done."""
+    needed = {earlier for unit in graph.units for earlier in unit.after}
+    steps: dict[Operand, Unit] = {}
+    for label in tail:
+        for inst in label.insts:
+            if isinstance(inst, MachineInst) and inst.op is EDGE:
+                for phi, source in zip(inst.moves, inst.uses, strict=False):
+                    step = graph.makers.get(source) if isinstance(source, Temp) else None
+                    if step is not None and step not in needed:
+                        steps[phi] = step
+    last = set(steps.values())
+    scalar_steps = {unit for phi, unit in steps.items() if phi.bank == SCALAR}
+    for unit in graph.units:
+        for temp in unit.inputs:
+            # Between two steps, only a vector one goes before a scalar one, so that no cycle can form.
+            if temp in steps and (unit not in last or temp.bank == SCALAR and unit not in scalar_steps):
+                steps[temp].after.append(unit)
 
 
 def _needs(unit: Unit) -> list[Unit]:
@@ -87,7 +83,7 @@ def _position(unit: Unit) -> int:
     return unit.position
 
 
-def in_source_order(units: list[Unit]) -> list[Unit]:
+def _in_source_order(units: list[Unit]) -> list[Unit]:
     order = []
     for unit in units:
         if not unit.done:
@@ -99,15 +95,6 @@ def in_source_order(units: list[Unit]) -> list[Unit]:
                 unit.done = True
                 order.append(unit)
     return order
-
-
-class Surroundings(NamedTuple):
-    """What the rest of the function keeps in registers."""
-
-    last_outside: int  # temps numbered up to this are used after the block
-    live_out: int  # VGPRs
-    loop_first: int  # the header of the block's loop, or -1
-    is_hot: bool  # whether its own speed matters as much as the occupancy that it leaves to the other blocks
 
 
 class _Order:
@@ -130,32 +117,24 @@ class _Order:
         return self.peak < other.peak
 
 
-def schedule(units: list[Unit], around: Surroundings, subtarget: Subtarget) -> list[Unit]:
+def _schedule(units: list[Unit], kept: set[Temp], is_in_loop: bool, is_hot: bool, subtarget: Subtarget) -> list[Unit]:
+    """`kept` are the VGPRs that outlive the block. A hot one's speed matters as much as the occupancy."""
     if len(units) < 3:
-        return in_source_order(units)
-    kept: set[Temp] = set()  # the VGPRs that it touches and that outlive it
-    live_out = around.live_out
+        return _in_source_order(units)
     for position, unit in enumerate(units):
         unit.position = position
-        for temp in unit.inputs + unit.outputs:
-            if temp.bank == VECTOR and temp not in kept:
-                if temp.number <= around.last_outside:
-                    kept.add(temp)
-                elif 0 <= temp.block < around.loop_first:
-                    kept.add(temp)
-                    live_out += 1
-    order = in_source_order(units)
-    best = _Order(order, _pressure(order, kept, live_out), subtarget)
+    order = _in_source_order(units)
+    best = _Order(order, _pressure(order, kept), subtarget)
     for by_depth in (False, True):
         if best.waves == MAX_WAVES_PER_SIMD and best.peak <= best.budget:
             break
         thrifty = _by_demand(units, _by_depth(order) if by_depth else [unit for unit in order if unit.is_root], kept)
-        candidate = _Order(thrifty, _pressure(thrifty, kept, live_out), subtarget)
-        if candidate.is_better(best, around.is_hot):
+        candidate = _Order(thrifty, _pressure(thrifty, kept), subtarget)
+        if candidate.is_better(best, is_hot):
             best = candidate
-    if not best.has_room and around.is_hot and around.loop_first < 0:
+    if not best.has_room and is_hot and not is_in_loop:
         order = best.before_hoisting  # fewer round trips to memory may be worth a step of occupancy
-        roomier = _Order(order, _pressure(order, kept, live_out), subtarget, best.budget + 1)
+        roomier = _Order(order, _pressure(order, kept), subtarget, best.budget + 1)
         best = roomier if roomier.is_better(best, True) else best
     return _fill_stalls(best.units) if best.has_room else best.units
 
@@ -205,11 +184,11 @@ def _fill_stalls(order: list[Unit]) -> list[Unit]:
     return result
 
 
-def _pressure(order: list[Unit], kept: set[Temp], live_out: int) -> list[int]:
+def _pressure(order: list[Unit], kept: set[Temp]) -> list[int]:
     """How many VGPRs are live after each unit."""
     profile = []
     live = set(kept)
-    count = live_out
+    count = len(kept)
     for unit in reversed(order):
         profile.append(count)
         for temp in unit.outputs:

@@ -1,0 +1,1 @@
+"""Scheduling before allocation: a graph of dependences, liveness, and the heuristics that order a block."""
