@@ -172,11 +172,12 @@ PASSES: Final = (
     Pass("promote-allocas", "keeps allocas in registers", _promote, optional=True),
     # After promotion, which makes the counters phis.
     Pass("unroll", "unrolls counted loops", _unroll, optional=True),
-    Pass("reduce-strength", "steps products of counters", lambda job: reduce_strength(job.function), optional=True),
     Pass("stack", "lays out the dynamic allocas that are left", lambda job: give_lanes_stacks(job.function)),
     Pass("analyze", "finds what is divergent, and which loads are unchanging", _find_levels, form=forms.ANALYZED),
     Pass("waterfall", "loops over the values of an operand that must be uniform", _waterfall),
     Pass("share-atomics", "lets one lane do an atomic for the wave", _share_atomics, optional=True),
+    Pass("reduce-strength", "steps a loop's indices and addresses with shared counters",
+         lambda job: reduce_strength(job.function, job.subtarget), optional=True),
     Pass("build", "builds the generic DAG", _build, form=forms.DAG),
     Pass("combine", "applies the combining rules", lambda job: combine_dag(job.context.dag), optional=True),
     Pass("legalize", "lowers types, operations, memory and calls", _legalize),

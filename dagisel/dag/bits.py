@@ -16,6 +16,7 @@ It holds whenever the node is not poison; the register of one that is may hold a
 from collections.abc import Callable
 from typing import Final
 
+from dagisel.analysis.ranges import up_to as up_to
 from dagisel.dag.node import Node
 from dagisel.ir.model import NOUNDEF, NSW, PROMISES
 from dagisel.ir.types import FLOAT, signed
@@ -24,11 +25,6 @@ from dagisel.rules.operations import OPERATIONS, having
 
 _DEEPEST_SEARCH: Final = 5
 _SHIFTS: Final = having("shifts")
-
-
-def up_to(bound: int) -> int:
-    """The bits that numbers from 0 to `bound` use."""
-    return (1 << bound.bit_length()) - 1
 
 
 def is_nonnegative(node: Node) -> bool:

@@ -1,87 +1,335 @@
-"""A 64-bit product of a loop's counter becomes a value that the loop steps, together with the address made from it."""
+"""The reduce-strength pass: values that gain the same on every trip of a loop are stepped, by few counters.
+
+Each such value is a sum of a part that differs between lanes, a uniform part and a constant. Those with one step and
+one lane part share a counter. A global address whose lane part fits in 32 bits steps its base on the scalar unit
+instead. The values of one step are rewritten together, and only if that saves work at the cost of few registers.
+
+    p = a + 4 * (i * n + lane)                   base = phi [a], [base + 4 * n]
+    q = a + 4 * (i * n + lane + 1)    becomes    p = base + zext (4 * lane)
+                                                 q = p + 4
+
+Levels must be known, and stay so. What becomes unused is left for the DAG to drop.
+"""
 
 from typing import Final
 
-from dagisel.analysis.ranges import counter_step
-from dagisel.ir.edit import constant, copy_of, derived, new_phi, replace_uses
-from dagisel.ir.model import NSW, NUW, Block, Function, Loop, Value
-from dagisel.ir.types import I32, I64, POINTER, signed
+from dagisel.analysis.affine import Affine, Evolution, Factor, Polynomial, plus
+from dagisel.analysis.divergence import level_in
+from dagisel.analysis.ranges import KnownBits, sum_bits
+from dagisel.ir.edit import constant, derived, new_phi, replace_uses
+from dagisel.ir.model import DISJOINT, DIVERGENT, Block, Function, Loop, Value
+from dagisel.ir.types import CONSTANT, FLAT, GLOBAL, I32, I64, LOCAL, POINTER, Type, integer
+from dagisel.target.subtarget import Subtarget
 
-_MOST_STEPPED: Final = 6  # in a loop, since each holds two registers
+_MAY_BE_AFFINE: Final = frozenset("add sub mul shl or ashr sext zext trunc getelementptr".split())
+_SPARE_VGPRS: Final = 6  # that an innermost loop may take
+_SPARE_SGPRS: Final = 24
+_LEAST_GAIN: Final = 2  # in the units of `_cost`
+_LARGEST_OFFSET: Final = 1 << 12
+
+Key = frozenset[tuple[tuple[Factor, ...], int]]
 
 
-def reduce_strength(function: Function) -> None:
+def reduce_strength(function: Function, subtarget: Subtarget) -> None:
+    if not function.loops:
+        return
+    known = KnownBits(function, subtarget)
+    escaping = {
+        arg
+        for block in function.blocks
+        for inst in block.phis + block.insts
+        for arg in inst.args
+        if arg.block is not None and arg.block.loop is not block.loop
+    }
+    own_blocks: dict[Loop | None, list[Block]] = {}
+    for block in function.blocks:
+        own_blocks.setdefault(block.loop, []).append(block)
     replacements: dict[Value, Value] = {}
-    for loop in function.loops if "mul" in function.ops else ():
-        insts = [
-            inst for block in function.blocks[loop.first : loop.last + 1] if block.loop is loop for inst in block.insts
-        ]
-        if any(inst.op == "mul" and inst.type is I64 for inst in insts):
-            replacements |= _Reducer(function, loop).run(insts)
+    for loop in reversed(function.loops):
+        _Reducer(function.blocks[loop.first - 1], own_blocks[loop], Affine(loop, known), replacements).run(escaping)
     replace_uses(function, replacements)
 
 
-class _Reducer:
-    def __init__(self, function: Function, loop: Loop) -> None:
-        self.loop = loop
-        self.preheader = function.blocks[loop.first - 1]
-        self.latch = function.blocks[loop.last]
-        self.counters = {phi: found for phi in loop.header.phis if (found := counter_step(phi))}
-        # The values that gain the same on every trip, each with the one operand that varies.
-        self.linear: dict[Value, Value] = {phi: phi for phi in self.counters if phi.type is I64}
+def _key(polynomial: Polynomial) -> Key:
+    return frozenset(polynomial.items())
 
-    def run(self, insts: list[Value]) -> dict[Value, Value]:
-        products: set[Value] = set()
-        needed: dict[Value, None] = {}  # those that something else than a linear value uses
-        for inst in insts:
-            varying = [arg for arg in inst.args if arg.block is not None and self.loop.contains(arg.block)]
-            if len(varying) == 1 and self._is_linear(inst, varying[0]):
-                self.linear[inst] = varying[0]
-                if varying[0] in products or inst.op == "mul" and all(arg.op != "const" for arg in inst.args):
-                    products.add(inst)
-            else:
-                needed.update({arg: None for arg in varying if arg in products})
-        return {inst: self._stepped(inst) for inst in needed} if len(needed) <= _MOST_STEPPED else {}
 
-    def _is_linear(self, inst: Value, operand: Value) -> bool:
-        if inst.op in ("sext", "zext"):
-            is_counter = operand in self.counters and operand.type is I32 and inst.type is I64
-            return is_counter and self.counters[operand][1].flags & (NSW if inst.op == "sext" else NUW) != 0
-        if operand not in self.linear or operand.type is not I64 or inst.type.bits != 64:
+def _can_step(value: Value) -> bool:
+    """A flat access takes its offset only from an `inbounds` address, which must therefore stay."""
+    type = value.type
+    if type.kind != POINTER:
+        return type is I32 or type is I64
+    return type.space in (GLOBAL, CONSTANT, LOCAL) or type.space == FLAT and len(value.args) > 1
+
+
+class _Root:
+    """An affine value that something else needs, as `counter + uniform + lane + number`."""
+
+    def __init__(self, value: Value, evolution: Evolution, affine: Affine) -> None:
+        self.value = value
+        self.step = evolution.step
+        self.number = evolution.first.get((), 0)
+        lanes: Polynomial = {}
+        uniform: Polynomial = {}
+        base: Polynomial = {}
+        for product, coefficient in evolution.first.items():
+            if product:
+                is_base = product[0][0].type.kind == POINTER
+                (base if is_base else lanes if _level(affine, {product: 1}) else uniform)[product] = coefficient
+        is_global = value.type.kind == POINTER and value.type.space in (GLOBAL, CONSTANT)
+        is_scalar = not _level(affine, base | self.step) and (not lanes or is_global and _fits(affine.known, lanes))
+        self.start = base | (uniform if is_scalar else lanes)  # what tells its counter from others
+        self.lane = lanes if is_scalar else {}
+        self.uniform = {} if is_scalar else uniform
+        self.in_vgprs = not is_scalar
+
+
+def _level(affine: Affine, polynomial: Polynomial) -> int:
+    level = 0
+    for product in polynomial:
+        for value, _ in product:
+            level |= affine.level(value)
+    return level
+
+
+def _fits(known: KnownBits, offset: Polynomial) -> bool:
+    """Whether it is an unsigned 32-bit number."""
+    largest = 0
+    for product, coefficient in offset.items():
+        if coefficient < 0 or any(extension == "sext" for _, extension in product):
             return False
-        if inst.op == "getelementptr":
-            return inst.type.kind == POINTER
-        return inst.op in ("add", "mul") or inst.op == "shl" and inst.args[1].op == "const"
+        for value, _ in product:
+            coefficient *= known.of(value)
+        largest += coefficient
+    return largest >> 32 == 0
 
-    def _add(self, block: Block, value: Value) -> Value:
-        value.block, value.flags, value.name = block, 0, ""
-        block.insts.insert(-1, value)
+
+def _bits(known: KnownBits, polynomial: Polynomial) -> int:
+    """The low bits that it may have set. A product that is no shift may set any from its lowest up."""
+    total = 0
+    for product, coefficient in polynomial.items():
+        is_shift = len(product) == 1 and coefficient & coefficient - 1 == 0 and product[0][1] != "sext"
+        for value, _ in product:
+            coefficient *= known.of(value)
+        total = sum_bits(total, coefficient if is_shift or not product else -(coefficient & -coefficient))
+    return total
+
+
+def _cost(inst: Value, known: KnownBits) -> int:
+    """Half cycles of the vector unit, or instructions of the scalar unit. Constant terms mostly join an offset."""
+    op, dwords = inst.op, inst.type.dwords
+    add = dwords * (2 if inst.level else 1)
+    if op == "phi":
+        return add
+    if op == "mul":
+        is_slow = inst.level != 0 and any(known.of(arg) >> 24 for arg in inst.args)
+        return add * (3 if is_slow else dwords)
+    if op == "getelementptr":
+        return sum([add + (stride != 1) * dwords for stride in inst.numbers])
+    if op in ("add", "sub", "or"):
+        return 0 if inst.args[1].op == "const" else add
+    return dwords if op == "shl" else int(op == "sext")
+
+
+class _Reducer:
+    def __init__(self, preheader: Block, blocks: list[Block], affine: Affine, replacements: dict[Value, Value]) -> None:
+        self.preheader = preheader
+        self.blocks = blocks
+        self.affine = affine
+        self.replacements = replacements
+        loop = affine.loop
+        self.spare_vgprs = _SPARE_VGPRS if len(blocks) == loop.last - loop.first + 1 else 0
+        self.spare_sgprs = _SPARE_SGPRS
+        self.candidates: dict[Value, None] = {}  # made of the header's phis by operations that may keep them affine
+        self.kept: set[Value] = set()  # those that stay whatever else is rewritten
+        self.before: dict[Value, list[Value]] = {}  # new instructions, by the old one that they precede
+        self.made: dict[tuple[Key, Type], Value] = {}
+
+    def run(self, escaping: set[Value]) -> None:
+        needed = self._find_candidates(escaping)
+        for bits in (64, 32):  # if an address stays as it is, its index may still be stepped
+            groups: dict[tuple[Type, Key], list[_Root]] = {}
+            for root in self._roots(needed, bits):
+                groups.setdefault((root.value.type, _key(root.step)), []).append(root)
+            for roots in groups.values():
+                families: dict[Key, list[_Root]] = {}
+                for root in roots:
+                    families.setdefault(_key(root.start), []).append(root)
+                old = self._sources([root.value for root in roots])
+                if self._pays(old, list(families.values())):
+                    for family in families.values():
+                        self._rewrite(family)
+                else:
+                    needed.update([value for value in old if value.type.bits < bits and self._feeds_wider(value, old)])
+        for block in self.blocks if self.before else ():
+            block.insts = [new for inst in block.insts for new in (*self.before.get(inst, ()), inst)]
+
+    def _find_candidates(self, escaping: set[Value]) -> set[Value]:
+        """Returns those that are used by something else."""
+        loop, candidates = self.affine.loop, self.candidates
+        candidates.update({phi: None for phi in loop.header.phis if phi.type.kind <= POINTER and _can_step(phi)})
+        needed: set[Value] = set()
+        tests = []
+        for block in self.blocks:
+            for inst in block.insts if block is loop.header else block.phis + block.insts:
+                used = [arg for arg in inst.args if arg in candidates]
+                if not used:
+                    continue
+                is_closed = len(used) == sum([self.affine.is_inside(arg) for arg in inst.args])
+                if is_closed and inst.op in _MAY_BE_AFFINE and _can_step(inst):
+                    candidates[inst] = None
+                else:
+                    needed.update(used)
+            if not all(loop.contains(target) for target in block.succs):
+                tests += block.insts[-1].args[0].args
+        for phi in loop.header.phis:
+            if phi not in candidates or self.affine.evolution(phi) is None and phi.type is not I64:
+                needed.update(phi.args)
+        # The counters that end the loop keep their form, from which later passes learn their range.
+        self.kept = self._sources([value for value in tests if value in candidates])
+        return needed | (escaping & candidates.keys())
+
+    def _roots(self, needed: set[Value], bits: int) -> list[_Root]:
+        roots = []
+        for value in reversed(self.candidates):
+            if value in needed and value not in self.kept and value.type.bits == bits:
+                evolution = self.affine.evolution(value)
+                if evolution is not None and evolution.step:
+                    roots.append(_Root(value, evolution, self.affine))
+                else:
+                    needed.update(value.args)
+        return roots[::-1]
+
+    def _sources(self, values: list[Value]) -> set[Value]:
+        """The candidates that these are made of, with themselves."""
+        found: set[Value] = set()
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            if value in self.candidates and value not in found and value not in self.kept:
+                found.add(value)
+                pending += value.args
+        return found
+
+    def _feeds_wider(self, value: Value, among: set[Value]) -> bool:
+        return any(user.type.bits > value.type.bits and value in user.args for user in among)
+
+    def _pays(self, old: set[Value], families: list[list[_Root]]) -> bool:
+        """If so, it takes the registers."""
+        affine = self.affine
+        first = families[0][0]
+        dwords = first.value.type.dwords
+        steps = {arg for value in old if value.op == "phi" for arg in value.args}
+        gain = sum([_cost(value, affine.known) for value in old if value not in steps])
+        held = {arg for value in old if value.op != "phi" for arg in value.args if not affine.is_inside(arg)}
+        held.update([value for value in old if value.op == "phi"])
+        vgprs = -sum([value.type.dwords for value in held if affine.level(value)])
+        vgprs += len({_key(root.lane) for family in families for root in family if root.lane})
+        vgprs += dwords if _level(affine, first.step) else 0
+        sgprs = 0
+        distances: set[Key] = set()
+        for family in families:
+            leader = family[0]
+            own = {_key(plus(root.uniform, leader.uniform, 32 * dwords, -1)) for root in family}
+            distances |= own - {frozenset()}
+            gain -= len(own) * dwords * (2 if leader.in_vgprs else 1)
+            vgprs += dwords * leader.in_vgprs
+            sgprs += dwords * (not leader.in_vgprs)
+        sgprs += dwords * len(distances)
+        if gain < (0 if vgprs < 0 else _LEAST_GAIN) or vgprs > self.spare_vgprs or sgprs > self.spare_sgprs:
+            return False
+        self.spare_vgprs -= max(vgprs, 0)
+        self.spare_sgprs -= sgprs
+        return True
+
+    def _rewrite(self, family: list[_Root]) -> None:
+        leader = family[0]
+        model, type, header = leader.value, leader.value.type, self.affine.loop.header
+        bits, latch = type.bits, self.blocks[-1]
+        known, least = self.affine.known, min([root.number for root in family])
+        stepped = _bits(known, leader.step) | _LARGEST_OFFSET
+        stepped = -(stepped & -stepped)  # the bits that the trips may change
+        first = self._invariant(plus(leader.start | leader.uniform, {(): least}, bits), type, model)
+        counter = new_phi(header, type, [first], [self.preheader])
+        counter.ordinal = model.ordinal
+        counter.level = self.affine.level(first) | _level(self.affine, leader.step) | DIVERGENT * header.is_masked
+        counter.args.append(self._moved(counter, leader.step, latch.insts[-1]))
+        counter.targets.append(latch)
+        for root in family:
+            place = header.insts[0] if root.value.op == "phi" else root.value
+            new = self._moved(counter, plus(root.uniform, leader.uniform, bits, -1), place)
+            if root.lane:
+                offset = self._emit("zext", I64, [self._invariant(_narrowed(root.lane), I32, model)], model, None)
+                new = self._sum(new, offset, model, place)
+            # A constant in bits that are clear cannot carry, so it may join an offset even under an extension.
+            low = root.number - least & ~stepped
+            if type.kind == POINTER or low & _bits(known, root.start | root.uniform | {(): least}):
+                low = 0
+            new = self._moved(new, plus({}, {(): root.number - low - least}, bits), place)
+            if low:
+                new = self._emit("or", type, [new, constant(type, low)], model, place)
+                new.flags = DISJOINT
+            new.name = new.name or root.value.name
+            root.value.name = ""
+            self.replacements[root.value] = new
+
+    def _emit(self, op: str, type: Type, args: list[Value], model: Value, place: Value | None) -> Value:
+        """Before an instruction of the loop, or else in the preheader."""
+        value = derived(place or model, op, type, args)
+        value.block = block = place.block if place is not None and place.block is not None else self.preheader
+        for arg in args:
+            value.level |= level_in(arg, block)
+        if place is None:
+            block.insts.insert(-1, value)
+        else:
+            self.before.setdefault(place, []).append(value)
         return value
 
-    def _first_and_gain(self, inst: Value) -> tuple[Value, Value]:
-        """Both are made before the loop."""
-        chain = [inst]
-        while chain[-1] not in self.counters:
-            chain.append(self.linear[chain[-1]])
-        first, following = self.counters[chain.pop()]
-        step = following.args[1]
-        gain = constant(I64, step.number if chain[-1].op == "zext" else signed(step.number, step.type.bits))
-        for link in reversed(chain):
-            at = link.args.index(self.linear[link])
-            first = self._add(self.preheader, copy_of(link, [*link.args[:at], first, *link.args[at + 1 :]]))
-            if link.op in ("mul", "shl"):
-                gain = self._add(self.preheader, derived(link, link.op, I64, [gain, link.args[1 - at]]))
-            elif link.op == "getelementptr":
-                gain = self._add(self.preheader, derived(link, "mul", I64, [gain, constant(I64, link.numbers[at - 1])]))
-        return first, gain
+    def _sum(self, left: Value, right: Value, model: Value, place: Value | None) -> Value:
+        if left.type.kind != POINTER:
+            return self._emit("add", left.type, [left, right], model, place)
+        is_constant = right.op == "const"
+        address = self._emit("getelementptr", left.type, [left] if is_constant else [left, right], model, place)
+        address.number, address.numbers = (right.number, ()) if is_constant else (0, (1,))
+        return address
 
-    def _stepped(self, inst: Value) -> Value:
-        first, gain = self._first_and_gain(inst)
-        phi = new_phi(self.loop.header, inst.type, [first], [self.preheader])
-        following = derived(inst, "add" if inst.type is I64 else "getelementptr", inst.type, [phi, gain])
-        following.numbers = (1,)
-        phi.args.append(self._add(self.latch, following))
-        phi.targets.append(self.latch)
-        phi.name, phi.ordinal = inst.name, inst.ordinal
-        inst.name = ""
-        return phi
+    def _moved(self, value: Value, distance: Polynomial, place: Value) -> Value:
+        if not distance:
+            return value
+        return self._sum(value, self._invariant(distance, integer(value.type.bits), place), place, place)
+
+    def _invariant(self, polynomial: Polynomial, type: Type, model: Value) -> Value:
+        key = (_key(polynomial), type)
+        if key not in self.made:
+            self.made[key] = self._evaluated(polynomial, type, model)
+        return self.made[key]
+
+    def _evaluated(self, polynomial: Polynomial, type: Type, model: Value) -> Value:
+        """Uniform terms are added first, and those that end in one factor share its multiplication."""
+        number = integer(type.bits)
+        terms = [constant(number, polynomial[()])] if () in polynomial else []
+        multiples: dict[tuple[Factor, bool], Polynomial] = {}
+        for product, coefficient in polynomial.items():
+            if product:
+                is_uniform = not _level(self.affine, {product: 1})
+                multiples.setdefault((product[-1], is_uniform), {})[product[:-1]] = coefficient
+        for ((value, extension), _), others in multiples.items():
+            if value.type.bits != type.bits:
+                value = self._emit(extension or "trunc", number, [value], model, None)
+            if others != {(): 1}:
+                value = self._emit("mul", number, [value, self._invariant(others, number, model)], model, None)
+            terms.append(value)
+        terms.sort(key=lambda term: (term.type.kind != POINTER, self.affine.level(term)))
+        total = terms[0] if terms else constant(type, 0)
+        for term in terms[1:]:
+            total = self._sum(total, term, model, None)
+        return total
+
+
+def _narrowed(polynomial: Polynomial) -> Polynomial:
+    """Modulo 2**32."""
+    narrow: Polynomial = {}
+    for product, coefficient in polynomial.items():
+        factors = tuple([(value, extension if value.type.bits < 32 else "") for value, extension in product])
+        narrow = plus(narrow, {factors: coefficient}, 32)
+    return narrow
