@@ -12,6 +12,7 @@ from dagisel.dag.build import build_dag
 from dagisel.dag.combine import combine_dag
 from dagisel.dag.graph import Dag, Legalizer
 from dagisel.dag.hoist import hoist_nodes
+from dagisel.dag.sink import sink_nodes
 from dagisel.emit import program
 from dagisel.emit.program import Program
 from dagisel.errors import CompileError, DagiselError
@@ -25,6 +26,7 @@ from dagisel.lower.context import Context
 from dagisel.lower.header import empty_function
 from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.legalize import legalize_dag
+from dagisel.lower.merge import merge_accesses
 from dagisel.lower.shuffles import shuffle_in_registers
 from dagisel.lower.variables import add_data
 from dagisel.mir import forms
@@ -58,9 +60,6 @@ from dagisel.select.selector import Record, select_function
 from dagisel.target.choice import check_features, choose_chip, choose_triple
 from dagisel.target.subtarget import Subtarget
 from dagisel.verify.fault import VerifyError
-
-# Optimizations that are part of another pass. `Options.disable` takes these names too.
-SWITCHES: Final = tuple("sink merge-accesses".split())
 
 
 class Job:
@@ -182,7 +181,9 @@ PASSES: Final = (
     Pass("combine", "applies the combining rules", lambda job: combine_dag(job.context.dag), optional=True),
     Pass("legalize", "lowers types, operations, memory and calls", _legalize),
     Pass("shuffles", "makes shuffles in registers", lambda job: shuffle_in_registers(job.context.dag), optional=True),
+    Pass("merge-accesses", "joins neighbouring accesses", lambda job: merge_accesses(job.context.dag), optional=True),
     Pass("hoist", "moves invariant nodes out of loops", lambda job: hoist_nodes(job.context.dag), optional=True),
+    Pass("sink", "moves nodes down to their users", lambda job: sink_nodes(job.context.dag), optional=True),
     Pass("select", "matches the selection rules, and makes machine IR", _select, form=forms.SELECTED),
     Pass("exec", "turns branches into jumps and EXEC masks", lambda job: lower_control_flow(job.machine),
          form=forms.VIRTUAL, replaces="jump branch_scc branch_lanes"),
@@ -224,7 +225,7 @@ Observer = Callable[[str, Job], None]
 
 
 def _check_disabled(names: tuple[str, ...], added: tuple[RuleText, ...]) -> None:
-    known = {*SWITCHES, *[step.name for step in PASSES if step.optional], *intrinsics.rows()}
+    known = {*[step.name for step in PASSES if step.optional], *intrinsics.rows()}
     known.update([rule.name for rules in (added, *map(built_in_rules, STAGES)) for rule in rules])
     for name in names:
         if name not in known:

@@ -116,13 +116,14 @@ def try_rules(
     node: Node, rules: RuleSet, subtarget: Subtarget, stage: str = SELECT
 ) -> tuple[list[Refusal], Rule | None]:
     """The rules for the node's operation and type that decline, in order, and then the first that accepts."""
-    candidates = rules.candidates(stage, shape_of(node.op, node.type, node.args)) if stage == SELECT else []
+    shape = node.shape or shape_of(node.op, node.type, node.args)
+    candidates = rules.candidates(stage, shape) if stage == SELECT else []
     is_scalar = node.level == UNIFORM
     has_suited = any(rules.makes_scalar(rule) == is_scalar for rule, _ in candidates)
     refusals: dict[str, Refusal] = {}
-    for rule in _rules_for(rules, stage, node.op):
+    for rule in _rules_for(rules, stage, shape[0]):
         pattern = rule.pattern
-        if not type_fits(pattern, node.type) or len(pattern.args) != len(node.args):
+        if not type_fits(pattern, shape[1]) or len(pattern.args) != len(node.args):
             continue
         on_chip = all(map(rules.isa.get, rule.instructions))
         if stage != SELECT:

@@ -76,6 +76,7 @@ class Dag:
         self.conditions: dict[Block, Node] = {}  # true sends lanes to the earlier target
         self.edges: dict[tuple[Block, Block], list[tuple[Node, Node]]] = {}  # each phi with its value on that edge
         self.rewrites: list[tuple[Value, Rule]] | None = None  # kept when someone will ask
+        self.merged_into: dict[Node, Node] = {}  # the access that stands for each merged one
         self.block = function.blocks[0]
         self.epoch = int(subtarget.mode_varies)  # of the code being built; 0 throughout if MODE does not vary
         self.first_epochs = [0] * len(function.blocks)
@@ -90,9 +91,14 @@ class Dag:
     def take_nodes(self) -> list[list[Node]]:
         """Leaves the blocks empty, for a pass that makes every node again."""
         old, self.nodes = self.nodes, [[] for _ in self.nodes]
-        self._made, self.block = {}, self.function.blocks[0]
+        self.forget_nodes()
+        self.block = self.function.blocks[0]
         self.epoch = int(self.subtarget.mode_varies)
         return old
+
+    def forget_nodes(self) -> None:
+        """From here on, only the nodes that are made next are shared. The others may be dead, or stand later."""
+        self._made = {}
 
     def incoming(self) -> dict[Node, list[Node]]:
         """Each phi's values."""
@@ -278,6 +284,9 @@ class Dag:
             return self._named(op, type or expected, args, 0)
         return self.node(op, type or (I1 if op in BOOLEAN_RESULT else beside), args, match.flags & term.flags)
 
+    def can_remake(self, node: Node) -> bool:
+        return node.is_pure and (node.shape is not None or node.op in _NAMING and node.op != "scalar")
+
     def remake(self, old: Node, args: tuple[Node, ...]) -> Node:
         """A pure node's operation, on other operands."""
         make = self._named if old.op in _NAMING else self.node
@@ -300,6 +309,8 @@ class Dag:
             node = node.args[0]
         if node.type is type:
             return node
+        if node.op == "and" and type.bits < 32 and node.args[1].bits & type.mask == type.mask:
+            return self.view(type, node.args[0])
         if node.op == "const" and type.bits <= 64:
             return self.constant(type, node.bits)
         return self.plain("view", type, (self.freeze(node) if type.kind == FLOAT else node,))

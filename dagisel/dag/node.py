@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
+from dagisel.dag.payloads import FixedRegister, Payload
 from dagisel.ir.model import Block, Value
 from dagisel.ir.types import Type
 from dagisel.isa.inst import Operand
@@ -15,7 +16,7 @@ NO_PARTS: Final[list[Operand | None]] = []
 
 
 class Node:
-    """An operation on earlier nodes. Its operation, type and operands never change, and equal nodes are one node."""
+    """An operation on earlier nodes. A pass may change it only in ways that keep its value."""
 
     __slots__ = (
         "args", "became", "bits", "block", "chain", "detail", "epoch", "flags", "is_pure", "level", "maybe", "op",
@@ -35,8 +36,8 @@ class Node:
         self.maybe = type.mask  # the bits that may be set, unless it is poison
         self.poison = False  # whether it may be; dag/bits.py says what that means
         self.chain: tuple[Node, ...] = ()  # the accesses that must come first
-        self.detail: object = None  # an Access, a Global, a phi's sources, and so on
-        self.shape: Shape | None = None
+        self.detail: Payload = None
+        self.shape: Shape | None = None  # what the selection rules are looked up by, if one will select it
         self.is_pure = False  # each lane's result depends on nothing but that lane's operands
         self.became: Node | None = None  # what a later pass put in its place
         self.uses = 0  # counted after legalization
@@ -62,6 +63,5 @@ def access_of(node: Node) -> Access:
 
 
 def register_of(node: Node) -> int:
-    """The register that an `input` arrives in, or that a `set_register` writes."""
-    assert isinstance(node.detail, int)
-    return node.detail
+    assert isinstance(node.detail, FixedRegister)
+    return node.detail.code

@@ -1,10 +1,11 @@
 """Inline assembly: reads a statement's constraints, and makes one node of it that stays in order with memory."""
 
 import re
-from typing import Final, NamedTuple
+from typing import Final
 
 from dagisel.analysis.divergence import asm_writes_vgprs
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import Constraint, InlineAssembly
 from dagisel.ir import types
 from dagisel.ir.model import UNIFORM, Value
 from dagisel.ir.types import I1, VOID, Type, signed
@@ -19,30 +20,6 @@ _LETTER: Final = re.compile(r"\{[^}]*\}|\^..|[0-9]+|[^|%]")
 _BANKS: Final = {"v": VECTOR, "^VA": VECTOR, "s": SCALAR, "r": SCALAR}
 _CONSTANT_LETTERS: Final = ("i", "n", "I", "J", "A", "B", "C", "^DA", "^DB")
 _WIDEST_OPERAND: Final = 32  # registers
-
-
-class Constraint(NamedTuple):
-    """Where one operand goes."""
-
-    bank: int = SCALAR
-    dwords: int = 0
-    code: int = -1  # of a named register
-    tied: int = -1  # the output whose registers an input shares
-    early: bool = False
-    text: str = ""  # of a constant
-
-    @property
-    def registers(self) -> int:
-        return (1 << self.dwords) - 1 << self.code if self.code >= 0 else 0
-
-
-class InlineAssembly(NamedTuple):
-    """The detail of an `asm` node, whose operands are the inputs' dwords and whose result is the outputs'."""
-
-    outputs: list[Constraint]
-    inputs: list[Constraint]
-    clobbers: int  # a bit for each operand code
-    clobber_names: list[str]  # the text can name these as operands too, after the inputs
 
 
 def lower_assembly(context: Context, inst: Value, args: list[Node]) -> Node:

@@ -1,7 +1,7 @@
 """Gives the operands of inline assembly their temps, and moves those in named registers there and back."""
 
 from dagisel.dag.node import Node
-from dagisel.inline_asm.lower import Constraint, InlineAssembly
+from dagisel.dag.payloads import Constraint, InlineAssembly
 from dagisel.isa.inst import SCALAR, VECTOR, Operand, register
 from dagisel.mir.model import INPUTS, OUTPUTS, Group, Temp
 from dagisel.mir.statement import Statement

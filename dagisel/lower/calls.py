@@ -1,9 +1,10 @@
 """The calling conventions: how a function receives its arguments, returns, and calls another."""
 
-from typing import Final, NamedTuple
+from typing import Final
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import FixedRegister, Transfer
 from dagisel.ir import types
 from dagisel.ir.model import MUSTTAIL, UNIFORM, Attributes, Global, Unsupported, Value, convention_in
 from dagisel.ir.types import CONSTANT, FLOAT, I32, I64, INTEGER, PRIVATE, VECTOR, VOID, Type
@@ -29,13 +30,6 @@ _WORKITEM_IDS: Final = VGPR + 31
 _MOST_BYVAL_BYTES: Final = 1 << 16
 _MOST_RESULT_REGISTERS: Final = 32
 _PIXEL_INPUTS: Final = 16
-
-
-class Transfer(NamedTuple):
-    """The detail of a `call` or a `ret`: the register that each operand goes in."""
-
-    registers: list[int]
-    results: int = 0
 
 
 def _is_split(type: Type) -> bool:
@@ -120,7 +114,7 @@ def _reserved_inputs(attributes: dict[str, str], used: list[str]) -> list[str]:
 def _input(context: Context, code: int, type: Type = I32) -> Node:
     dag = context.dag
     node = dag.unique("input", type, (), dag.varying if code >= VGPR else UNIFORM, dag.function.blocks[0])
-    node.detail = code
+    node.detail = FixedRegister(code)
     return node
 
 

@@ -1,13 +1,13 @@
 """What every lowering function works with: the DAG, memory, the frame, and the nodes of IR values."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from dagisel.analysis.call_graph import calls_in
 from dagisel.analysis.divergence import divergent_loop_left
 from dagisel.analysis.memory import Pointers
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import MachineOp
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Function, Global, Module, Unsupported, Value, convention_in
 from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
@@ -15,13 +15,6 @@ from dagisel.lower.memory import Memory
 from dagisel.mir.abi import STACK_ADDRESS_BITS, kept_by_call
 from dagisel.mir.model import Frame
 from dagisel.prepare.linkage import Linkage
-
-
-class MachineOp(NamedTuple):
-    """The detail of a `machine` node: one instruction, whose operands are the node's."""
-
-    name: str
-    fields: dict[str, int]
 
 
 def plan_frame(function: Function, tail_calls: tuple[Value, ...] = ()) -> Frame:

@@ -12,13 +12,12 @@ from dagisel.ir.types import CONSTANT, FAT_BUFFER, FLAT, GLOBAL, LOCAL, PRIVATE,
 from dagisel.legalize import parts
 from dagisel.lower.addressing import fit_address, fit_buffer_offset, split_constant
 from dagisel.lower.chains import Chains
+from dagisel.lower.forms import give_form, widest_for, widths
 from dagisel.mir.access import Access
 
 _FAMILIES: Final = {
     FLAT: "flat", GLOBAL: "global", CONSTANT: "global", LOCAL: "ds", PRIVATE: "scratch", FAT_BUFFER: "buffer",
 }  # fmt: skip
-_VECTOR_SIZES: Final = (16, 12, 8, 4, 2, 1)
-_SCALAR_SIZES: Final = (64, 32, 16, 12, 8, 4, 2, 1)
 
 
 class Place:
@@ -64,30 +63,23 @@ class Memory:
         )
         access.family = "s" if scalar else _FAMILIES[access.space]
 
-    def _pieces(self, access: Access) -> list[tuple[int, Access]]:
+    def _pieces(self, access: Access, form: str) -> list[tuple[int, Access]]:
         if access.operation or access.ordering is not None:
             return [(0, access)]
-        subtarget = self.dag.subtarget
         family = access.family
+        sizes = widths(self.dag, form, family)
         pieces = []
         at = 0
         while at < access.size:
             left = access.size - at
             align = min(access.align, at & -at) if at else access.align
             if family in ("s", "s_buffer"):
-                has_all_sizes = subtarget.isa.get("s_load_b96") is not None
-                if left == 3 or left < 4 and not has_all_sizes:
-                    left = 4
-                elif left == 12 and align >= 16 and not has_all_sizes and family == "s":
-                    left = 16  # the fourth dword is on the same page
-                size = next(size for size in _SCALAR_SIZES if size <= left and (size != 12 or has_all_sizes))
+                # The rest of a dword, or of an aligned four, is on the same page.
+                whole = 4 if left < 4 else 16 if left == 12 and family == "s" else left
+                left = whole if left not in sizes and align >= whole else left
             else:
-                widest = 16
-                if align < 4 and (family == "scratch" or not subtarget.unaligned_access):
-                    widest = align
-                elif family == "ds":
-                    widest = max(align, 4)
-                size = next(size for size in _VECTOR_SIZES if size <= min(left, widest))
+                left = min(left, widest_for(self.dag, family, align))
+            size = next((size for size in sizes if size <= left), left)
             pieces.append((at, access.piece(at, size)))
             at += size
         return pieces
@@ -129,7 +121,10 @@ class Memory:
     def load_dwords(self, place: Place, access: Access) -> list[Node]:
         dag = self.dag
         self._choose_family(access, place, True)
-        pieces = [(at, self._load_piece(piece, self._operands(piece, place, at))) for at, piece in self._pieces(access)]
+        pieces = [
+            (at, self._load_piece(piece, self._operands(piece, place, at)))
+            for at, piece in self._pieces(access, "load")
+        ]
         if all(at % 4 == 0 for at, _ in pieces):
             return [dag.word(node, index) for _, node in pieces for index in range(node.type.dwords)]
         fields = [
@@ -166,7 +161,7 @@ class Memory:
             node.chain = chain
             if access.space != CONSTANT:
                 self.chains.note_read(node, access.space, access.target)
-        node.detail = access
+        _describe(node, access)
         if access.size < 4 and not access.operation:
             node.maybe = (1 << 8 * access.size) - 1
         return node
@@ -186,14 +181,14 @@ class Memory:
     def store_dwords(self, dwords: list[Node], place: Place, access: Access) -> None:
         dag = self.dag
         self._choose_family(access, place, False)
-        for at, piece in self._pieces(access):
+        for at, piece in self._pieces(access, "store"):
             if piece.size < 4:
                 data = dag.binary("lshr", dwords[at // 4], at % 4 * 8) if at % 4 else dwords[at // 4]
             else:
                 data = parts.in_a_row(dag, dwords[at // 4 : (at + piece.size) // 4])
             space = piece.space if piece.is_simple else FLAT
             operands = (*self._operands(piece, place, at), data)
-            self.chains.write("store", VOID, operands, UNIFORM, space, piece.target).detail = piece
+            _describe(self.chains.write("store", VOID, operands, UNIFORM, space, piece.target), piece)
 
     def atomic(self, type: Type, place: Place, access: Access, data: list[Node]) -> Node:
         """The old value. For a compare-and-swap, `data` is the new value and then the expected one."""
@@ -207,6 +202,13 @@ class Memory:
         )
         node.detail = access
         return parts.from_registers(dag, type, node)
+
+
+def _describe(node: Node, access: Access) -> None:
+    if access.operation:
+        node.detail = access
+    else:
+        give_form(node, access, node.op, access.size)
 
 
 def _moved(place: Place, distance: int) -> Place:

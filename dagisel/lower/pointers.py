@@ -3,6 +3,7 @@
 from typing import Final
 
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import FixedRegister
 from dagisel.ir import types
 from dagisel.ir.model import INBOUNDS, UNIFORM, VOLATILE, Global, Value
 from dagisel.ir.types import (
@@ -147,7 +148,7 @@ def move_stack_pointer(context: Context, top: Node) -> None:
     dag = context.dag
     if dag.block.still_waiting:
         top = dag.binary("umax", read_stack_pointer(context), top)
-    context.memory.chains.write("set_register", VOID, (top,), UNIFORM).detail = STACK_POINTER
+    context.memory.chains.write("set_register", VOID, (top,), UNIFORM).detail = FixedRegister(STACK_POINTER)
 
 
 def describe_access(context: Context, inst: Value, pointer: Node, type: Type) -> tuple[Place, Access]:

@@ -9,8 +9,8 @@ from typing import Final
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import MachineOp
 from dagisel.ir.types import INTEGER
-from dagisel.lower.context import MachineOp
 from dagisel.rules.meaning import fold
 
 _DEEPEST_SEARCH: Final = 8

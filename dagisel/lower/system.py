@@ -4,6 +4,7 @@ from typing import Final
 
 from dagisel.dag.bits import up_to
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import FixedRegister
 from dagisel.ir import types
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import NOUNDEF, UNIFORM, Value
@@ -81,7 +82,7 @@ def barrier(context: Context, call: Value, args: list[Node]) -> Node:
     number = args[0] if args else dag.i32(_WORKGROUP_BARRIER)
     if name == "s_get_barrier_state":
         if number.op != "const":
-            context.memory.chains.write("set_register", VOID, (number,), UNIFORM).detail = M0
+            context.memory.chains.write("set_register", VOID, (number,), UNIFORM).detail = FixedRegister(M0)
         return context.machine(
             name, I32, (number if number.op == "const" else context.register(M0),), UNIFORM, ordered=True
         )

@@ -4,11 +4,12 @@ from typing import Final
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import MachineOp
 from dagisel.ir.model import UNIFORM
 from dagisel.ir.types import I32, Type, words
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
-from dagisel.lower.context import MachineOp, vector_level
+from dagisel.lower.context import vector_level
 
 _FEWEST_RELATIVE: Final = 4  # elements
 _MOST_RELATIVE: Final = 32  # dwords

@@ -10,7 +10,7 @@ class Access:
 
     __slots__ = (
         "align", "cache_bits", "family", "fields", "last_use", "nontemporal", "offset", "operation", "ordering",
-        "readable", "signed", "size", "space", "target", "unchanging", "uniform", "volatile",
+        "readable", "size", "space", "target", "unchanging", "uniform", "volatile",
     )  # fmt: skip
 
     def __init__(self, space: int, target: str | None, size: int, align: int) -> None:
@@ -22,7 +22,6 @@ class Access:
         self.operation = ""  # the rest of the instruction's name, if the size does not decide it
         self.offset = 0
         self.readable = 0  # offsets below this may be read, whether or not the program reads them
-        self.signed = False
         self.uniform = False
         self.unchanging = False
         self.volatile = False

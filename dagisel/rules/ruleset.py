@@ -100,6 +100,7 @@ class RuleSet:
         ]
         self._rules: dict[tuple[str, str], list[Candidate]] = {}
         self.plans: dict[Shape, object] = {}  # what the DAG and the selector have worked out for each shape
+        self.widths: dict[tuple[str, str], list[int]] = {}  # of each form and family of access
         self.selections: dict[tuple[Shape, bool], list[Candidate]] = {}
 
     def parse_all(self, stage: str, op: str) -> list[Rule]:

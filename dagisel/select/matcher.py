@@ -4,12 +4,12 @@ from typing import Final
 
 from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import MachineOp
 from dagisel.ir.model import LOW_ONLY, UNIFORM, Unsupported
 from dagisel.ir.types import F16, F32, F64, I1, I32, I64, VOID
 from dagisel.isa.constants import word
 from dagisel.isa.inst import NO_FIELDS, Operand
 from dagisel.isa.table import COMMUTES, SHORT_ONLY, VALU, Opcode
-from dagisel.lower.context import MachineOp
 from dagisel.rules.parse import INSTRUCTION, NUMBER, OPERATION, VARIABLE, Rule, Term
 from dagisel.rules.ruleset import SELECT, Candidate, RuleSet
 from dagisel.select.operands import Emitter, Parts
@@ -52,7 +52,8 @@ class Matcher:
         from dagisel.dag.declined import why_no_rule
 
         account = why_no_rule(node, self.rules, self.emitter.subtarget)
-        raise Unsupported(f"no rule selects {node.op} on {node.type}{account}", node.source)
+        op, type = node.shape[:2] if node.shape else (node.op, node.type)
+        raise Unsupported(f"no rule selects {op} on {type}{account}", node.source)
 
     def select(self, node: Node) -> None:
         try:

@@ -7,7 +7,7 @@ from dagisel.dag.node import NO_PARTS, Node
 from dagisel.ir.model import Function
 from dagisel.ir.types import I1
 from dagisel.isa.constants import constant, word
-from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_FIELDS, NULL, SCALAR, VECTOR, Operand, register
+from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_ADDRESS, NO_FIELDS, NULL, SCALAR, VECTOR, Operand, register
 from dagisel.isa.table import (
     COMMUTES,
     FLOAT_DOT,
@@ -16,13 +16,14 @@ from dagisel.isa.table import (
     REPEATS_SOURCE,
     SALU,
     TIED,
+    TRANSPOSES,
     VALU,
     VCC_IN,
     WMMA,
     Opcode,
     Slot,
 )
-from dagisel.mir.model import IS_COPY, Group, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.mir.model import IS_COPY, Group, MachineFunction, MachineInst, Temp
 
 Parts = list[Operand]  # a value, a dword at a time
 _SAME_REGISTERS: Final = frozenset(("view", "freeze", "bounded"))
@@ -111,6 +112,8 @@ class Emitter:
     def parts(self, node: Node) -> Parts:
         if len(node.parts) == 1 and (only := node.parts[0]) is not None:
             return [only]
+        if node.op == "none":
+            return [NO_ADDRESS]
         count = self.mask_dwords if node.type is I1 else node.type.dwords
         return [self.part(node, 0)] if count == 1 else [self.part(node, index) for index in range(count)]
 
@@ -167,16 +170,6 @@ class Emitter:
         copies = self._shared(parts[0], (identity, bank), may_hoist, lambda: [self.fresh_copy(p, bank) for p in parts])
         return copies[0] if len(copies) == 1 else Group(copies)
 
-    def shared_sum(self, source: Operand, term: int) -> Operand:
-        """In a VGPR."""
-        if source.bank == CONSTANT:
-            return word(source.value + term & 0xFFFFFFFF)
-
-        def add() -> list[Temp]:
-            return temps_in(self.emit(self.isa["v_add_nc_u32"], [[word(term)], [source]], [])[0])
-
-        return self._shared(source, (source, "+", term), True, add)[0]
-
     def in_bank(self, parts: Parts, bank: int, shared: bool = True) -> Operand:
         first = parts[0]
         is_fixed = first.bank == bank and not isinstance(first, Temp)
@@ -214,7 +207,10 @@ class Emitter:
         for position, slot in enumerate(slots):
             parts = sources[position]
             first = parts[0]
-            if len(parts) == 1 and (first.bank == VECTOR and slot.takes_vgpr and slot.dwords < 2 or first.size == 0):
+            if first is NO_ADDRESS:
+                uses.append(first if slot.type == "addr" else register(NULL))
+                continue
+            if len(parts) == 1 and first.bank == VECTOR and slot.takes_vgpr and slot.dwords < 2:
                 uses.append(first)
                 continue
             if op.effects & (WMMA | TIED) == WMMA and position == 2 and all(map(_is_zero, parts)):
@@ -312,13 +308,11 @@ class Emitter:
         self, slot: Slot, wanted: list[Operand | None], op: Opcode, misplaced: list[tuple[Operand, Operand]]
     ) -> Parts:
         bank = VECTOR if slot.kind == "v" else SCALAR
-        count = (
-            self.mask_dwords
-            if slot.is_mask
-            else len(wanted)
-            if op.effects & WMMA or op.unit > VALU and wanted
-            else slot.dwords
-        )
+        count = self.mask_dwords if slot.is_mask else slot.dwords
+        if op.effects & (WMMA | TRANSPOSES):  # whose widths follow the wave's size
+            count = len(wanted)
+        elif op.unit > VALU:  # which may add a status word, or return in wider data
+            count = max(count, len(wanted))
         made: Parts = []
         for at in range(count):
             part = wanted[at] if at < len(wanted) else None

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Final
 
 from dagisel.dag.graph import Dag
-from dagisel.dag.node import NO_PARTS, Node, access_of, register_of
+from dagisel.dag.node import NO_PARTS, Node, register_of
+from dagisel.dag.payloads import MachineOp, Transfer
 from dagisel.host import NO_FORK
 from dagisel.ir.debug import source_point
 from dagisel.ir.model import UNIFORM, Block, Global, Module, Value
@@ -16,8 +17,6 @@ from dagisel.ir.types import I1
 from dagisel.isa.constants import word
 from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Address, Inst, Operand, register
 from dagisel.isa.table import ATOMIC, LOAD, STORE
-from dagisel.lower.calls import Transfer
-from dagisel.lower.context import MachineOp
 from dagisel.lower.pointers import is_preemptible
 from dagisel.mir.abi import SCRATCH_SGPRS
 from dagisel.mir.access import Access
@@ -39,13 +38,10 @@ from dagisel.mir.model import (
     temps_in,
 )
 from dagisel.select.control import select_branch, select_edges
-from dagisel.select.halves import Halves
 from dagisel.select.matcher import Matcher
 from dagisel.select.memory import select_access
-from dagisel.select.merge import Merged, merge_accesses
 from dagisel.select.operands import Emitter, SharedCopy, Unit
 from dagisel.select.relative import select_relative
-from dagisel.select.sink import sink_nodes
 
 _ACCESSES: Final = frozenset(("load", "store", "atomic"))
 _MADE_ELSEWHERE: Final = frozenset(("phi", "input", "ret"))
@@ -56,7 +52,6 @@ class Record:
 
     def __init__(self) -> None:
         self.nodes: dict[Inst, Node] = {}  # that each instruction was made for
-        self.merged: dict[Node, list[Node]] = {}  # the accesses that each one stands for
 
 
 def select_function(dag: Dag, machine: MachineFunction, module: Module, record: Record | None = None) -> None:
@@ -67,8 +62,6 @@ def select_function(dag: Dag, machine: MachineFunction, module: Module, record: 
         if block.loop is not None and block.loop.header is block:
             code.loop_last = block.loop.last
         machine.blocks.append(code)
-    if dag.function.loops and dag.subtarget.enabled("sink"):
-        sink_nodes(dag)
     selector = _Selector(dag, machine, module, record)
     for block in reversed(dag.function.blocks):
         selector.block(block, machine.blocks[block.index])
@@ -88,7 +81,6 @@ class _Selector:
         self.emitter = Emitter(machine, dag.function)
         self.matcher = Matcher(dag.rules, self.emitter)
         self.roots = set(dag.roots)
-        self.merging = dag.subtarget.enabled("merge-accesses")
         self.has_lines = "!dbg" in dag.function.metadata
         self._locations: dict[Value, Location] = {}
 
@@ -97,11 +89,7 @@ class _Selector:
         nodes = [node for node in self.dag.nodes[block.index] if node.uses]
         emitter.block_index = block.index
         ending = self._ending(block, code, nodes[-1] if nodes and nodes[-1].op == "ret" else None)
-        accesses = [node for node in nodes if node.op == "load" or node.op == "store"]
-        merging = self.merging and len(accesses) > 1
-        merged = merge_accesses(accesses, self.dag.subtarget) if merging else {}
-        has_halves = merging and any(access_of(node).size == 2 for node in accesses)
-        units = self._units(nodes, merged, Halves(emitter, nodes) if has_halves else None)
+        units = self._units(nodes)
         if block.phis:
             parts = [part for node in nodes if node.op == "phi" for part in emitter.parts(node)]
             code.phis = temps_in(parts)
@@ -168,56 +156,23 @@ class _Selector:
             inst.location = self._location(source)
         return before.insts + test.insts + leaving
 
-    def _units(self, nodes: list[Node], merged: dict[Node, Merged | None], halves: Halves | None) -> list[Unit]:
+    def _units(self, nodes: list[Node]) -> list[Unit]:
         emitter = self.emitter
         units = []
-        made_early: dict[Node, Unit] = {}
         for node in reversed(nodes):
             op = node.op
-            group = None
-            if node in merged:
-                group = merged[node]
-                if group is None:
-                    continue
-                if self.record is not None:
-                    self.record.merged[node] = group.members
-            elif node in made_early:
-                units.append(made_early[node])
-                continue
-            elif node.parts is NO_PARTS and node not in self.roots or op in _MADE_ELSEWHERE:
+            if node.parts is NO_PARTS and node not in self.roots or op in _MADE_ELSEWHERE:
                 continue
             unit = emitter.unit = Unit()
-            made = node
-            if halves is not None and node in halves.nodes:
-                made = halves.select(node)
+            if op in _ACCESSES:
+                select_access(self.matcher, node)
             elif node.shape is not None:
-                if not (op == "ashr" and self._extends_load(node)):
-                    self.matcher.select(node)
-            elif op in _ACCESSES:
-                select_access(emitter, node, group)
+                self.matcher.select(node)
             else:
                 self._special(node)
-            self._describe(unit, made.source, made)
-            if made is node:
-                units.append(unit)
-            else:
-                made_early[made] = unit
+            self._describe(unit, node.source, node)
+            units.append(unit)
         return units[::-1]
-
-    def _extends_load(self, node: Node) -> bool:
-        """A narrow load whose only use is to be sign-extended does that itself."""
-        shifted = node.args[0]
-        if shifted.op != "shl" or shifted.uses > 1 or shifted.args[1] is not node.args[1]:
-            return False
-        load = shifted.args[0]
-        access = load.detail
-        if load.op != "load" or load.uses > 1 or load.parts or not isinstance(access, Access) or access.operation:
-            return False
-        if access.size > 2 or node.args[1].bits != 32 - 8 * access.size or load.block is not node.block:
-            return False
-        access_of(load).signed = True
-        load.parts, node.parts = node.parts, NO_PARTS
-        return True
 
     def _special(self, node: Node) -> None:
         emitter, op, detail = self.emitter, node.op, node.detail

@@ -5,11 +5,11 @@ from typing import Final
 from dagisel.analysis.divergence import near_and_far
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import FixedRegister, MachineOp
 from dagisel.dag.text import constant_text, flag_words, printable
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, VOLATILE, Block, Function, Global, Value
 from dagisel.ir.types import VOID, signed
 from dagisel.isa.printer import register_name
-from dagisel.lower.context import MachineOp
 from dagisel.mir.access import Access
 from dagisel.rules.operations import FREE
 from dagisel.views.names import NO_KEY, Names, key_of, symbol_name
@@ -74,13 +74,13 @@ def keys_by_node(dag: Dag) -> dict[Node, set[int]]:
 
 
 def live_chain(node: Node, present: "set[Node] | dict[Node, int]") -> list[Node]:
-    """The node's chain, looking through accesses that are gone."""
+    """The node's chain, looking through accesses that are gone or merged."""
     found, seen, pending = [], set(), list(node.chain)
     while pending:
         earlier = pending.pop(0)
         if earlier not in seen:
             seen.add(earlier)
-            if earlier in present:
+            if earlier in present and earlier.op != "word":
                 found.append(earlier)
             else:
                 pending += earlier.chain
@@ -149,8 +149,8 @@ def _qualifiers(node: Node) -> list[str]:
         return [symbol_name(detail.name)]
     if isinstance(detail, Access) and detail.operation:
         return [detail.operation]
-    if isinstance(detail, int):
-        return [register_name(detail, max(node.type.dwords, 1))]
+    if isinstance(detail, FixedRegister):
+        return [register_name(detail.code, max(node.type.dwords, 1))]
     if node.op == "getelementptr" and node.source.op == node.op:
         scales = "".join(f" + {scale}*index" for scale in node.source.numbers)
         offset = f" + {signed(node.source.number & (1 << 64) - 1, 64)}" if node.source.number else ""

@@ -1,5 +1,6 @@
 """Describes a function's machine code, before allocation, as vertices that know their nodes."""
 
+from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
@@ -37,7 +38,8 @@ class Selection:
         self.runs: list[Run] = []
         self.runs_of: dict[Node, list[Run]] = {}
         self.branches: dict[Block, list[Run]] = {}
-        self.merged_into: dict[Node, Node] = {}
+        self.merged_into = self.dag.merged_into
+        self._merged_counts = Counter(self.merged_into.values())
         self.folded_into: dict[Node, list[Run]] = {}
         self._keys = keys_by_node(self.dag)
         assert job.selection is not None
@@ -87,11 +89,6 @@ class Selection:
             if block in self.dag.conditions:
                 run.vertex.level = LEVELS[DIVERGENT if block.diverges else UNIFORM]
             self.branches[block] = [run]
-        for node in nodes:
-            members = self._record.merged.get(node, [])
-            self.merged_into.update({member: node for member in members if member is not node})
-            if members and node in self.runs_of:
-                self.runs_of[node][-1].vertex.memory = memory_text(members[0], len(members))
 
     def _owners(self, insts: list[MachineInst]) -> dict[MachineInst, Node]:
         """What a later pass glued to a node's instructions is that node's too."""
@@ -113,7 +110,7 @@ class Selection:
                 vertex.type, vertex.level = printable(node.type.name), LEVELS[node.level]
             # A copy of an operand carries the origin of the first node that asked for it.
             if not all(inst.op.name in ("v_mov_b32", "s_mov_b32") for inst in insts) or _defines(insts, node):
-                vertex.memory = memory_text(node)
+                vertex.memory = memory_text(node, self._merged_counts[node])
                 if node.rule is not None:
                     vertex.rule, vertex.rule_place = node.rule.name, place_of(node.rule)
             elif insts:
@@ -176,7 +173,7 @@ class Selection:
                 run.vertex.keys |= self._keys.get(node, set())
         for member, node in self.merged_into.items():
             for run in self.runs_of.get(node, ()):
-                run.vertex.keys |= self._keys[member]
+                run.vertex.keys |= self._keys.get(member, {key_of(member.source)} - {NO_KEY})
         shown = {key for run in self.runs for key in run.vertex.keys} | {NO_KEY}
         for value in values_of(self.job.function):
             if key_of(value) not in shown and (held := node_of(value)) is not None and held.uses:

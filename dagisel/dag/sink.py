@@ -1,4 +1,9 @@
-"""Moves vector arithmetic down to the block that needs it, so that its result holds no register on the way."""
+"""The sink pass: vector arithmetic moves down to the block that needs it, so that it holds no register on the way.
+
+It matters where a loop lies between. A node moves only if its operands then live no longer than its result would have.
+
+    p = add base, 64; loop; store p      becomes      loop; p = add base, 64; store p
+"""
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
@@ -33,6 +38,8 @@ def _costs_no_register(node: Node, place: Block, last_use: dict[Node, int]) -> b
 
 
 def sink_nodes(dag: Dag) -> None:
+    if not dag.function.loops:
+        return
     needed_in: dict[Node, Block] = {}
     last_use: dict[Node, int] = {}
 
@@ -61,7 +68,7 @@ def sink_nodes(dag: Dag) -> None:
                 place = _outside_inner_loops(place, block) if may_move else block
                 place = place if _costs_no_register(node, place, last_use) else block
                 place = block if node.epoch and node.epoch != dag.first_epochs[place.index] else place
-            if place is block or node.op in FREE:
+            if place.index <= block.index or not node.level:
                 kept.append(node)
             else:
                 node.block = place
