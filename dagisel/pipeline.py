@@ -22,11 +22,11 @@ from dagisel.ir.edit import Expansion, expand
 from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value, Written
 from dagisel.ir.source import Source
 from dagisel.legalize.legalizer import legalize
+from dagisel.lower.abi.header import empty_function
+from dagisel.lower.abi.kernel import KernelLayout
 from dagisel.lower.context import Context
-from dagisel.lower.header import empty_function
-from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.legalize import legalize_dag
-from dagisel.lower.merge import merge_accesses
+from dagisel.lower.memory.merge import merge_accesses
 from dagisel.lower.shuffles import shuffle_in_registers
 from dagisel.lower.variables import add_data
 from dagisel.mir import forms

@@ -55,7 +55,7 @@ FAULTS = [
         "uniform and unchanging and",
         "uniform and",
     ),
-    ("buffers: bit 31 is ignored", "dagisel/lower/buffers.py", "rest[-1].bits & VOLATILE_BIT != 0", "False"),
+    ("buffers: bit 31 is ignored", "dagisel/lower/memory/buffers.py", "rest[-1].bits & VOLATILE_BIT != 0", "False"),
     (
         "memory model: no waits before a system store",
         "dagisel/passes/waits.py",

@@ -11,7 +11,7 @@ from dagisel.dag.payloads import MachineOp
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Function, Global, Module, Unsupported, Value, convention_in
 from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
-from dagisel.lower.memory import Memory
+from dagisel.lower.memory.accesses import Memory
 from dagisel.mir.abi import STACK_ADDRESS_BITS, kept_by_call
 from dagisel.mir.model import Frame
 from dagisel.prepare.linkage import Linkage

@@ -7,9 +7,11 @@ from dagisel.ir import types
 from dagisel.ir.model import UNIFORM, Unsupported, Value
 from dagisel.ir.types import FLAT, I1, VECTOR, VOID
 from dagisel.legalize import parts
-from dagisel.lower import calls, pointers, vectors
+from dagisel.lower import vectors
+from dagisel.lower.abi import calls
 from dagisel.lower.context import Context
-from dagisel.lower.intrinsics import lower_intrinsic
+from dagisel.lower.intrinsics.rows import lower_intrinsic
+from dagisel.lower.memory import pointers
 from dagisel.mir.access import Access
 from dagisel.prepare.atomics import atomic_operation
 from dagisel.rules.operations import OPERATIONS

@@ -19,10 +19,12 @@ from dagisel.ir.model import Block, Global, Value
 from dagisel.ir.types import I1, I8, I32, I64, VECTOR
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
-from dagisel.lower import calls, pointers, vectors
+from dagisel.lower import vectors
+from dagisel.lower.abi import calls
+from dagisel.lower.abi.kernel import KernelLayout
 from dagisel.lower.context import Context
 from dagisel.lower.instructions import lower_instruction
-from dagisel.lower.kernel import KernelLayout
+from dagisel.lower.memory import pointers
 from dagisel.rules.operations import COMPARISONS
 
 _DEEPEST_CONJUNCTION: Final = 3

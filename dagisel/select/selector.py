@@ -17,7 +17,7 @@ from dagisel.ir.types import I1
 from dagisel.isa.constants import word
 from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Address, Inst, Operand, register
 from dagisel.isa.table import ATOMIC, LOAD, STORE
-from dagisel.lower.pointers import is_preemptible
+from dagisel.lower.memory.pointers import is_preemptible
 from dagisel.mir.abi import SCRATCH_SGPRS
 from dagisel.mir.access import Access
 from dagisel.mir.location import Location

@@ -45,7 +45,9 @@ def verify_dag(dag: Dag) -> None:
         node = pending.pop()
         if node.op in _LEAVES:
             continue
-        for earlier in node.args + tuple([access for access in node.chain if access in positions and access.op != "word"]):
+        for earlier in node.args + tuple(
+            [access for access in node.chain if access in positions and access.op != "word"]
+        ):
             check_reach(node, earlier, node.block, positions.get(node, -1))
         _check_node(dag, node)
         for operand in sources.get(node) or node.args:

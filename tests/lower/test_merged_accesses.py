@@ -52,7 +52,8 @@ def program(seed, space):
                 lines.append(f"%s{k} = add i64 %t{k}, {f'%s{loaded[-1]}' if loaded else 0}")
                 loaded.append(k)
                 steps.append((at, size, cast))
-    copy = f"call void @llvm.memcpy(ptr addrspace({{}}) align 16 {{}}, ptr addrspace({{}}) align 16 {{}}, i32 {SPAN}, i1 0)"
+    pointer = "ptr addrspace({}) align 16 {}"
+    copy = f"call void @llvm.memcpy({pointer}, {pointer}, i32 {SPAN}, i1 0)"
     fence = 'fence syncscope("wavefront") acq_rel'
     ir = f"""
 @shared = internal addrspace(3) global [32 x [{SPAN} x i8]] poison, align 16

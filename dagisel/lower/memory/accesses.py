@@ -10,9 +10,9 @@ from dagisel.ir import types
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Unsupported
 from dagisel.ir.types import CONSTANT, FAT_BUFFER, FLAT, GLOBAL, LOCAL, PRIVATE, VECTOR, VOID, Type
 from dagisel.legalize import parts
-from dagisel.lower.addressing import fit_address, fit_buffer_offset, split_constant
-from dagisel.lower.chains import Chains
-from dagisel.lower.forms import give_form, widest_for, widths
+from dagisel.lower.memory.addressing import fit_address, fit_buffer_offset, split_constant
+from dagisel.lower.memory.chains import Chains
+from dagisel.lower.memory.forms import give_form, widest_for, widths
 from dagisel.mir.access import Access
 
 _FAMILIES: Final = {

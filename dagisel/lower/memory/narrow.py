@@ -9,7 +9,7 @@ from typing import Final
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node, access_of
-from dagisel.lower.forms import give_form, widths
+from dagisel.lower.memory.forms import give_form, widths
 
 _FEWEST_THAT_WAIT: Final = 12  # where the second load waits for the first, only many registers are worth a round trip
 

@@ -1,8 +1,8 @@
 """All that machine IR must know of a function besides its code, so that nothing after selection reads the IR."""
 
 from dagisel.ir.types import VOID
+from dagisel.lower.abi.kernel import KernelLayout
 from dagisel.lower.context import Context
-from dagisel.lower.kernel import KernelLayout
 from dagisel.lower.variables import symbol_of
 from dagisel.mir.model import MachineFunction
 

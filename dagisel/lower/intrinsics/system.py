@@ -11,8 +11,8 @@ from dagisel.ir.model import NOUNDEF, UNIFORM, Value
 from dagisel.ir.types import I1, I32, I64, LOCAL, PRIVATE, VOID
 from dagisel.isa.counters import LARGEST, unpack_waitcnt
 from dagisel.isa.inst import EXEC, M0, TTMP
-from dagisel.lower import pointers
 from dagisel.lower.context import Context, Lowering
+from dagisel.lower.memory import pointers
 from dagisel.prepare.linkage import input_of
 
 _WORKGROUP_BARRIER: Final = 0xFFFFFFFF

@@ -23,9 +23,9 @@ from dagisel.ir.types import (
 from dagisel.isa.inst import PRIVATE_BASE, SHARED_BASE
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
-from dagisel.lower.addressing import add_to_address, split_constant
 from dagisel.lower.context import Context
-from dagisel.lower.memory import Place
+from dagisel.lower.memory.accesses import Place
+from dagisel.lower.memory.addressing import add_to_address, split_constant
 from dagisel.mir.abi import STACK_POINTER
 from dagisel.mir.access import Access
 from dagisel.prepare.linkage import KERNEL_ID

@@ -9,8 +9,9 @@ from dagisel.ir.intrinsics import Intrinsic, intrinsic_of
 from dagisel.ir.model import UNIFORM, Value
 from dagisel.ir.types import VOID
 from dagisel.legalize import parts
-from dagisel.lower import arithmetic, buffers, lanes, mode, system
 from dagisel.lower.context import Context, vector_level
+from dagisel.lower.intrinsics import arithmetic, lanes, mode, system
+from dagisel.lower.memory import buffers
 from dagisel.rules.ruleset import SELECT
 
 LOWERINGS: Final = {

@@ -10,7 +10,7 @@ from dagisel.ir.model import REASSOC, Value
 from dagisel.ir.types import F16, F32, I1, I32, VECTOR
 from dagisel.legalize import parts
 from dagisel.lower.context import Context, Lowering, vector_level
-from dagisel.lower.mode import rounding_to_nearest
+from dagisel.lower.intrinsics.mode import rounding_to_nearest
 
 _REDUCTIONS: Final = {"fmax": "maxnum", "fmin": "minnum", "fmaximum": "maximum", "fminimum": "minimum"}
 _CONSTRAINED: Final = ("fadd", "fsub", "fmul", "fdiv", "fpext", "fptrunc", "fptosi", "fptoui", "sitofp", "uitofp")

@@ -16,8 +16,8 @@ from dagisel.dag.node import Node, access_of
 from dagisel.ir import types
 from dagisel.ir.types import CONSTANT, I32, VOID
 from dagisel.legalize import parts
-from dagisel.lower.forms import give_form, widest_for, widths
-from dagisel.lower.narrow import fit_narrow_loads
+from dagisel.lower.memory.forms import give_form, widest_for, widths
+from dagisel.lower.memory.narrow import fit_narrow_loads
 
 _FAMILIES: Final = ("s", "global", "scratch", "ds", "flat")
 _LONGEST_RUN: Final = 32  # of stores, each of which is held against all before it

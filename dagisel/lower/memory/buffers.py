@@ -10,7 +10,7 @@ from dagisel.ir.types import FAT_BUFFER, I32, POINTER, RESOURCE, STRUCT, VECTOR,
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
 from dagisel.lower.context import Context, Lowering
-from dagisel.lower.memory import Place
+from dagisel.lower.memory.accesses import Place
 from dagisel.mir.access import Access
 from dagisel.prepare.atomics import atomic_instruction, atomic_operation
 from dagisel.prepare.uniform import descriptor_position

@@ -11,10 +11,10 @@ from dagisel.ir.types import CONSTANT, FLOAT, I32, I64, INTEGER, PRIVATE, VECTOR
 from dagisel.isa.inst import TTMP, VGPR
 from dagisel.legalize import parts
 from dagisel.legalize.integers import widened
+from dagisel.lower.abi.kernel import KernelLayout
+from dagisel.lower.abi.tail_calls import calls_in_tail_position
 from dagisel.lower.context import Context, plan_frame
-from dagisel.lower.kernel import KernelLayout
-from dagisel.lower.memory import Place
-from dagisel.lower.tail_calls import calls_in_tail_position
+from dagisel.lower.memory.accesses import Place
 from dagisel.mir.abi import RETURN_ADDRESS, STACK_ADDRESS_BITS, STACK_POINTER
 from dagisel.mir.access import Access
 from dagisel.prepare.linkage import INPUTS, KERNEL_ID

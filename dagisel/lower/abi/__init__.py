@@ -1,0 +1,1 @@
+"""The calling conventions, and how a kernel starts."""

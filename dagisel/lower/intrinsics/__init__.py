@@ -1,0 +1,1 @@
+"""The functions that rows of intrinsics/ name."""

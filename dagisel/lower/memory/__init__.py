@@ -1,0 +1,1 @@
+"""Addresses, loads, stores and atomics."""
