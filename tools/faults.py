@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 TESTS = [
+    *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("tests/mir/*.mir")),
     "tests/isel/test_memory.py",
     "tests/isel/test_control.py",
     "tests/pipeline/test_corpus.py",
@@ -63,6 +64,17 @@ FAULTS = [
         "False",
     ),
     ("barriers: SCC is not set before isfirst", "targets/select.rules", "(s_cmp_eq_u32 0 0); ", ""),
+    ("barriers: isfirst does not read SCC", "targets/instructions.txt", "scc_in,scc_out,barrier", "scc_out,barrier"),
+    ("barriers: isfirst does not write SCC", "targets/instructions.txt", "scc_in,scc_out,barrier", "scc_in,barrier"),
+    ("barriers: no wait for isfirst", "targets/instructions.txt", "barrier,needs_lanes,message", "barrier,needs_lanes"),
+    ("schedule: SCC may be clobbered", "dagisel/passes/schedule/graph.py", "scc if effects & SCC_IN else at", "at"),
+    ("schedule: loads pass any store", "dagisel/passes/schedule/graph.py", "one >= other + written or", "True or"),
+    (
+        "skips: removed over needs_lanes",
+        "dagisel/passes/branches.py",
+        "NEEDS_LANES | WAIT | BARRIER | BRANCH",
+        "BRANCH",
+    ),
     ("skips: removed over anything short", "dagisel/passes/branches.py", "op.unit not in (SALU, VALU)", "False"),
 ]
 

@@ -27,6 +27,7 @@ _NOT_BRACKETS: Final = bytes([byte for byte in range(256) if byte not in b"([{<)
 _LAYOUT_LINE: Final = r'target[ \t]+datalayout[ \t]*=[ \t]*"[^"\n]*"'
 _SNIFFED_CHARACTERS: Final = 1 << 16  # a language shows in its first pages, and an error should come at once
 _OTHER_LANGUAGES: Final = (
+    (r"^dagisel-mir\b", "machine IR, which can be compiled but not viewed"),
     (r"^---(?: \||\s*\nname:)", "MIR, but dagisel reads LLVM IR"),
     (r"^[ \t]*(?:\.amdgcn_target|\.text|s_endpgm)\b", "assembly, but dagisel reads LLVM IR"),
     (r"^module (?:attributes )?\{", "MLIR, but dagisel reads LLVM IR"),

@@ -79,7 +79,7 @@ class Conjunctions:
                 mode_changes = passed & (MODE_OUT | CALL) if self.subtarget.mode_varies else 0
                 if is_held or effects & SCC_OUT and scc_is_read or effects & MODE_IN and mode_changes:
                     return None
-                is_steady = all(isinstance(use, Temp | Group) or use.bank != SCALAR for use in inst.uses)
+                is_steady = all(isinstance(use, (Temp, Group)) or use.bank != SCALAR for use in inst.uses)
                 return inst if is_steady else None
             if writes_exec(inst):
                 return None

@@ -6,7 +6,7 @@ import sys
 
 from oracles import ROOT
 
-# As it loads, a module may import from its own row and from those above it.
+# A module may import from its own row and from those above it. A file that is named stands apart from its folder.
 LAYERS = [
     "version errors options tables host",
     "ir",
@@ -17,10 +17,10 @@ LAYERS = [
     "opt",
     "dag",
     "legalize",
-    "lower",
-    "select",
+    "lower inline_asm.lower",
+    "select inline_asm.select",
     "passes inline_asm",
-    "sim check",
+    "sim check verify.passes verify.ir verify.dag verify.blocks verify.machine verify.allocation verify.fault",
     "pipeline",
     "api verify",
     "views integrations __init__",
@@ -32,26 +32,42 @@ RANK = {name: rank for rank, row in enumerate(LAYERS) for name in row.split()}
 OPEN_TO_JUDGES = {"version", "errors", "tables", "target", "isa", "loader", "emit"}
 
 
-def imports(deferred):
-    """Triples of a file, its part of the package, and a part that it imports; with `deferred`, in functions too."""
-    for path in sorted((ROOT / "dagisel").rglob("*.py")):
-        tree = ast.parse(path.read_text())
-        file = path.relative_to(ROOT)
-        for node in ast.walk(tree) if deferred else tree.body:
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for package, *rest in [(prefix + alias.name).split(".") for alias in node.names]:
-                    if package == "dagisel" and rest:
-                        yield str(file), file.parts[1].removesuffix(".py"), rest[0]
+def part_of(names):
+    return ".".join(names[:2]) if ".".join(names[:2]) in RANK else names[0]
+
+
+def imports(text):
+    """The parts of the package that a file imports, inside functions too."""
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for package, *rest in [(prefix + alias.name).split(".") for alias in node.names]:
+                if package == "dagisel" and rest:
+                    yield part_of(rest)
+
+
+FOUND = [
+    (str(path.relative_to(ROOT)), part_of(path.relative_to(ROOT / "dagisel").with_suffix("").parts), used)
+    for path in sorted((ROOT / "dagisel").rglob("*.py"))
+    for used in imports(path.read_text())
+]
+
+
+def test_an_import_inside_a_function_is_seen():
+    assert list(imports("def late():\n    from dagisel.views.graph import Graph")) == ["views"]
 
 
 def test_imports_point_one_way():
-    found = list(imports(deferred=False))
-    assert found and not [(file, used) for file, part, used in found if RANK[used] > RANK[part]]
+    assert [(file, used) for file, part, used in FOUND if RANK[used] > RANK[part]] == []
+
+
+def test_machine_passes_know_nothing_of_the_dag():
+    found = [(file, used) for file, part, used in FOUND if part in ("mir", "passes")]
+    assert found and [(file, used) for file, used in found if RANK["prepare"] <= RANK[used] <= RANK["select"]] == []
 
 
 def test_the_simulator_and_the_checker_know_nothing_of_the_compiler():
-    found = [(file, used) for file, part, used in imports(deferred=True) if part in ("sim", "check") and used != part]
+    found = [(file, used) for file, part, used in FOUND if part in ("sim", "check") and used != part]
     assert found and not [(file, used) for file, used in found if used not in OPEN_TO_JUDGES]
 
 
