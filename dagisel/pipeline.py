@@ -37,6 +37,7 @@ from dagisel.opt.unroll import unroll_loops
 from dagisel.options import Options
 from dagisel.passes import branches
 from dagisel.passes.allocate.allocator import allocate_registers
+from dagisel.passes.delays import insert_delays
 from dagisel.passes.exec import lower_control_flow
 from dagisel.passes.frame import lower_frame
 from dagisel.passes.hazards import fix_hazards
@@ -207,6 +208,7 @@ PASSES: Final = (
     Pass("skips", "removes skips over cheap code", lambda job: branches.remove_skips(job.machine), optional=True),
     # It counts instructions, so nothing moves after it.
     Pass("hazards", "separates what the hardware does not", lambda job: fix_hazards(job.machine)),
+    Pass("delays", "hints at operands that come late", lambda job: insert_delays(job.machine), optional=True),
     Pass("long-branches", "lengthens branches that cannot reach", lambda job: branches.relax_branches(job.machine)),
 )  # fmt: skip
 

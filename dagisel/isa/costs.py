@@ -26,6 +26,7 @@ class Costs:
             raise row_error(_TABLE, "name", f"has no column {generation}")
         self.classes: dict[str, Cost] = {}
         self.delays: dict[str, int] = {}
+        self._known: dict[Opcode, Cost] = {}
         for name, (_, cells) in rows.items():
             try:
                 pipe, _, latency = dict(zip(generations, cells.split(), strict=True))[generation].partition(",")
@@ -37,7 +38,8 @@ class Costs:
                 raise row_error(_TABLE, name, f"needs cycles for each of {', '.join(generations)}") from None
 
     def of(self, op: Opcode) -> Cost:
-        return self.classes[cost_class(op)]
+        cost = self._known.get(op)
+        return cost if cost is not None else self._known.setdefault(op, self.classes[cost_class(op)])
 
 
 @cache
