@@ -32,6 +32,7 @@ from dagisel.lower.variables import add_data
 from dagisel.mir import forms
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.opt.shared_atomics import share_atomic
+from dagisel.opt.short_division import add_short_divisions
 from dagisel.opt.strength import reduce_strength
 from dagisel.opt.unroll import unroll_loops
 from dagisel.options import Options
@@ -172,6 +173,8 @@ PASSES: Final = (
     Pass("promote-allocas", "keeps allocas in registers", _promote, optional=True),
     # After promotion, which makes the counters phis.
     Pass("unroll", "unrolls counted loops", _unroll, optional=True),
+    Pass("short-division", "gives 64-bit divisions a 32-bit path",
+         lambda job: add_short_divisions(job.module, job.function), optional=True),
     Pass("stack", "lays out the dynamic allocas that are left", lambda job: give_lanes_stacks(job.function)),
     Pass("analyze", "finds what is divergent, and which loads are unchanging", _find_levels, form=forms.ANALYZED),
     Pass("waterfall", "loops over the values of an operand that must be uniform", _waterfall),

@@ -137,7 +137,23 @@ def long_string(size):
     return f'@text = addrspace(4) constant [{1000 * size} x i8] c"{string}"\n' + _kernel(lines, "%r")
 
 
+def widemul(size):
+    """A bit counts as an instruction, up to the widest integer."""
+    type = f"i{min(size, 4096)}"
+    return _kernel(
+        [f"%a = load {type}, {_POINTER} %own\n%b = mul {type} %a, %a\nstore {type} %b, {_POINTER} %q"], "%x0"
+    )
+
+
+def inserts(size):
+    """One vector, filled an element at a time."""
+    count = min(size, 1 << 14)
+    type = f"<{count} x i32>"
+    lines = [f"%v{i + 1} = insertelement {type} {f'%v{i}' if i else 'poison'}, i32 %x0, i32 {i}" for i in range(count)]
+    return _kernel([*lines, f"store {type} %v{count}, {_POINTER} %q, align 4"], "%x0")
+
+
 SHAPES = (
     long_block, long_chain, aliasing_accesses, divergent_ifs, huge_switch, many_live_values, many_functions,
-    many_allocas, irreducible_cycles, indirect_calls, masked_load, long_string,
+    many_allocas, irreducible_cycles, indirect_calls, masked_load, long_string, widemul, inserts,
 )  # fmt: skip

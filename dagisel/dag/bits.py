@@ -92,6 +92,7 @@ _KNOWN: Final[dict[str, Transfer]] = {
     "either": lambda node, a, b: a | b,
     "choice": lambda node, a, b: node.args[1].maybe | b,
     "high_product": lambda node, a, b: up_to(a * b >> node.type.bits),
+    "product_sum": lambda node, a, b: up_to(a * node.args[1].maybe + b),
     "halves": lambda node, a, b: a & 0xFFFF | b << 16,
     "count": lambda node, a, b: up_to(a.bit_count()),
 }  # fmt: skip

@@ -17,7 +17,7 @@ from dagisel.dag.node import Node
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Unsupported, Value
 from dagisel.ir.types import F16, F32, F64, FLOAT, I1, I32, I64, INTEGER, VECTOR, VOID, Type, integer
 from dagisel.rules.meaning import fold
-from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED, having
+from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED, TWINS, having
 from dagisel.rules.parse import NUMBER, OPERATION, VARIABLE, Rule, Term
 from dagisel.rules.ruleset import COMBINE, LEGALIZE, Candidate, RuleSet, Shape
 from dagisel.target.subtarget import Subtarget
@@ -49,13 +49,14 @@ def reads_mode(op: str, type: Type, operand: Type) -> bool:
 class Plan:
     """What to do with nodes of one shape."""
 
-    __slots__ = ("combines", "expansions", "least_level", "legal", "shape", "transfer")
+    __slots__ = ("combines", "expansions", "least_level", "legal", "shape", "transfer", "twin")
 
     def __init__(self, rules: RuleSet, shape: Shape) -> None:
         op, type, operand_type = shape[:3]
         legal_types = type in LEGAL_TYPES and operand_type in LEGAL_TYPES
         selectable, scalar = rules.banks(shape) if legal_types else (False, False)
         self.shape = shape
+        self.twin = TWINS.get(op, "") if selectable else ""
         self.legal = selectable or op == "freeze"
         self.least_level = IN_VGPR if selectable and not scalar else UNIFORM
         self.combines = rules.candidates(COMBINE, shape) if legal_types else []
@@ -76,6 +77,7 @@ class Dag:
         self.conditions: dict[Block, Node] = {}  # true sends lanes to the earlier target
         self.edges: dict[tuple[Block, Block], list[tuple[Node, Node]]] = {}  # each phi with its value on that edge
         self.rewrites: list[tuple[Value, Rule]] | None = None  # kept when someone will ask
+        self.twins: dict[Node, Node] = {}  # each carry's sum
         self.merged_into: dict[Node, Node] = {}  # the access that stands for each merged one
         self.block = function.blocks[0]
         self.epoch = int(subtarget.mode_varies)  # of the code being built; 0 throughout if MODE does not vary
@@ -211,7 +213,10 @@ class Dag:
             node = self._rewrite(plan.combines, type, args, flags)
         if node is None:
             if plan.legal or self.legalizer is None:
+                twin = self._twin(plan.twin, args) if plan.twin and self.legalizer is not None else None
                 node = self._place(op, type, args, flags, plan.least_level)
+                if twin is not None:
+                    self.twins[node] = twin
                 node.epoch = epoch
                 node.shape = None if op == "freeze" else plan.shape
                 if plan.transfer is not None:
@@ -222,6 +227,12 @@ class Dag:
                 node = self.legalizer(self, op, type, args, flags)
         self._made[key] = node
         return node
+
+    def _twin(self, op: str, args: tuple[Node, ...]) -> Node | None:
+        """The value that goes with a carry. It is made first, so that one instruction in its place can give both."""
+        type = I64 if args[2].type is I64 else args[0].type
+        twin = self.node(op, type, args)
+        return twin if all(arg.op == "const" or arg in twin.args for arg in args) else None
 
     def expand(self, op: str, type: Type, args: tuple[Node, ...], flags: int) -> Node | None:
         """The result of the first legalizing rule that applies."""

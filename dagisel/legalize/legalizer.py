@@ -13,6 +13,7 @@ from dagisel.ir.types import BF16, F16, F32, FLOAT, I1, I16, I32, INTEGER, VECTO
 from dagisel.legalize import parts
 from dagisel.legalize.division import divide_by_constant
 from dagisel.legalize.integers import PROMOTIONS, cast, is_odd, promote, promote_bitwise
+from dagisel.legalize.products import multiply_wide
 
 _DIVISIONS: Final = ("udiv", "urem", "sdiv", "srem")
 
@@ -30,6 +31,8 @@ def legalize(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: int) 
         return promote(dag, op, type, args)
     if op in _DIVISIONS and args[1].op == "const":
         return divide_by_constant(dag, op, args[0], args[1].bits)
+    if not odd_result and (op == "mul" and type.bits > 64 or op == "mulhu"):
+        return multiply_wide(dag, op, args[0], args[1])
     result = dag.expand(op, type, args, flags)
     if result is None and odd_result:
         result = promote_bitwise(dag, op, type, args)

@@ -11,9 +11,10 @@ from dagisel.prepare.allocas import move_allocas_to_private
 from dagisel.prepare.atomics import expand_atomic
 from dagisel.prepare.control import canonicalize
 from dagisel.prepare.masked import MaskedAccess
+from dagisel.prepare.wide_integers import as_loop, has_long_arithmetic, needs_loop
 from dagisel.target.subtarget import Subtarget
 
-_MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem udiv sdiv urem srem mem masked amdgcn.wave.red".split())
+_MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem mem masked amdgcn.wave.red".split())
 _CHUNK: Final = 16  # bytes: the widest vector load or store
 _LONGEST_UNROLLED_COPY: Final = 256  # bytes: its loads all come before its stores, which takes 64 VGPRs
 _WAVE_REDUCTIONS: Final = {
@@ -27,7 +28,7 @@ _WAVE_REDUCTIONS: Final = {
 def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None:
     if "alloca" in function.ops:
         move_allocas_to_private(function)
-    if not any(op.startswith(_MAY_EXPAND) for op in function.ops):
+    if not any(op.startswith(_MAY_EXPAND) for op in function.ops) and not has_long_arithmetic(function):
         return
     pointers = Pointers(function)
     allocas: list[Value] = []
@@ -51,20 +52,19 @@ def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None
 
 def _expand_operation(inst: Value, allocas: list[Value]) -> Expansion | None:
     op = inst.op
+    if needs_loop(inst):
+        if inst.args[0].type.kind != VECTOR:
+            return as_loop(inst, allocas)
+        return _by_element(inst) if inst.type.kind == VECTOR else None
     if op == "intrinsic":
         if intrinsic_of(inst).becomes != "expanded":
             return None
         if inst.text.startswith("mem"):
             return _Transfer(inst).expansion()
         return MaskedAccess(inst).expansion(allocas) if inst.text.startswith("masked") else _wave_reduction(inst)
-    is_wide_division = (
-        op in ("udiv", "sdiv", "urem", "srem") and inst.type.scalar.bits > 64 and inst.args[1].op != "const"
-    )
-    if op != "frem" and not is_wide_division:
+    if op != "frem":
         return None
-    if inst.type.kind == VECTOR:
-        return _by_element(inst)
-    return _float_remainder(inst) if op == "frem" else _long_division(inst)
+    return _by_element(inst) if inst.type.kind == VECTOR else _float_remainder(inst)
 
 
 def _by_element(inst: Value) -> Expansion:
@@ -76,40 +76,6 @@ def _by_element(inst: Value) -> Expansion:
         name = "%result" if at == type.count - 1 else f"%v{at + 1}"
         lines.append(f"{name} = insertelement {type} %v{at}, {type.element} %r{at}, i32 {at}")
     return Expansion("\n".join([*lines, "br label %after"]))
-
-
-def _long_division(inst: Value) -> Expansion:
-    """A bit of the quotient a step."""
-    is_signed = inst.op[0] == "s"
-    size = "call T @llvm.abs(T {}, i1 false)" if is_signed else "freeze T {}"
-    signs = "0, 0" if not is_signed else "%a, %b" if inst.op == "sdiv" else "%a, 0"
-    text = f"""
-%x = {size.format("%a")}
-%y = {size.format("%b")}
-br label %step
-step:
-%left = phi i32 [ {inst.type.bits}, %before ], [ %fewer, %step ]
-%bits = phi T [ %x, %before ], [ %quotient, %step ]
-%rest = phi T [ 0, %before ], [ %remainder, %step ]
-%carried = icmp slt T %rest, 0
-%grown = call T @llvm.fshl(T %rest, T %bits, T 1)
-%reaches = icmp uge T %grown, %y
-%goes = or i1 %reaches, %carried
-%taken = select i1 %goes, T %y, T 0
-%remainder = sub T %grown, %taken
-%bit = zext i1 %goes to T
-%shifted = shl T %bits, 1
-%quotient = or T %shifted, %bit
-%fewer = add i32 %left, -1
-%done = icmp eq i32 %fewer, 0
-br i1 %done, label %finish, label %step
-finish:
-%signs = xor T {signs}
-%sign = ashr T %signs, {inst.type.bits - 1}
-%flipped = xor T %{"quotient" if inst.op.endswith("div") else "remainder"}, %sign
-%result = sub T %flipped, %sign
-br label %after"""
-    return Expansion(text.replace("T", inst.type.name))
 
 
 def _float_remainder(inst: Value) -> Expansion:

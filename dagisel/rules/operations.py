@@ -38,4 +38,7 @@ BOOLEAN_RESULT: Final = frozenset([name for name, row in OPERATIONS.items() if r
 SWAPPED: Final = {op: op for op in COMMUTATIVE} | {
     name: trait[7:] for name, row in OPERATIONS.items() for trait in row.traits if trait.startswith("mirror=")
 }
-COMPARISONS: Final = BOOLEAN_RESULT.intersection(SWAPPED)
+TWINS: Final = {
+    name: trait[5:] for name, row in OPERATIONS.items() for trait in row.traits if trait.startswith("with=")
+}
+COMPARISONS: Final = BOOLEAN_RESULT.intersection(SWAPPED).difference(TWINS)

@@ -3,7 +3,7 @@
 from typing import Final
 
 from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
-from dagisel.dag.node import Node
+from dagisel.dag.node import NO_PARTS, Node
 from dagisel.dag.payloads import MachineOp
 from dagisel.ir.model import LOW_ONLY, UNIFORM, Unsupported
 from dagisel.ir.types import F16, F32, F64, I1, I32, I64, VOID
@@ -14,17 +14,20 @@ from dagisel.rules.parse import INSTRUCTION, NUMBER, OPERATION, VARIABLE, Rule, 
 from dagisel.rules.ruleset import SELECT, Candidate, RuleSet
 from dagisel.select.operands import Emitter, Parts
 
+Wanted = list[Operand | None]  # the registers that users have asked for
 _FLOAT_SLOTS: Final = {"f16": F16, "f32": F32, "f64": F64}
 _MODIFIERS: Final = ("fneg", "fabs")
 _SETS_SCC: Final = ("and", "or", "xor")
 
 
 class Matcher:
-    def __init__(self, rules: RuleSet, emitter: Emitter) -> None:
+    def __init__(self, rules: RuleSet, emitter: Emitter, twins: dict[Node, Node] | None = None) -> None:
         self.rules = rules
         ops = emitter.function.ops
         self.has_dpp = emitter.subtarget.optimize and any("dpp" in op or "bpermute" in op for op in ops)
         self.emitter = emitter
+        self.twins = twins
+        self.carries: dict[Node, Node] = {}  # each waits to be made together with its twin, which comes before it
         self.mask = f"b{emitter.subtarget.wave_size}"
 
     def candidates(self, node: Node) -> list[Candidate]:
@@ -56,12 +59,27 @@ class Matcher:
         raise Unsupported(f"no rule selects {op} on {type}{account}", node.source)
 
     def select(self, node: Node) -> None:
+        if self.twins and node in self.twins and self._joins_twin(node, self.twins[node]):
+            return
         try:
+            if self.carries and node in self.carries:
+                twin, node = node, self.carries.pop(node)
+                twin.rule, match = self.choose(node)
+                self._steps(twin.rule.steps, match, node.parts, twin.parts)
+                return
             rule, match = self.choose(node)
             if not (rule.plain_operands and self._select_plain(rule, match, node)):
                 self._steps(rule.steps, match, self.emitter.results(node))
         except (ValueError, LookupError) as error:
             raise self._blamed(node, error) from None
+
+    def _joins_twin(self, carry: Node, twin: Node) -> bool:
+        is_beside = twin.uses > 0 and twin.shape is not None and twin.block is carry.block and twin.level == carry.level
+        if not is_beside or twin in self.carries or "twin" not in "".join(self.choose(carry)[0].variables):
+            return False
+        self.carries[twin] = carry
+        twin.parts = self.emitter.results(twin)  # so that it is selected even if nothing else asks for it
+        return True
 
     def _blamed(self, node: Node, error: Exception) -> Exception:
         """A failure in a user's rule is that rule's mistake, and any other is ours."""
@@ -82,12 +100,15 @@ class Matcher:
         emitter.emit(emitter.isa[rule.instructions[0]], sources, [node.parts or emitter.results(node)])
         return True
 
-    def _steps(self, steps: list[tuple[list[Term], Term]], match: Match, wanted: list[Operand | None]) -> None:
+    def _steps(
+        self, steps: list[tuple[list[Term], Term]], match: Match, wanted: Wanted, twin: Wanted = NO_PARTS
+    ) -> None:
         """A step named `lo` or `hi` makes that half of the result; otherwise the last step makes it all."""
         named: dict[int, Parts] = {}
         for names, term in steps:
             if names:
-                results = [wanted if name.name == "lo" else wanted[1:] if name.name == "hi" else [] for name in names]
+                halves = {"lo": wanted, "hi": wanted[1:], "twin": twin, "twin_lo": twin[:1], "twin_hi": twin[1:]}
+                results = [halves.get(name.name, []) for name in names]
                 if names[0].name == "lo" and len(wanted) > 1:
                     results[0] = wanted[:1]
             else:

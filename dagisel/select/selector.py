@@ -79,7 +79,7 @@ class _Selector:
         self.module = module
         self.record = record
         self.emitter = Emitter(machine, dag.function)
-        self.matcher = Matcher(dag.rules, self.emitter)
+        self.matcher = Matcher(dag.rules, self.emitter, dag.twins)
         self.roots = set(dag.roots)
         self.has_lines = "!dbg" in dag.function.metadata
         self._locations: dict[Value, Location] = {}

@@ -25,6 +25,8 @@ def calls_and_bytes(ir):
         (shapes.many_allocas, 700),
         (shapes.irreducible_cycles, 140),
         (shapes.masked_load, 210),
+        (shapes.widemul, 1024),
+        (shapes.inserts, 100),
     ],
 )
 def test_four_times_the_input_costs_at_most_five_times_as_much(shape, size):
