@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from dagisel.dag.bits import alignment_of, is_nonnegative, is_sign_extension
+from dagisel.dag.bits import alignment_of, is_nonnegative, is_sign_extension, signed_width
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.model import DISJOINT, NSW, NUW, UNIFORM
@@ -92,7 +92,16 @@ def _scalar_and_offset(address: Node) -> tuple[Node, Node] | None:
     return None
 
 
-def add_to_address(dag: Dag, address: Node, term: Node) -> Node:
+def _with_signed_offset(dag: Dag, address: Node) -> tuple[Node, Node] | None:
+    """A signed 32-bit offset is an unsigned one from a base that lies 2 GiB lower."""
+    if address.op == "add" and dag.combining:
+        for base, offset in (address.args, address.args[::-1]):
+            if base.level == UNIFORM and signed_width(offset) <= 32:
+                return dag.binary("add", base, -1 << 31), dag.binary("xor", dag.word(offset, 0), 1 << 31)
+    return None
+
+
+def _add_to_address(dag: Dag, address: Node, term: Node) -> Node:
     """Keeps a sum in the form that global instructions take."""
     parts = _scalar_and_offset(address) if address.level != UNIFORM else None
     if parts is not None:
@@ -102,6 +111,57 @@ def add_to_address(dag: Dag, address: Node, term: Node) -> Node:
         if (offset.maybe + term.maybe) >> 32 == 0:
             return dag.binary("add", base, dag.binary("add", offset, term))
     return dag.binary("add", address, term)
+
+
+class _Terms:
+    """A 64-bit number as the exact sum of uniform terms and small ones that differ between lanes."""
+
+    def __init__(self) -> None:
+        self.uniform: list[tuple[Node, int, int]] = []  # each with how it is extended, and its factor
+        self.lanes: list[tuple[Node, int]] = []
+        self.largest = 0  # sum of those
+
+    def add(self, node: Node, no_wrap: int, factor: int, depth: int = 0) -> bool:
+        """Says whether the lanes' terms still fit an unsigned 32-bit offset."""
+        if node.level == UNIFORM:
+            self.uniform.append((node, no_wrap, factor))
+            return True
+        if node.maybe * factor + self.largest < 1 << 32 and (no_wrap != NSW or is_nonnegative(node)):
+            self.lanes.append((node, factor))
+            self.largest += node.maybe * factor
+            return True
+        if depth == _DEEPEST_SEARCH or not node.args:
+            return False
+        first, last = node.args[0], node.args[-1]
+        if node.op == "pair" and node.type is I64:
+            is_signed = is_sign_extension(node)
+            is_extension = is_signed or last.op == "const" and not last.bits
+            return is_extension and self.add(first, NSW if is_signed else NUW, factor, depth + 1)
+        if _is_sum(node, no_wrap):
+            return self.add(first, no_wrap, factor, depth + 1) and self.add(last, no_wrap, factor, depth + 1)
+        if node.op in ("shl", "mul") and last.op == "const" and last.bits < (31 if node.op == "shl" else 1 << 31):
+            if not no_wrap or node.flags & no_wrap or _is_exact_product(node, no_wrap):
+                return self.add(
+                    first, no_wrap, factor << last.bits if node.op == "shl" else factor * last.bits, depth + 1
+                )
+        return False
+
+
+def add_index(dag: Dag, address: Node, index: Node, stride: int) -> Node:
+    """`address + index * stride`. What is uniform in the index goes to the base, if the rest is then a small offset."""
+    terms = _Terms()
+    has_base = address.type is I64 and (address.level == UNIFORM or _scalar_and_offset(address) is not None)
+    if not (
+        has_base and index.level and stride > 0 and dag.combining and terms.add(index, 0, stride) and terms.uniform
+    ):
+        return _add_to_address(dag, address, dag.binary("mul", index, stride) if stride != 1 else index)
+    for node, no_wrap, factor in terms.uniform:
+        wide = node if node.type is I64 else dag.node("sext" if no_wrap == NSW else "zext", I64, (node,))
+        address = _add_to_address(dag, address, dag.binary("mul", wide, factor))
+    offset = dag.i32(0)
+    for node, factor in terms.lanes:
+        offset = dag.binary("add", offset, dag.binary("mul", dag.word(node, 0), factor))
+    return _add_to_address(dag, address, dag.pair(offset, dag.i32(0)))
 
 
 def _offset_limit(dag: Dag, format: str) -> int:
@@ -153,7 +213,7 @@ def fit_address(dag: Dag, family: str, size: int, base: Node, offset: int) -> tu
     if base.level == UNIFORM:
         in_offset = excess if 0 <= excess < 1 << 32 else 0
         return (dag.i32(in_offset), _moved(dag, base, excess - in_offset)), offset
-    parts = _scalar_and_offset(base)
+    parts = _scalar_and_offset(base) or _with_signed_offset(dag, base)
     if parts is None:
         return (_moved(dag, base, excess), dag.none), offset
     if excess >= 0 and (parts[1].maybe + excess) >> 32 == 0:

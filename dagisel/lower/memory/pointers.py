@@ -25,7 +25,7 @@ from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
 from dagisel.lower.context import Context
 from dagisel.lower.memory.accesses import Place
-from dagisel.lower.memory.addressing import add_to_address, split_constant
+from dagisel.lower.memory.addressing import add_index, split_constant
 from dagisel.mir.abi import STACK_POINTER
 from dagisel.mir.access import Access
 from dagisel.prepare.linkage import KERNEL_ID
@@ -58,7 +58,7 @@ def _scalar_address(context: Context, gep: Value, args: list[Node]) -> Node:
     for index, stride in zip(args[1:], gep.numbers, strict=True):
         variable, constant = split_constant(dag, resized(dag, index, pointer.type, "sext"))
         offset += constant * stride
-        address = add_to_address(dag, address, dag.binary("mul", variable, stride) if stride != 1 else variable)
+        address = add_index(dag, address, variable, stride)
     address = dag.binary("add", address, offset) if offset else address
     return parts.from_bits(dag, args[0].type, [address, *descriptor]) if descriptor else address
 
