@@ -82,7 +82,9 @@ class Job:
     def __init__(self, name: str, subtarget: Subtarget) -> None:
         self.name = name
         self.subtarget = subtarget
-        self.before_allocation: object = None  # kept only by the verifiers
+        # The verifiers keep these.
+        self.before_allocation: object = None
+        self.verified: set[object] = set()
         # A view sets these, to watch.
         self.rewrites: list[tuple[Value, Rule]] | None = None  # collects the rules that rewrite each value
         self.legalizer: Legalizer = legalize

@@ -43,12 +43,13 @@ def main():
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--mode", choices=MODES, default="O2")
     parser.add_argument("--after", action="append", choices=MACHINE_PASSES, help="default: every machine pass")
+    parser.add_argument("-mcpu", default="", help="default: both chips")
     args = parser.parse_args()
     passes = args.after or MACHINE_PASSES
     count = failed = 0
     for case in corpus_cases("*/*/"):
         folder, chip = case.values
-        if any(word in folder.as_posix() for word in args.words):
+        if args.mcpu in ("", chip) and any(word in folder.as_posix() for word in args.words):
             ir = load_case(folder).ir_path(chip).read_bytes()
             try:
                 found = list(faults(ir, chip, passes, **MODES[args.mode]))

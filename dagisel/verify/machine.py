@@ -61,17 +61,18 @@ def _check_branches(labels: list[Label]) -> None:
 
 
 def verify_instructions(machine: MachineFunction, stage: Stage) -> None:
-    def check(inst: MachineInst) -> None:
-        if inst.op.name in stage.gone:
-            raise VerifyError(f"the pseudo-instruction {inst.op.name} is left after the pass that replaces it")
-        if inst.op.unit == PSEUDO and not _is_well_formed(machine, inst, stage.form):
-            raise VerifyError(f"{describe(inst)} does not have the operands and fields that {inst.op.name} takes")
-        for half in (inst, inst.partner):
-            if half is not None and half.op.unit != PSEUDO:
-                _check_operands(machine, half)
-
     _check_branches(machine.all_labels())
-    check_each(machine, check)
+    check_each(machine, lambda inst: _check_instruction(machine, inst, stage))
+
+
+def _check_instruction(machine: MachineFunction, inst: MachineInst, stage: Stage) -> None:
+    if inst.op.name in stage.gone:
+        raise VerifyError(f"the pseudo-instruction {inst.op.name} is left after the pass that replaces it")
+    if inst.op.unit == PSEUDO and not _is_well_formed(machine, inst, stage.form):
+        raise VerifyError(f"{describe(inst)} does not have the operands and fields that {inst.op.name} takes")
+    for half in (inst, inst.partner):
+        if half is not None and half.op.unit != PSEUDO:
+            _check_operands(machine, half)
 
 
 def _is_well_formed(machine: MachineFunction, inst: MachineInst, form: int) -> bool:
@@ -128,9 +129,24 @@ def _check_operands(machine: MachineFunction, inst: Inst) -> None:
             raise VerifyError(f"{describe(inst)} ties an operand to a result of another kind")
 
 
-def verify_physical(machine: MachineFunction, stage: Stage) -> None:
+def _content(inst: Inst) -> object:
+    operands = [(type(each), each.code, each.size, each.value) for each in inst.defs + inst.uses]
+    return inst.op, len(inst.defs), *operands, *inst.fields.items(), inst.partner and _content(inst.partner)
+
+
+def verify_physical(machine: MachineFunction, stage: Stage, sound: set[object]) -> None:
+    """`sound` collects the instructions that have passed, since most are the same from one pass to the next."""
     has_frame = RETURN.name in stage.gone
-    check_each(machine, lambda inst: _check_encoding(machine, inst, has_frame))
+
+    def check(inst: MachineInst) -> None:
+        content = (_content(inst), has_frame and (inst.reads, inst.writes))
+        if content not in sound or inst.op.unit == PSEUDO:
+            _check_instruction(machine, inst, stage)
+            _check_encoding(machine, inst, has_frame)
+            sound.add(content)
+
+    _check_branches(machine.labels)
+    check_each(machine, check)
     last = next((label.insts[-1] for label in reversed(machine.labels) if label.insts), None)
     effects = last.op.effects if last is not None else 0
     is_over = effects & ENDS or effects & BRANCH and not effects & CONDITIONAL or last and last.op is RETURN

@@ -22,6 +22,7 @@ class Work(Protocol):
     context: Context
     machine: MachineFunction
     before_allocation: object
+    verified: set[object]
 
 
 def verify_stage(stage: forms.Stage, job: Work) -> None:
@@ -34,10 +35,10 @@ def verify_stage(stage: forms.Stage, job: Work) -> None:
             verify_dag(job.context.dag)
         return
     machine = job.machine
-    verify_instructions(machine, stage)
     if form == forms.PHYSICAL:
-        verify_physical(machine, stage)
+        verify_physical(machine, stage, job.verified)
         return
+    verify_instructions(machine, stage)
     verify_blocks(machine, form)
     if form < forms.ALLOCATED:
         verify_temps(machine)
