@@ -52,7 +52,7 @@ from dagisel.passes.schedule.scheduler import schedule_function
 from dagisel.passes.waits import insert_waits
 from dagisel.prepare import allocas
 from dagisel.prepare.control import canonicalize
-from dagisel.prepare.expansions import expand_all
+from dagisel.prepare.expansions import expand_all, late_expansion
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.stack import give_lanes_stacks
 from dagisel.prepare.uniform import serve_each_value
@@ -122,7 +122,12 @@ def _waterfall(job: Job) -> None:
 
 def _share_atomics(job: Job) -> None:
     if "atomicrmw" in job.function.ops and not job.subtarget.single_lane:
-        _expand_by_level(job, share_atomic)
+        _expand_by_level(job, lambda inst: share_atomic(inst, job.subtarget))
+
+
+def _expand_late(job: Job) -> None:
+    if any(op.startswith(("atomicrmw", "amdgcn.wave.reduce")) for op in job.function.ops):
+        _expand_by_level(job, lambda inst: late_expansion(inst, job.subtarget))
 
 
 def _build(job: Job) -> None:
@@ -181,6 +186,7 @@ PASSES: Final = (
     Pass("analyze", "finds what is divergent, and which loads are unchanging", _find_levels, form=forms.ANALYZED),
     Pass("waterfall", "loops over the values of an operand that must be uniform", _waterfall),
     Pass("share-atomics", "lets one lane do an atomic for the wave", _share_atomics, optional=True),
+    Pass("expand-late", "expands wave reductions, and the atomics that must be retried", _expand_late),
     Pass("reduce-strength", "steps a loop's indices and addresses with shared counters",
          lambda job: reduce_strength(job.function, job.subtarget), optional=True),
     Pass("build", "builds the generic DAG", _build, form=forms.DAG),

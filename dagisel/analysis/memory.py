@@ -120,7 +120,7 @@ class Pointers:
                 elif op == "intrinsic":
                     effect = intrinsic_of(inst).effect
                     if effect == "writes":
-                        first_write.setdefault(None, earliest)
+                        first_write.setdefault(self._written_by(inst), earliest)
                     elif effect == "orders":
                         first_meeting = min(first_meeting, earliest)
                 elif op != "fence":
@@ -141,6 +141,11 @@ class Pointers:
                 unwritten = min(write, first_acquire) > place and (write == _NEVER or first_meeting > place)
                 if self._is_invariant(load, target) or unwritten and self.function.is_entry:
                     self.unchanging.add(load)
+
+    def _written_by(self, intrinsic: Value) -> object:
+        """A buffer intrinsic writes only the object that its descriptor was made from."""
+        descriptors = [arg for arg in intrinsic.args if arg.type.space == RESOURCE]
+        return self.origin(descriptors[-1])[1] if descriptors and ".ptr." in intrinsic.text else None
 
     def _is_invariant(self, load: Value, target: object) -> bool:
         if isinstance(target, Value) and target.op == "argument" and self.function.is_kernel:

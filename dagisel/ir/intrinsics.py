@@ -46,7 +46,7 @@ def find(mangled: str) -> Intrinsic | None:
         if not _MANGLED_TYPE.fullmatch(last):
             break
         name = stem
-    stem = key = name
+    stem, key = name, name if name in table else name + ".*"
     while key not in table and stem:
         stem = stem.rpartition(".")[0]
         key = stem + ".*"

@@ -6,7 +6,7 @@ from typing import Final
 from dagisel.analysis.memory import Pointers
 from dagisel.ir.edit import Expansion
 from dagisel.ir.model import VOLATILE, Unsupported, Value
-from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, LOCAL, PRIVATE, VECTOR, Type
+from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, GLOBAL, LOCAL, PRIVATE, VECTOR, Type
 from dagisel.target.subtarget import Subtarget
 
 # The new value, from %old and %b.
@@ -71,10 +71,24 @@ def expand_atomic(atomic: Value, pointers: Pointers, subtarget: Subtarget, is_wr
         text = _unless_private(atomic)
     elif type.bits < 32:
         text = _within_dword(atomic)
-    elif _is_native(atomic, space, subtarget):
-        return None
+    elif pointer.space in (GLOBAL, LOCAL) and atomic.op == "atomicrmw" or _is_native(atomic, space, subtarget):
+        return None  # the former may yet be shared by the wave, so `expand_retries` comes later
     else:
         text = _retry_loop(atomic)
+    return _expansion(atomic, text)
+
+
+def needs_retries(atomic: Value, subtarget: Subtarget) -> bool:
+    space = atomic.args[0].type.space
+    return space in (GLOBAL, LOCAL) and not _is_native(atomic, space, subtarget)
+
+
+def expand_retries(atomic: Value, subtarget: Subtarget) -> Expansion | None:
+    return _expansion(atomic, _retry_loop(atomic)) if needs_retries(atomic, subtarget) else None
+
+
+def _expansion(atomic: Value, text: str) -> Expansion:
+    pointer, type = atomic.args[0].type, atomic.args[1].type
     words = {"PTR": pointer.name, "T": type.name, "VOLATILE ": "volatile " if atomic.flags & VOLATILE else ""}
     return Expansion(re.sub(r"\b(?:PTR\b|T\b|VOLATILE )", lambda match: words[match[0]], text))
 
@@ -85,7 +99,7 @@ def _update(atomic: Value) -> str:
     return UPDATES[atomic.text]
 
 
-def _ordering(atomic: Value) -> str:
+def ordering_words(atomic: Value) -> str:
     ordering = atomic.ordering
     assert ordering is not None
     names = (("monotonic", "release"), ("acquire", "seq_cst" if ordering.sequential else "acq_rel"))
@@ -133,7 +147,7 @@ retry:
 %old = bitcast {bits} %expected to T
 {_update(atomic)}
 %wanted = bitcast T %new to {bits}
-%outcome = cmpxchg VOLATILE PTR %a, {bits} %expected, {bits} %wanted {_ordering(atomic)}, align {atomic.number}
+%outcome = cmpxchg VOLATILE PTR %a, {bits} %expected, {bits} %wanted {ordering_words(atomic)}, align {atomic.number}
 %seen = extractvalue {{ {bits}, i1 }} %outcome, 0
 %swapped = extractvalue {{ {bits}, i1 }} %outcome, 1
 %result = bitcast {bits} %seen to T
@@ -169,7 +183,7 @@ retry:
 %flips = zext {bits} %contained to i32
 %raised = shl i32 %flips, %shift
 %wanted = xor i32 %expected, %raised
-%outcome = cmpxchg VOLATILE PTR %dword, i32 %expected, i32 %wanted {_ordering(atomic)}, align 4
+%outcome = cmpxchg VOLATILE PTR %dword, i32 %expected, i32 %wanted {ordering_words(atomic)}, align 4
 %seen = extractvalue {{ i32, i1 }} %outcome, 0
 %swapped = extractvalue {{ i32, i1 }} %outcome, 1
 br i1 %swapped, label %after, label %retry"""

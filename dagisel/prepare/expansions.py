@@ -8,21 +8,16 @@ from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import AFN, Function, Module, Unsupported, Value
 from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, LOCAL, PRIVATE, VECTOR, Type
 from dagisel.prepare.allocas import move_allocas_to_private
-from dagisel.prepare.atomics import expand_atomic
+from dagisel.prepare.atomics import expand_atomic, expand_retries
 from dagisel.prepare.control import canonicalize
 from dagisel.prepare.masked import MaskedAccess
+from dagisel.prepare.reductions import expand_wave_reduction
 from dagisel.prepare.wide_integers import as_loop, has_long_arithmetic, needs_loop
 from dagisel.target.subtarget import Subtarget
 
-_MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem mem masked amdgcn.wave.red".split())
+_MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem mem masked".split())
 _CHUNK: Final = 16  # bytes: the widest vector load or store
 _LONGEST_UNROLLED_COPY: Final = 256  # bytes: its loads all come before its stores, which takes 64 VGPRs
-_WAVE_REDUCTIONS: Final = {
-    "add": ("add T %so_far, %next", "0"), "sub": ("sub T %so_far, %next", "0"), "and": ("and T %so_far, %next", "-1"),
-    "or": ("or T %so_far, %next", "0"), "xor": ("xor T %so_far, %next", "0"),
-    "umin": ("call T @llvm.umin(T %so_far, T %next)", "-1"), "umax": ("call T @llvm.umax(T %so_far, T %next)", "0"),
-    "min": ("call T @llvm.smin(T %so_far, T %next)", "%any"), "max": ("call T @llvm.smax(T %so_far, T %next)", "%any"),
-}  # fmt: skip
 
 
 def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None:
@@ -50,6 +45,14 @@ def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None
         canonicalize(function)
 
 
+def late_expansion(inst: Value, subtarget: Subtarget) -> Expansion | None:
+    """Those that wait until it is known what is divergent."""
+    if inst.op == "atomicrmw":
+        return expand_retries(inst, subtarget)
+    is_reduction = inst.op == "intrinsic" and inst.text.startswith("amdgcn.wave.reduce")
+    return expand_wave_reduction(inst, subtarget.wave_size) if is_reduction else None
+
+
 def _expand_operation(inst: Value, allocas: list[Value]) -> Expansion | None:
     op = inst.op
     if needs_loop(inst):
@@ -61,7 +64,7 @@ def _expand_operation(inst: Value, allocas: list[Value]) -> Expansion | None:
             return None
         if inst.text.startswith("mem"):
             return _Transfer(inst).expansion()
-        return MaskedAccess(inst).expansion(allocas) if inst.text.startswith("masked") else _wave_reduction(inst)
+        return MaskedAccess(inst).expansion(allocas) if inst.text.startswith("masked") else None
     if op != "frem":
         return None
     return _by_element(inst) if inst.type.kind == VECTOR else _float_remainder(inst)
@@ -211,27 +214,3 @@ class _Transfer:
             f"%stride = select i1 %upward, {index} 1, {index} -1",
         ]
         self._loop("bytes", "%before", "%start", "%end", 1, "%stride")
-
-
-def _wave_reduction(call: Value) -> Expansion:
-    """A scalar loop over the lanes that are on."""
-    operation = call.text.split(".")[3]
-    if operation not in _WAVE_REDUCTIONS:
-        raise Unsupported(f"the intrinsic llvm.{call.text} is not supported", call)
-    update, start = _WAVE_REDUCTIONS[operation]
-    text = f"""
-%active = call i64 @llvm.amdgcn.ballot(i1 true)
-%any = call T @llvm.amdgcn.readfirstlane(T %a)
-br label %step
-step:
-%lanes = phi i64 [ %active, %before ], [ %others, %step ]
-%so_far = phi T [ {start}, %before ], [ %result, %step ]
-%position = call i64 @llvm.cttz(i64 %lanes, i1 true)
-%lane = trunc i64 %position to i32
-%next = call T @llvm.amdgcn.readlane(T %a, i32 %lane)
-%result = {update}
-%below = add i64 %lanes, -1
-%others = and i64 %lanes, %below
-%more = icmp ne i64 %others, 0
-br i1 %more, label %step, label %after"""
-    return Expansion(text.replace("T", call.type.name))

@@ -23,7 +23,7 @@ from dagisel.views.nodes import node_of, values_of
 from dagisel.views.selection import Run, Selection, holders
 from dagisel.views.subject import Subject
 
-_IR_PASSES: Final = ("control-flow", "expand", "promote-allocas", "waterfall", "share-atomics")
+_IR_PASSES: Final = ("control-flow", "expand", "promote-allocas", "waterfall", "share-atomics", "expand-late")
 _MOST_NODES_TOLD: Final = 12
 
 
@@ -57,7 +57,7 @@ class Account:
         self.job = job
         if name in _IR_PASSES:
             self._note_changes(name)
-        if name in ("analyze", "waterfall", "share-atomics"):
+        if name in ("analyze", "waterfall", "share-atomics", "expand-late"):
             self.divergence = Divergence(job, self.names)
         if name == "analyze":
             job.rewrites = []

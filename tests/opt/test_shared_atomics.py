@@ -39,3 +39,15 @@ def test_one_lane_does_a_uniform_atomic(op, type, chip, mattr):
     expected[ON] = seen
     assert run(chip, body, before=before, mattr=mattr) == expected.astype(np.uint32).tolist()
     assert any("mbcnt" in line for line in instructions(before + KERNEL.format(body=body), chip, mattr=mattr))
+
+
+@pytest.mark.parametrize(("tested", "is_shared"), [("%lane", False), ("%x", True)])
+def test_an_atomic_that_one_lane_reaches_is_left_alone(tested, is_shared, chip, mattr):
+    body = f"""%on = icmp eq i32 {tested}, 0
+      br i1 %on, label %some, label %done
+    some:
+      %old = atomicrmw add ptr addrspace(1) %data, i32 %x monotonic
+      br label %done
+    done:
+      %result = add i32 %x, 1"""
+    assert any("mbcnt" in line for line in instructions(KERNEL.format(body=body), chip, mattr=mattr)) == is_shared

@@ -192,3 +192,24 @@ def test_random_loops_keep_their_values(chip):
     for seed in range(start, start + 30):
         loop = RandomLoop(seed)
         assert run(chip, loop.body, loop.x, loop.n) == loop.expected, seed
+
+
+def test_a_constant_that_may_carry_is_added(chip):
+    phis = "\n".join(f"%q{k} = phi i32 [ %f{k}, %entry ], [ %n{k}, %loop ]" for k in (0, 1, 2))
+    body = f"""%f0 = add i32 %lane, 0
+      %f1 = add i32 %lane, 1
+      %f2 = add i32 %lane, 2
+      br label %loop
+    loop:
+      %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+      {phis}
+      %n0 = add i32 %q0, 64
+      %n1 = add i32 %q1, 64
+      %n2 = add i32 %q2, 64
+      %product = mul i32 %q0, %q1
+      %result = mul i32 %product, %q2
+      %next = add i32 %i, 1
+      %again = icmp ne i32 %next, %n
+      br i1 %again, label %loop, label %done
+    done:"""
+    assert run(chip, body, n=3) == [v * (v + 1) * (v + 2) for v in range(128, 160)]
