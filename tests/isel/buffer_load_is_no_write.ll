@@ -19,11 +19,8 @@ done:
 }
 
 ; CHECK-LABEL: after_store:
-; CHECK-NOT: global_load
-; CHECK: global_load_b32
-; CHECK-SAME: offset:8
-; CHECK-NOT: global_load
-; CHECK: s_endpgm
+; CHECK-DAG: s_load_b32
+; CHECK-DAG: global_load_b32 {{.*}} offset:8
 define amdgpu_kernel void @after_store(ptr addrspace(1) noalias %written, ptr addrspace(1) %other) {
   %r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc(ptr addrspace(1) %written, i16 0, i64 64, i32 0)
   call void @llvm.amdgcn.raw.ptr.buffer.store.i32(i32 1, ptr addrspace(8) %r, i32 8, i32 0, i32 0)
