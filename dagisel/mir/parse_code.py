@@ -250,6 +250,8 @@ class CodeReader:
             inst.fields["simm16"] = read_immediate(kind, [word.replace(" ", "") for word in immediates], self.isa)
         if op.unit == PSEUDO:
             return
+        if syntax.needs_immediate(op) and "simm16" not in inst.fields:
+            raise TextError(f"{op.name} needs its immediate")
         if len(inst.uses) < len(op.sources):
             raise TextError(f"{op.name} takes {len(op.sources)} operands")
         for is_result, operands in ((True, inst.defs[: len(op.results)]), (False, inst.uses[: len(op.sources)])):

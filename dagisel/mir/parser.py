@@ -14,13 +14,14 @@ from dagisel.mir.forms import ALLOCATED, PHYSICAL, Stage
 from dagisel.mir.model import CALL_SITE, Frame, MachineFunction, is_tail_call
 from dagisel.mir.parse_code import CodeReader
 from dagisel.mir.registers import bits_of, noted
-from dagisel.mir.words import Notes, TextError, read_name, read_register_set, read_value, split_words
+from dagisel.mir.words import Notes, TextError, has_shape, read_name, read_register_set, read_value, split_words
 from dagisel.options import Options
 from dagisel.target.chips import MAX_LDS_BYTES, MAX_SGPRS, MAX_VGPRS
 from dagisel.target.choice import chip_named
 from dagisel.target.subtarget import Subtarget
 
 _SIZE: Final = range(1 << 32)
+_HALF_SIZE: Final = range(1 << 31)
 _USER_SGPRS: Final = ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id")
 # Of each directive's JSON value. Any other that sets a property takes true or false.
 _SHAPES: Final[dict[str, object]] = {
@@ -72,6 +73,7 @@ class _Reader:
         self.pending = [(at, line) for at, line in lines if line.strip(", \t\r") and line.strip()[:1] != ";"][::-1]
         self.line = 1
         self.symbols: set[str] = set()
+        self.alias_lines: list[int] = []
         self.references: list[tuple[int, str]] = []
 
     def _next_is(self, keywords: tuple[str, ...]) -> bool:
@@ -99,17 +101,30 @@ class _Reader:
                 data.variables.append(self._variable(symbol, notes))
             elif words[0] == "alias":
                 data.aliases.append((symbol, notes.name("of")))
-                self.references.append((self.line, data.aliases[-1][1]))
+                self.alias_lines.append(self.line)
             elif words[0] == "undefined":
                 data.undefined.append(symbol)
             notes.finish()
             if words[0] in ("kernel", "function"):
                 self._function(module, symbol, convention)
+        self._check_aliases(module)
         for line, name in self.references:
             if name not in self.symbols:
                 self.line = line
                 raise TextError(f"nothing is named @{name}: declare it with `undefined @{name}`")
         return module
+
+    def _check_aliases(self, module: MachineModule) -> None:
+        defined = {*module.lines, *[variable.symbol.name for variable in module.data.variables]}
+        aliased = {alias.name: name for alias, name in module.data.aliases}
+        for line, (alias, name) in zip(self.alias_lines, module.data.aliases, strict=True):
+            passed = {alias.name}
+            while name in aliased and name not in passed:
+                passed.add(name)
+                name = aliased[name]
+            if name not in defined:
+                self.line = line
+                raise TextError(f"the alias @{alias.name} must lead to a function or a variable")
 
     def _settings(self) -> MachineModule:
         options = self.options
@@ -240,11 +255,11 @@ class _Reader:
 
 def _add_argument(machine: MachineFunction, written: dict[str, Any]) -> None:
     arguments = machine.launch.arguments
-    size = written.get("size")
+    size = written.get("size", -1)
     if not all(re.fullmatch(r"[a-z_]+", key) and isinstance(value, int | str) for key, value in written.items()):
         raise TextError("an argument's keys are words, and their values are numbers, strings, true or false")
     end = int(arguments[-1][".offset"]) + int(arguments[-1][".size"]) if arguments else 0
-    if type(size) is not int or size not in _SIZE or written.get("offset", 0) not in _SIZE:
+    if not has_shape([size, written.get("offset", end)], (_HALF_SIZE, _HALF_SIZE)):
         raise TextError("an argument needs its size in bytes, and its offset is a number of bytes too")
     align = min(size & -size, 8) or 1
     whole: dict[str, Any] = {"offset": end + -end % align, "size": size, "value_kind": "by_value"} | written

@@ -159,8 +159,8 @@ class Printer:
             sources.append(self.names[inst.target])
         elif inst.op in TERMINATORS and block is not None:
             sources += [self.block_names[index] for index in block.succs]
-        if "simm16" in inst.fields and (kind := assembly.immediate_kind(inst.op)):
-            sources.append(format_immediate(kind, inst.fields["simm16"] & 0xFFFF, self.machine.subtarget.isa))
+        if (kind := assembly.immediate_kind(inst.op)) and ("simm16" in inst.fields or syntax.needs_immediate(inst.op)):
+            sources.append(format_immediate(kind, inst.fields.get("simm16", 0) & 0xFFFF, self.machine.subtarget.isa))
         text = " ".join(filter(None, [inst.op.name, ", ".join(sources), *_fields(inst)]))
         return f"{', '.join(results)} = {text}" if results else text
 

@@ -4,6 +4,7 @@ from typing import Final
 
 from dagisel.ir import types
 from dagisel.isa.inst import CONSTANT, Inst
+from dagisel.isa.syntax import immediate_kind
 from dagisel.isa.table import ATOMIC, SMEM, VCC_IN, WMMA, Opcode
 from dagisel.mir import model
 from dagisel.mir.statement import ASSEMBLY
@@ -51,7 +52,13 @@ def properties(machine: model.MachineFunction) -> dict[str, tuple[object, str]]:
     found: dict[str, tuple[object, str]] = {f".{name}": (machine, name) for name in FUNCTION_PROPERTIES}
     found.update({f".frame.{name}": (machine.frame, name) for name in FRAME_PROPERTIES})
     found.update({f".{name}": (machine.launch, name) for name in LAUNCH_PROPERTIES if machine.is_kernel})
+    if machine.is_kernel:
+        del found[".has_results"]
     return found
+
+
+def needs_immediate(op: Opcode) -> bool:
+    return immediate_kind(op) not in ("", "optional", "label")
 
 
 def family_of(op: Opcode) -> str:

@@ -1,13 +1,14 @@
 """Checks each instruction of machine IR against its row, and that allocated code can be encoded."""
 
 from collections.abc import Callable
+from itertools import takewhile
 
 from dagisel.isa.encode import EncodeError, encode
 from dagisel.isa.inst import CONSTANT, NULL, OFF, SCALAR, UNASSIGNED, VECTOR, VGPR, Address, Inst, Label, Operand
 from dagisel.isa.limits import modifier_fault, operand_fault
 from dagisel.isa.printer import register_name
 from dagisel.isa.shapes import returns_nothing, width_of
-from dagisel.isa.table import ATOMIC, BRANCH, CALL, CONDITIONAL, ENDS, PSEUDO, RELATIVE, SWAPS, WMMA
+from dagisel.isa.table import ATOMIC, BRANCH, CALL, CONDITIONAL, ENDS, PSEUDO, RELATIVE, SWAPS, TIED, VCC_IN, WMMA
 from dagisel.mir.forms import ALLOCATED, SELECTED, Stage
 from dagisel.mir.model import (
     BRANCH_LANES,
@@ -111,6 +112,9 @@ def _check_operands(machine: MachineFunction, inst: Inst) -> None:
         raise VerifyError(f"{describe(inst)} has too few operands")
     if len(inst.defs) > len(op.results) and not op.effects & (CALL | RELATIVE | SWAPS):
         raise VerifyError(f"{describe(inst)} has too many results")
+    takes_one_more = op.effects & (TIED | VCC_IN | RELATIVE | SWAPS) or inst.fields.keys() & {"dpp_ctrl", "dpp8", "tfe"}
+    if len(inst.uses) > len(op.sources) + bool(takes_one_more) and not op.effects & (CALL | ENDS):
+        raise VerifyError(f"{describe(inst)} has too many operands")
     for is_result, operands, slots in ((True, inst.defs, op.results), (False, inst.uses, op.sources)):
         for at, (operand, slot) in enumerate(zip(operands, slots, strict=False)):
             if isinstance(operand, Group) and any(part.bank != operand.bank for part in operand.parts):
@@ -147,6 +151,9 @@ def verify_physical(machine: MachineFunction, stage: Stage, sound: set[object]) 
 
     _check_branches(machine.labels)
     check_each(machine, check)
+    for inst in takewhile(lambda inst: inst.op.name != "s_getpc_b64", machine.instructions()):
+        if any(isinstance(use, Address) for use in inst.uses):
+            raise VerifyError(f"{describe(inst)} has a distance from s_getpc_b64, but none comes before it", inst)
     last = next((label.insts[-1] for label in reversed(machine.labels) if label.insts), None)
     effects = last.op.effects if last is not None else 0
     is_over = effects & ENDS or effects & BRANCH and not effects & CONDITIONAL or last and last.op is RETURN
@@ -170,8 +177,7 @@ def _check_encoding(machine: MachineFunction, inst: MachineInst, has_frame: bool
         raise VerifyError(f"{describe(inst)} must have a result just if its cache bits ask for one")
     if fault := operand_fault(inst, isa) or modifier_fault(inst):
         raise VerifyError(f"{describe(inst)} is not valid: {fault}")
-    if inst.target is None and not any(isinstance(use, Address) for use in inst.uses):
-        try:
-            encode(inst, isa)
-        except EncodeError as error:
-            raise VerifyError(f"{describe(inst)} cannot be encoded: {error.message}") from None
+    try:
+        encode(inst, isa)
+    except EncodeError as error:
+        raise VerifyError(f"{describe(inst)} cannot be encoded: {error.message}") from None

@@ -21,6 +21,7 @@ MODULE = r"""
 @"a table" = protected addrspace(4) constant [2 x i32] [i32 1, i32 2]
 @pointer = addrspace(1) global ptr addrspace(4) @"a table"
 @zeros = internal addrspace(1) global [64 x i32] zeroinitializer
+@first = alias i32, ptr addrspace(1) @other
 @other = alias i32, ptr addrspace(1) @zeros
 declare void @elsewhere()
 define internal i32 @twice(i32 %x) noinline {
@@ -81,6 +82,12 @@ BAD = {
     "other chip's": ("v_add_f32 %v.x", "s_add_f32 %v.x", "gfx1100 has no s_add_f32"),
     "undefined": ("%v.x, %v.y", "%v.x, %v.z", "before anything defines it"),
     "too few": ("%v.x, %v.y", "%v.x", "takes 2 operands"),
+    "too many": ("%v.x, %v.y", "%v.x, %v.y, %v.at", "too many operands"),
+    "immediate": ("  jump done", "  s_sleep\n  jump done", "needs its immediate"),
+    "distance": ("%v.x, %v.y", "@vector_add@lo, %v.y", "none comes before it"),
+    "argument": ('{"size": 4}', '{"size": 4, "offset": "x"}', "number of bytes"),
+    "results": ('.argument {"size": 4}', ".has_results true", "has no directive"),
+    "alias": ("kernel @", "alias @a of=a\nkernel @", "must lead to a function"),
     "bank": ("%v.sum = v_add", "%s.sum = v_add", "an SGPR out of place"),
     "width": ("%v.x = global_load_b32", "%v.x = global_load_b64", "wrong width"),
     "register": ("%v.x, %v.y", "%v.x, v9", "the allocator's"),
