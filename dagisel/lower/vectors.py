@@ -7,10 +7,12 @@ from dagisel.dag.node import Node
 from dagisel.dag.payloads import MachineOp
 from dagisel.ir.model import UNIFORM
 from dagisel.ir.types import I32, Type, words
+from dagisel.ir.types import vector as vector_of
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
 from dagisel.lower.context import vector_level
 
+_SHARE_A_DWORD: Final = (2, 4, 8, 16)  # widths of elements
 _FEWEST_RELATIVE: Final = 4  # elements
 _MOST_RELATIVE: Final = 32  # dwords
 
@@ -20,12 +22,9 @@ def extract_element(dag: Dag, vector: Node, index: Node) -> Node:
     if index.op == "const":
         return parts.member(dag, vector, index.bits if index.bits < type.count else 0)
     index = resized(dag, index, I32)
-    width = type.element.bits
-    if width in (8, 16):
-        per_dword = 32 // width
-        dword = _choose(dag, parts.to_dwords(dag, vector), dag.binary("lshr", index, per_dword.bit_length() - 1))
-        shift = dag.binary("mul", dag.binary("and", index, per_dword - 1), width)
-        return parts.from_bits(dag, type.element, [dag.binary("lshr", dword, shift)])
+    if type.element.bits in _SHARE_A_DWORD:
+        whole, place, shift = _in_dwords(dag, vector, index)
+        return parts.from_bits(dag, type.element, [dag.binary("lshr", extract_element(dag, whole, place), shift)])
     if _is_relative(vector, index):
         row = parts.to_registers(dag, vector)
         dwords = [_relative(dag, "v_movrels_b32", I32, (row, place)) for place in _places(dag, type, index)]
@@ -33,10 +32,18 @@ def extract_element(dag: Dag, vector: Node, index: Node) -> Node:
     return _choose(dag, parts.members(dag, vector), index)
 
 
+def _in_dwords(dag: Dag, vector: Node, index: Node) -> tuple[Node, Node, Node]:
+    """A vector of narrow elements as one of dwords, with an element's index in that and its first bit there."""
+    type = vector.type
+    dwords = parts.composite(dag, vector_of(type.dwords, I32), parts.to_dwords(dag, vector))
+    bit = dag.binary("mul", index, type.element.bits)
+    return dwords, dag.binary("udiv", index, 32 // type.element.bits), dag.binary("and", bit, 31)
+
+
 def _is_relative(vector: Node, index: Node, new_level: int = UNIFORM) -> bool:
     """Whether M0 can pick the registers, and that is shorter than selections."""
     type = vector.type
-    is_whole = type.element.bits in (32, 64) and type.count >= _FEWEST_RELATIVE and type.dwords <= _MOST_RELATIVE
+    is_whole = type.element.bits % 32 == 0 and type.count >= _FEWEST_RELATIVE and type.dwords <= _MOST_RELATIVE
     return is_whole and index.level == UNIFORM and vector.level | new_level != UNIFORM
 
 
@@ -73,6 +80,12 @@ def insert_elements(dag: Dag, vector: Node, changes: list[tuple[int, Node]]) -> 
 def insert_element(dag: Dag, vector: Node, element: Node, index: Node) -> Node:
     if index.op == "const":
         return insert_elements(dag, vector, [(index.bits, element)])
+    if vector.type.element.bits in _SHARE_A_DWORD:
+        dwords, place, shift = _in_dwords(dag, vector, dag.freeze(resized(dag, index, I32)))
+        bits = dag.binary("shl", dag.freeze(parts.to_dwords(dag, element)[0]), shift)
+        mask = dag.binary("shl", dag.i32(element.type.mask), shift)
+        merged = dag.node("insert_bits", I32, (mask, bits, extract_element(dag, dwords, place)))
+        return parts.bitcast(dag, vector.type, insert_element(dag, dwords, merged, place))
     if _is_relative(vector, index, element.level):
         row = parts.to_registers(dag, vector)
         places = _places(dag, vector.type, resized(dag, index, I32))

@@ -25,6 +25,16 @@ class _Place(NamedTuple):
     offset: int
     indices: tuple[tuple[Value, int], ...]
 
+    def is_partial(self, size: int) -> bool:
+        """Whether an access of so many bytes is anything but whole cells that are known while compiling."""
+        variable = self.variable
+        return variable.is_indexed and (
+            bool(self.indices) or (self.offset | size) % variable.cells[0].type.store_size > 0
+        )
+
+    def reach(self, size: int) -> list["_Cell"]:
+        return list(self.variable.cells.values()) if self.indices else self.variable.covered(self.offset, size)
+
 
 class _Cell:
     def __init__(self, offset: int, type: Type) -> None:
@@ -37,6 +47,7 @@ class _Variable:
     def __init__(self, size: int) -> None:
         self.size = size
         self.escapes = False
+        self.is_indexed = False  # then its cells are all of one size, and an access may reach part of one
         self.accesses: list[tuple[_Place, Type]] = []
         self.cells: dict[int, _Cell] = {}
 
@@ -47,9 +58,10 @@ class _Variable:
         self.escapes |= any(not 0 <= bound <= self.size for bound in bounds)
         strides = [stride for place, _ in self.accesses for _, stride in place.indices]
         if strides:
-            step = gcd(*bounds, *strides, self.size)
-            self.escapes |= not self.size or self.size // step > _MOST_INDEXED_CELLS or step not in (1, 2, 4, 8)
-            bounds = set() if self.escapes else set(range(0, self.size + 1, step))
+            step = 8 if gcd(*bounds, *strides, self.size) == 8 else 4
+            self.is_indexed = True
+            self.escapes |= not 0 < self.size <= step * _MOST_INDEXED_CELLS
+            bounds = set() if self.escapes else set(range(0, self.size + step, step))
         self.escapes |= len(bounds) > _MOST_CELLS
         # A type with unused bits or padding would lose what an access of another type put there.
         has_one_type = len({type for _, type in self.accesses}) == 1 and len(starts) == 1
@@ -67,6 +79,8 @@ class _Variable:
     def covered(self, offset: int, size: int) -> list[_Cell]:
         cells = []
         end = offset + size
+        if self.is_indexed:
+            offset -= offset % self.cells[0].type.store_size
         while offset < end:
             cells.append(self.cells[offset])
             offset += cells[-1].type.store_size
@@ -174,11 +188,9 @@ class _Promoter:
         for block in self.function.blocks:
             for inst in block.insts:
                 if inst.op in ("load", "store") and (place := self.places.get(inst.args[0])):
-                    variable, size = place.variable, _accessed_type(inst).store_size
-                    for cell in (
-                        list(variable.cells.values()) if place.indices else variable.covered(place.offset, size)
-                    ):
-                        if (inst.op == "load" or place.indices) and block not in stored_in.get(cell, {}):
+                    size = _accessed_type(inst).store_size
+                    for cell in place.reach(size):
+                        if (inst.op == "load" or place.is_partial(size)) and block not in stored_in.get(cell, {}):
                             crossing.add(cell)
                         if inst.op == "store":
                             stored_in.setdefault(cell, {})[block] = None
@@ -224,21 +236,25 @@ class _Promoter:
         return value if value.type is type else self._emit(model, "slice", type, [value], offset)
 
     def _indexed(self, access: Value, place: _Place) -> tuple[Value, list[Value]]:
-        """The variable as a vector, and the index of each element that the access covers."""
-        cells = list(place.variable.cells.values())
-        step = cells[0].type.store_size
+        """The cells in reach as a vector of the widest elements that will do, and the indices to access."""
+        size = _accessed_type(access).store_size
+        cells = place.reach(size)
+        cell_size = cells[0].type.store_size
+        step = gcd(cell_size, place.offset, size, *[stride for _, stride in place.indices])
+        type = types.vector(len(cells) * cell_size // step, types.integer(8 * step))
         whole = self._emit(access, "aggregate", types.vector(len(cells), cells[0].type), list(map(self._read, cells)))
-        position = constant(I32, place.offset // step)
+        if whole.type is not type:
+            whole = self._emit(access, "bitcast", type, [whole])
+        position = constant(I32, (place.offset - cells[0].offset) // step)
         for index, stride in place.indices:
             if index.type is not I32:
                 index = self._emit(access, "sext" if index.type.bits < 32 else "trunc", I32, [index])
             scaled = self._emit(access, "mul", I32, [index, constant(I32, stride // step)])
             position = self._emit(access, "add", I32, [scaled, position])
-        count = _accessed_type(access).store_size // step
-        return whole, [self._emit(access, "add", I32, [position, constant(I32, k)]) for k in range(count)]
+        return whole, [self._emit(access, "add", I32, [position, constant(I32, k)]) for k in range(size // step)]
 
     def _load(self, load: Value, place: _Place) -> Value:
-        if place.indices:
+        if place.is_partial(load.type.store_size):
             whole, positions = self._indexed(load, place)
             pieces = [self._emit(load, "extractelement", whole.type.element, [whole, at]) for at in positions]
         else:
@@ -251,7 +267,7 @@ class _Promoter:
 
     def _store(self, store: Value, place: _Place) -> None:
         value = store.args[1]
-        if not place.indices:
+        if not place.is_partial(value.type.store_size):
             for cell in place.variable.covered(place.offset, value.type.store_size):
                 self._write(cell, self._piece(store, value, cell.offset - place.offset, cell.type))
             return
@@ -260,5 +276,7 @@ class _Promoter:
         for k, position in enumerate(positions):
             piece = self._piece(store, value, k * element.store_size, element)
             whole = self._emit(store, "insertelement", whole.type, [whole, piece, position])
-        for k, cell in enumerate(place.variable.cells.values()):
-            self._write(cell, self._emit(store, "extractelement", element, [whole, constant(I32, k)]))
+        cells = place.reach(value.type.store_size)
+        whole = self._emit(store, "bitcast", types.vector(len(cells), cells[0].type), [whole])
+        for k, cell in enumerate(cells):
+            self._write(cell, self._emit(store, "extractelement", cell.type, [whole, constant(I32, k)]))

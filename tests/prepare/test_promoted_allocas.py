@@ -1,7 +1,7 @@
 """An alloca that moves to registers behaves as memory would."""
 
 import pytest
-from lane_kernel import run
+from lane_kernel import count, run
 from oracles import CHIPS
 
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
@@ -21,3 +21,36 @@ def test_a_variable_keeps_its_bits_whatever_else_reads_it(whole, lossy, chip):
       %result = trunc i64 %grown to i32
     """
     assert run(chip, body, 0xFEDCBAFE) == [0xFEDCBAFE & (1 << bits) - 1] * 32
+
+
+@pytest.mark.parametrize("index", ["%n", "%lane"])
+@pytest.mark.parametrize("size", [7, 64, 126])
+def test_an_array_of_bytes_is_indexed_in_registers(size, index, chip):
+    body = f"""
+      %array = alloca [{size} x i8], addrspace(5)
+      call void @llvm.memset.p5.i32(ptr addrspace(5) %array, i8 17, i32 {size}, i1 false)
+      %byte = trunc i32 %x to i8
+      %at = urem i32 {index}, {size}
+      %place = getelementptr i8, ptr addrspace(5) %array, i32 %at
+      store i8 %byte, ptr addrspace(5) %place
+      %odd = trunc i32 %lane to i1
+      br i1 %odd, label %also, label %read
+    also:
+      %third = getelementptr i8, ptr addrspace(5) %array, i32 3
+      store i16 8755, ptr addrspace(5) %third, align 1
+      br label %read
+    read:
+      %from = call i32 @llvm.usub.sat(i32 %at, i32 3)
+      %window = getelementptr i8, ptr addrspace(5) %array, i32 %from
+      %result = load i32, ptr addrspace(5) %window, align 1
+    """
+    for n in (0, 5, size - 1):
+        wanted = []
+        for lane in range(32):
+            array, at = bytearray([17] * size), (n if index == "%n" else lane) % size
+            array[at] = lane
+            if lane % 2:
+                array[3:5] = (8755).to_bytes(2, "little")
+            wanted.append(int.from_bytes(array[max(at - 3, 0) :][:4], "little"))
+        assert run(chip, body, n=n) == wanted
+    assert count(chip, body, "scratch_") == 0
