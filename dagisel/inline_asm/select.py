@@ -2,7 +2,7 @@
 
 from dagisel.dag.node import Node
 from dagisel.dag.payloads import Constraint, InlineAssembly
-from dagisel.isa.inst import SCALAR, VECTOR, Operand, register
+from dagisel.isa.inst import CONSTANT, SCALAR, VECTOR, Operand, register
 from dagisel.mir.model import INPUTS, OUTPUTS, Group, Temp
 from dagisel.mir.statement import Statement
 from dagisel.select.operands import Emitter, Parts
@@ -43,6 +43,9 @@ def _pass_inputs(emitter: Emitter, statement: Statement, inputs: list[Constraint
         position = len(statement.uses)
         statement.places.append(position)
         if place.code < 0:
+            if place.tied < 0 and all(part.bank == CONSTANT for part in parts):
+                statement.uses.append(emitter.shared_copy(parts, place.bank))
+                continue
             temps = [
                 part if isinstance(part, Temp) and part.bank == place.bank else emitter.fresh_copy(part, place.bank)
                 for part in parts
