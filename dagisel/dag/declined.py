@@ -9,6 +9,7 @@ from dagisel.dag.node import Node
 from dagisel.dag.text import constant_text, flag_words, printable
 from dagisel.ir.model import DIVERGENT, LOW_ONLY, UNIFORM
 from dagisel.ir.types import I64, VOID
+from dagisel.rules.operations import TWINS
 from dagisel.rules.parse import CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
 from dagisel.rules.ruleset import LEGALIZE, SELECT, RuleSet, type_fits
 from dagisel.target.subtarget import Subtarget
@@ -55,7 +56,7 @@ def _mismatch(term: Term, node: Node, root: Node) -> tuple[int, str] | None:
             return 3, f"the {node.op} lacks the flag {' '.join(flag_words(missing))}"
         if node.uses > 1 and not term.shared:
             return 3, f"the {node.op} has {node.uses} uses, so folding it would repeat its work"
-        if is_outside_loop(node, root):
+        if is_outside_loop(node, root) and not term.invariant:
             return 3, f"the {node.op} is made before the loop, so folding it would repeat its work"
     elif term.kind == CONSTANT and node.op != "const":
         return 0, f"it needs a constant as an operand, where there is {found}"
@@ -116,6 +117,8 @@ def try_rules(
     node: Node, rules: RuleSet, subtarget: Subtarget, stage: str = SELECT
 ) -> tuple[list[Refusal], Rule | None]:
     """The rules for the node's operation and type that decline, in order, and then the first that accepts."""
+    if node.rule is not None and node.rule.pattern.name in TWINS and node.op not in TWINS:  # made with its carry
+        return [], node.rule
     shape = node.shape or shape_of(node.op, node.type, node.args)
     candidates = rules.candidates(stage, shape) if stage == SELECT else []
     is_scalar = node.level == UNIFORM
@@ -133,6 +136,8 @@ def try_rules(
         else:
             wrong_unit = not is_scalar and rule.instructions[0].startswith(("s_", "v_s_")) and node.level == DIVERGENT
         refusal = _refusal(rule, node, subtarget, wrong_unit)
+        if refusal is None and node.rule is not None and stage == SELECT and node.rule.source != rule.source:
+            refusal = Refusal(rule, "it matches, but a later rule costs fewer cycles here", 5)
         if refusal is None:
             refusals.pop(rule.name, None)
             return list(refusals.values()), rule

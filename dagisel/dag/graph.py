@@ -85,6 +85,7 @@ class Dag:
         self.last_epochs = [0] * len(function.blocks)
         self.source = Value("entry", VOID)
         self.none = Node("none", VOID, (), UNIFORM, self.block, self.source)  # an operand that is left out
+        self.low_halves: list[tuple[Node, Node]] = []  # 64-bit nodes, each with what a rule made of its `trunc`
         self._made: dict[Key, Node] = {}
         self._constants: dict[tuple[Type, int], Node] = {}
         self._dwords: dict[int, Node] = {}  # the commonest constants, under a quicker key
@@ -165,6 +166,12 @@ class Dag:
             node.maybe &= maybe
         return node
 
+    def apart(self, op: str, type: Type, args: tuple[Node, ...]) -> Node:
+        """A legal operation on integers, which is neither combined nor shared, so that counts of uses stay right."""
+        node = self._place(op, type, args, 0, UNIFORM)
+        node.shape = shape_of(op, type, args)
+        return node
+
     def _place(self, op: str, type: Type, args: tuple[Node, ...], flags: int, level: int) -> Node:
         for arg in args:
             level |= arg.level
@@ -211,6 +218,8 @@ class Dag:
         node = None
         if plan.combines and self.combining and self._depth < _DEEPEST_COMBINE:
             node = self._rewrite(plan.combines, type, args, flags)
+            if node is not None and op == "trunc":
+                self.low_halves.append((first, node))
         if node is None:
             if plan.legal or self.legalizer is None:
                 twin = self._twin(plan.twin, args) if plan.twin and self.legalizer is not None else None

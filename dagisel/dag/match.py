@@ -50,8 +50,9 @@ def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, root:
         if kind == OPERATION:
             if node.op != term.name or term.flags & ~node.flags:
                 return False
-            if root is not None and (node.uses > 1 and not term.shared or is_outside_loop(node, root)):
-                return False
+            if root is not None and not term.invariant:
+                if node.uses > 1 and not term.shared or is_outside_loop(node, root):
+                    return False
             if node.epoch and node.epoch != epoch or not match_operands(term, node.args, bound, root, epoch):
                 return False
         elif kind != VARIABLE and node.op != "const":

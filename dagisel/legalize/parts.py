@@ -50,7 +50,10 @@ def member(dag: Dag, node: Node, index: int) -> Node:
     element = node.type.element
     start = index * element.bits
     needed = range(start // 32, (start + element.bits + 31) // 32)
-    return from_bits(dag, element, [dag.word(node, at) for at in needed], start % 32)
+    dwords = [dag.word(node, at) for at in needed]
+    if element.bits == 16 and dwords[0].op == "pack":
+        return from_bits(dag, element, [dwords[0].args[index % 2]])
+    return from_bits(dag, element, dwords, start % 32)
 
 
 def members(dag: Dag, node: Node) -> list[Node]:

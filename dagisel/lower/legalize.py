@@ -48,6 +48,7 @@ class _Legalize(Rewrite):
         super().__init__(context.dag)
         self.context = context
         self.phi_leaves: dict[Node, list[Node]] = {}
+        self.incoming: dict[Node, list[Node]] = {}  # each leaf's values so far
         self.first_values: dict[Node, Node] = {}  # of the phis of loops' headers
         self.passed_over = _inner_inserts(context, generic) if "insertelement" in context.function.ops else set()
 
@@ -111,10 +112,23 @@ class _Legalize(Rewrite):
                 leaf.maybe &= bits >> 32 * at
                 leaf.poison = leaf.maybe != leaf.type.mask
             return parts.from_leaves(dag, type, [leaf if leaf.maybe else dag.i32(0) for leaf in leaves])
+        if dag.combining and phi not in self.first_values:
+            leaves = [self._with_known_bits(leaf) for leaf in leaves]
         kinds = zip(leaves, parts.leaf_types(type), strict=True)
         return parts.from_leaves(
             dag, type, [leaf if leaf.type is kind else dag.binary("ne", leaf, 0) for leaf, kind in kinds]
         )
+
+    def _with_known_bits(self, leaf: Node) -> Node:
+        """Outside a loop's header every edge has been passed. One that brings `undef` has no value, and any bits."""
+        values = self.incoming.get(leaf, [])
+        maybe = 0
+        for value in values:
+            maybe |= value.maybe
+        if leaf.type is not I32 or len(values) != len(set(leaf.block.preds)) or maybe == leaf.maybe:
+            return leaf
+        leaf.maybe, leaf.poison = maybe, any(value.poison for value in values)
+        return leaf if maybe else self.dag.i32(0)
 
     def end_block(self, block: Block) -> None:
         dag = self.dag
@@ -139,6 +153,7 @@ class _Legalize(Rewrite):
                     self.first_values.setdefault(phi, node)
                 for leaf, source in zip(leaves, parts.to_leaves(dag, node), strict=True):
                     moves[leaf] = resized(dag, source, leaf.type)
+                    self.incoming.setdefault(leaf, []).append(moves[leaf])
             if block in dag.conditions and target.index <= block.index and dag.combining:
                 dag.conditions[block] = self._test_of_next_value(dag.conditions[block], moves)
             dag.edges[block, target] = list(moves.items())

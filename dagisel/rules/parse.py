@@ -41,7 +41,7 @@ _MOST_MEMBERS: Final = 4096  # of a family
 _TOKEN: Final = re.compile(r"[();]|[^\s();]+")
 _FAMILY: Final = re.compile(r"\{([^}]*)\}|\[([^\]]*)\]")
 _ROOT: Final = re.compile(r"[\s(]*([^:+*\s)]*)")
-_HEAD: Final = re.compile(r"([^:+*]+)(?::(\w+))?((?:\+\w*)*)(\*?)")
+_HEAD: Final = re.compile(r"([^:+*]+)(?::(\w+))?((?:\+\w*)*)(\*{0,2})")
 
 
 class RuleError(DagiselError):
@@ -57,8 +57,8 @@ class RuleText(NamedTuple):
 
 class Term:
     __slots__ = (
-        "args", "ends_in_twins", "fields", "flags", "index", "kind", "last_bit", "name", "number", "part", "shared",
-        "type", "type_word",
+        "args", "ends_in_twins", "fields", "flags", "index", "invariant", "kind", "last_bit", "name", "number", "part",
+        "shared", "type", "type_word",
     )  # fmt: skip
 
     def __init__(self, kind: int, name: str) -> None:
@@ -73,6 +73,7 @@ class Term:
         self.type_word = ""
         self.flags = 0  # that a pattern needs; in a result, -1 keeps the root's
         self.shared = False  # selection may fold this node even if it has other users
+        self.invariant = False  # and even into a loop from outside it
         # Most nodes fail a pattern on one of these, which are quick to test.
         self.ends_in_twins = False  # its last two operands are one variable
         self.last_bit = -1  # its last operand, if that is the number 0 or 1
@@ -80,7 +81,7 @@ class Term:
     def with_args(self, args: list[Term]) -> Term:
         copy = Term(self.kind, self.name)
         copy.args, copy.type, copy.type_word = args, self.type, self.type_word
-        copy.flags, copy.shared = self.flags, self.shared
+        copy.flags, copy.shared, copy.invariant = self.flags, self.shared, self.invariant
         if len(args) > 1:
             before, last = args[-2:]
             copy.ends_in_twins = before.is_twin_of(last)
@@ -285,7 +286,7 @@ class _Parser:
             term = self.typed(Term(COMPUTATION, name), type_word)
         elif (head := _HEAD.fullmatch(token)) and not words:
             term = self.typed(Term(OPERATION, head[1]), head[2])
-            term.shared = bool(head[4])
+            term.shared, term.invariant = bool(head[4]), head[4] == "**"
             self.commutative += term.name in COMMUTATIVE
             for flag in head[3].split("+")[1:]:
                 if flag and flag not in FLAGS:

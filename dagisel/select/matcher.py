@@ -2,21 +2,21 @@
 
 from typing import Final
 
-from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
+from dagisel.dag.match import Match, literal_bits
 from dagisel.dag.node import NO_PARTS, Node
 from dagisel.dag.payloads import MachineOp
-from dagisel.ir.model import LOW_ONLY, UNIFORM, Unsupported
-from dagisel.ir.types import F16, F32, F64, I1, I32, I64, VOID
+from dagisel.ir.model import UNIFORM
+from dagisel.ir.types import F16, I32, I64
 from dagisel.isa.constants import word
 from dagisel.isa.inst import NO_FIELDS, Operand
-from dagisel.isa.table import COMMUTES, SHORT_ONLY, VALU, Opcode
+from dagisel.isa.table import COMMUTES, Opcode
 from dagisel.rules.parse import INSTRUCTION, NUMBER, OPERATION, VARIABLE, Rule, Term
-from dagisel.rules.ruleset import SELECT, Candidate, RuleSet
+from dagisel.rules.ruleset import RuleSet
+from dagisel.select.choice import Choice, Chooser
+from dagisel.select.modifiers import FLOAT_SLOTS, FOLDABLE, flipped, fold_operand
 from dagisel.select.operands import Emitter, Parts
 
 Wanted = list[Operand | None]  # the registers that users have asked for
-_FLOAT_SLOTS: Final = {"f16": F16, "f32": F32, "f64": F64}
-_MODIFIERS: Final = ("fneg", "fabs")
 _SETS_SCC: Final = ("and", "or", "xor")
 
 
@@ -27,36 +27,13 @@ class Matcher:
         self.has_dpp = emitter.subtarget.optimize and any("dpp" in op or "bpermute" in op for op in ops)
         self.emitter = emitter
         self.twins = twins
+        self.chooser = Chooser(rules, emitter.subtarget)
+        self.true16 = "true16" in emitter.subtarget.features
         self.carries: dict[Node, Node] = {}  # each waits to be made together with its twin, which comes before it
         self.mask = f"b{emitter.subtarget.wave_size}"
 
-    def candidates(self, node: Node) -> list[Candidate]:
-        assert node.shape is not None
-        key = (node.shape, node.level == UNIFORM)
-        found = self.rules.selections.get(key)
-        if found is None:
-            every = self.rules.candidates(SELECT, node.shape)
-            suited = [entry for entry in every if self.rules.makes_scalar(entry[0]) == key[1]]
-            found = self.rules.selections[key] = suited or every
-        return found
-
-    def choose(self, node: Node) -> tuple[Rule, Match]:
-        flags = node.flags
-        if node.type is I64 and node.parts and node.parts[1] is None:
-            flags |= LOW_ONLY
-        args = node.args
-        for rule, pattern in self.candidates(node):
-            bound: Bindings = [None] * len(rule.variables)
-            if not pattern.flags & ~flags and match_operands(pattern, args, bound, node, node.epoch):
-                match = Match(bound, node.type, args[0].type if args else VOID, flags, self.emitter.subtarget)
-                if not rule.guards or match.passes(rule):
-                    node.rule = rule
-                    return rule, match
-        from dagisel.dag.declined import why_no_rule
-
-        account = why_no_rule(node, self.rules, self.emitter.subtarget)
-        op, type = node.shape[:2] if node.shape else (node.op, node.type)
-        raise Unsupported(f"no rule selects {op} on {type}{account}", node.source)
+    def choose(self, node: Node) -> Choice:
+        return self.chooser.choose(node)
 
     def select(self, node: Node) -> None:
         if self.twins and node in self.twins and self._joins_twin(node, self.twins[node]):
@@ -88,16 +65,19 @@ class Matcher:
     def _select_plain(self, rule: Rule, match: Match, node: Node) -> bool:
         """The short way for one instruction on variables, unless one of them might fold into it."""
         emitter = self.emitter
+        op = emitter.isa[rule.instructions[0]]
+        if op.format == "VOP3P":
+            return False
         operands = []
         for index in rule.plain_operands:
             operand = match.bound[index]
-            if operand is None or operand.op in _MODIFIERS or operand.type is F16 or self.has_dpp:
+            if operand is None or operand.op in FOLDABLE or operand.type is F16 or self.has_dpp:
                 return False
             operands.append(operand)
         sources = []
         for operand in operands:
             sources.append(emitter.parts(operand))
-        emitter.emit(emitter.isa[rule.instructions[0]], sources, [node.parts or emitter.results(node)])
+        emitter.emit(op, sources, [node.parts or emitter.results(node)])
         return True
 
     def _steps(
@@ -157,12 +137,6 @@ class Matcher:
                     return self.emitter.emit(op, sources, results, detail.fields)
         return None
 
-    def _reads_high_half(self, op: Opcode, position: int, bits: Node) -> bool:
-        if bits.op != "lshr" or bits.args[1].bits != 16 or bits.level == UNIFORM or position >= len(op.sources):
-            return False
-        has_halves = "true16" in self.emitter.subtarget.features and op.unit == VALU and op.format != "VOP3P"
-        return op.name == "v_fma_mix_f32" or has_halves and op.sources[position].type == "f16"
-
     def _instruction(
         self, term: Term, match: Match, named: dict[int, Parts], results: list[list[Operand | None]]
     ) -> list[Parts]:
@@ -187,16 +161,8 @@ class Matcher:
                     if arg.part >= 0:
                         parts = [emitter.part(node, arg.part)]
                     else:
-                        if node.op in _MODIFIERS and _takes_modifiers(op, position, node):
-                            if node.op == "fneg":
-                                negated, node = not negated, node.args[0]
-                            if node.op == "fabs" and len(op.results) == 1:
-                                fields, node = fields | {"abs": fields.get("abs", 0) | 1 << position}, node.args[0]
-                        if node.op == "view" and node.type is F16 and self._reads_high_half(op, position, node.args[0]):
-                            fields, node = (
-                                fields | {"op_sel": fields.get("op_sel", 0) | 1 << position},
-                                node.args[0].args[0],
-                            )
+                        if node.op in FOLDABLE or node.type is F16 or op.format == "VOP3P":
+                            node, fields = fold_operand(op, position, node, fields, self.true16)
                         parts = emitter.parts(node)
                 sources.append(parts)
             elif arg.kind == INSTRUCTION:
@@ -207,16 +173,10 @@ class Matcher:
                 self.set_scc(match.node(arg.args[0]))
             else:
                 slot = op.sources[position]
-                type = _FLOAT_SLOTS.get(slot.type, I64 if slot.dwords == 2 else I32)
+                type = FLOAT_SLOTS.get(slot.type, I64 if slot.dwords == 2 else I32)
                 bits = literal_bits(arg.number if arg.kind == NUMBER else match.compute(arg), type)
                 count = emitter.mask_dwords if slot.is_mask else slot.dwords
                 sources.append([word(bits >> 32 * at & 0xFFFFFFFF) for at in range(count)])
             if negated:
-                fields = fields | {"neg": fields.get("neg", 0) | 1 << position}
+                fields = flipped(fields, "neg", position)
         return emitter.emit(op, sources, results, fields)
-
-
-def _takes_modifiers(op: Opcode, position: int, node: Node) -> bool:
-    if op.unit != VALU or op.effects & SHORT_ONLY or position >= len(op.sources) or op.format == "VOP3P":
-        return False
-    return node.type is not I1 and _FLOAT_SLOTS.get(op.sources[position].type) is node.type and "dot2" not in op.name

@@ -7,6 +7,7 @@ from dagisel.dag.node import NO_PARTS, Node
 from dagisel.ir.model import Function
 from dagisel.ir.types import I1
 from dagisel.isa.constants import constant, word
+from dagisel.isa.formats import is_mix
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_ADDRESS, NO_FIELDS, NULL, SCALAR, VECTOR, Operand, register
 from dagisel.isa.table import (
     COMMUTES,
@@ -202,7 +203,7 @@ class Emitter:
         if slots and slots[-1].is_mask:
             room -= 1
         scalars: list[object] = []
-        literal = _NO_LITERAL if op.name == "v_fma_mix_f32" else -1  # the assembler would read it as a half
+        literal = _NO_LITERAL if is_mix(op) else -1  # the assembler would read it as a half
         uses = []
         for position, slot in enumerate(slots):
             parts = sources[position]

@@ -97,6 +97,7 @@ class Subtarget:
             "ieee_denormals": self.denormals_f32 == KEEP_DENORMALS and not any_denormals,
             "wide_denormals": self.denormals_f16_f64 != 0,
             "quiets_nans": self.ieee_mode or "ieee_mode" in chip.features and unknown & IEEE != 0,
+            "clamps_nans": "ieee_mode" not in chip.features or function.is_kernel and unknown == 0,
             "dynamic_denormals": any_denormals,
             "dynamic_rounding": unknown & ROUNDING != 0,
         }

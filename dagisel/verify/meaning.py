@@ -35,7 +35,8 @@ def element_type(node: Node) -> Type:
     """The type of a node's value, or of each half of a packed one."""
     if node.op.startswith(PACKED):
         return F16 if OPERATIONS[node.op.removeprefix(PACKED)].types[0] == "F" else I16
-    return node.type
+    packs_float = node.op == "pack" and node.args[1].op == "view" and node.args[1].args[0].type is F16
+    return F16 if packs_float else node.type
 
 
 @cache
@@ -65,6 +66,8 @@ class Evaluator:
             condition = self.value(args[0])
             return None if condition is None else self.value(args[2 - condition])
         plain = op.removeprefix(PACKED)
+        if self.fuses and op == "fptrunc" and node.flags & args[0].flags & CONTRACT:  # one rounding in place of two
+            plain, args = args[0].op, args[0].args
         negated = -1  # the operand of an fma whose sign changes
         if self.fuses and plain in ("fadd", "fsub") and node.flags & CONTRACT:
             for at, product in enumerate(args):
