@@ -32,13 +32,16 @@ from dagisel.lower.shuffles import shuffle_in_registers
 from dagisel.lower.variables import add_data
 from dagisel.mir import forms
 from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.opt.scalars import load_both_choices, move_to_scalars
 from dagisel.opt.shared_atomics import share_atomic
 from dagisel.opt.short_division import add_short_divisions
+from dagisel.opt.small_branches import convert_branches
 from dagisel.opt.strength import reduce_strength
 from dagisel.opt.unroll import unroll_loops
 from dagisel.options import Options
 from dagisel.passes import branches
 from dagisel.passes.allocate.allocator import allocate_registers
+from dagisel.passes.cu_mode import choose_cu_mode
 from dagisel.passes.delays import insert_delays
 from dagisel.passes.exec import lower_control_flow
 from dagisel.passes.frame import lower_frame
@@ -115,6 +118,20 @@ def _expand_by_level(job: Job, expansion_of: Callable[[Value], Expansion | None]
         _find_levels(job)
 
 
+def _convert_branches(job: Job) -> None:
+    """A second round takes the branches that held only those of the first."""
+    for _ in range(2):
+        if not convert_branches(job.function):
+            return
+        canonicalize(job.function)
+        _find_levels(job)
+
+
+def _scalarize(job: Job) -> None:
+    if move_to_scalars(job.function):
+        _find_levels(job)
+
+
 def _waterfall(job: Job) -> None:
     ops = job.function.ops
     if "call" in ops or job.function.grows_stack or job.module.has_fat_pointers or any("buffer" in op for op in ops):
@@ -184,7 +201,11 @@ PASSES: Final = (
     Pass("short-division", "gives 64-bit divisions a 32-bit path",
          lambda job: add_short_divisions(job.module, job.function), optional=True),
     Pass("stack", "lays out the dynamic allocas that are left", lambda job: give_lanes_stacks(job.function)),
+    Pass("launch-loads", "reads both fields that a launch's size is chosen from",
+         lambda job: load_both_choices(job.function), optional=True),
     Pass("analyze", "finds what is divergent, and which loads are unchanging", _find_levels, form=forms.ANALYZED),
+    Pass("if-convert", "turns small branches into selects", _convert_branches, optional=True),
+    Pass("scalarize", "moves uniform integers from VGPRs to SGPRs", _scalarize, optional=True),
     Pass("waterfall", "loops over the values of an operand that must be uniform", _waterfall),
     Pass("share-atomics", "lets one lane do an atomic for the wave", _share_atomics, optional=True),
     Pass("expand-late", "expands wave reductions, and the atomics that must be retried", _expand_late),
@@ -216,6 +237,8 @@ PASSES: Final = (
     Pass("pair", "makes dual-issue instructions", lambda job: pair_instructions(job.machine), optional=True),
     # After the passes that would rewrite it.
     Pass("inline-assembly", "assembles inline assembly", _assemble, replaces="assembly"),
+    Pass("cu-mode", "keeps a workgroup that is bound by LDS on one compute unit",
+         lambda job: choose_cu_mode(job.machine), optional=True),
     Pass("waits", "waits for memory counters", lambda job: insert_waits(job.machine), replaces="order"),
     # After `waits`, since a wait keeps its skip.
     Pass("skips", "removes skips over cheap code", lambda job: branches.remove_skips(job.machine), optional=True),

@@ -136,9 +136,6 @@ class Affine:
         if op == "trunc":
             is_whole = not extension or self.known.of(args[0]) >> width - 1 == 0
             return self._polynomial(args[0], bits, extension, depth) if is_whole else None
-        if op == "ashr" and args[0].op == "shl" and args[1].op == args[0].args[1].op == "const":
-            is_unchanged = args[1].number == args[0].args[1].number <= width - bits
-            return self._polynomial(args[0].args[0], bits, "", depth) if is_unchanged else None
         if op not in ("add", "sub", "mul", "shl", "or") or not self._is_exact(value, extension):
             return None
         left, right = args

@@ -13,7 +13,7 @@ A uniform branch parks its lanes too if it would jump over a block where others 
 
 from typing import Final
 
-from dagisel.analysis.memory import Pointers, is_scalar_load
+from dagisel.analysis.memory import Pointers, is_launch_data, is_scalar_load
 from dagisel.analysis.waiting import route
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Loop, Value
@@ -103,7 +103,9 @@ class _Analysis:
             if self.pointers.origin(inst.args[0])[0] in (FLAT, PRIVATE):
                 return self.varying
             unchanging = inst in self.pointers.unchanging
-            scalar = is_scalar_load(self.subtarget, level != DIVERGENT, unchanging, inst.type.store_size, inst.number)
+            size = inst.type.store_size
+            align = 4 if size <= inst.number < 4 and is_launch_data(inst.args[0], size) else inst.number
+            scalar = is_scalar_load(self.subtarget, level != DIVERGENT, unchanging, size, align)
             return UNIFORM if scalar else level | IN_VGPR
         if op == "intrinsic":
             kind = intrinsic_of(inst).level

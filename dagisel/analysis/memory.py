@@ -11,6 +11,7 @@ _MOST_POINTERS_FOLLOWED: Final = 64  # tracing every pointer of a long chain to 
 _NEVER: Final = 1 << 60  # a place after every instruction
 _DEVICE_SPACES: Final = (FLAT, GLOBAL, FAT_BUFFER, RESOURCE)
 _WORKGROUP_SCOPES: Final = ("workgroup", "wavefront", "singlethread")
+_LAUNCH_BYTES: Final = 56  # of hidden arguments, in any version of the code object
 SHARED: Final = "shared"  # the object of a pointer that is known not to point into any identified one
 
 
@@ -19,6 +20,13 @@ def is_scalar_load(subtarget: Subtarget, uniform: bool, unchanging: bool, size: 
     if size < 4 and align < 4 and subtarget.isa.get("s_load_u8") is None:
         return False
     return uniform and unchanging and align >= min(size, 4)
+
+
+def is_launch_data(pointer: Value, size: int) -> bool:
+    """Whether these bytes are at a constant place in the hidden arguments, whose every dword can be read."""
+    is_moved = pointer.op == "getelementptr" and len(pointer.args) == 1
+    base, offset = (pointer.args[0], pointer.number) if is_moved else (pointer, 0)
+    return base.text == "amdgcn.implicitarg.ptr" and 0 <= offset <= _LAUNCH_BYTES - size
 
 
 class Pointers:

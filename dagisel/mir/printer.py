@@ -106,7 +106,9 @@ class Printer:
             [] if machine.convention in ("amdgpu_kernel", "ccc") else [f"convention={_name(machine.convention)}"]
         )
         yield " ".join([kind, *_symbol(machine.symbol), *convention])
-        yield f'  .features "+wavefrontsize{subtarget.wave_size},{"+" if subtarget.cu_mode else "-"}cumode"'
+        is_open = subtarget.mode_is_open and machine.launch.lds_bytes
+        mode = "" if is_open else ",+cumode" if subtarget.cu_mode else ",-cumode"
+        yield f'  .features "+wavefrontsize{subtarget.wave_size}{mode}"'
         for key, value in subtarget.attributes.items():
             if value and key.startswith(("amdgpu-", "denormal-")):
                 yield f"  .attribute {json.dumps([key, value])}"

@@ -21,7 +21,7 @@ from dagisel.ir.model import DISJOINT, DIVERGENT, Block, Function, Loop, Value
 from dagisel.ir.types import CONSTANT, FLAT, GLOBAL, I32, I64, LOCAL, POINTER, Type, integer
 from dagisel.target.subtarget import Subtarget
 
-_MAY_BE_AFFINE: Final = frozenset("add sub mul shl or ashr sext zext trunc getelementptr".split())
+_MAY_BE_AFFINE: Final = frozenset("add sub mul shl or sext zext trunc getelementptr".split())
 _SPARE_VGPRS: Final = 6  # that an innermost loop may take
 _SPARE_SGPRS: Final = 24
 _LEAST_GAIN: Final = 2  # in the units of `_cost`
@@ -62,6 +62,20 @@ def _can_step(value: Value) -> bool:
     return type.space in (GLOBAL, CONSTANT, LOCAL) or type.space == FLAT and len(value.args) > 1
 
 
+def _spell_out_extensions(block: Block) -> None:
+    """LLVM keeps an `int` counter with a wide step in 64 bits, and extends its low half by two shifts."""
+    insts = []
+    for inst in block.insts:
+        if inst.op == "ashr" and inst.type is I64 and inst.args[0].op == "shl":
+            wide, amount = inst.args[0].args
+            if amount.number == inst.args[1].number == 32 and amount.op == inst.args[1].op == "const":
+                insts.append(derived(inst, "trunc", I32, [wide]))
+                insts[-1].level = inst.level
+                inst.op, inst.args, inst.flags = "sext", insts[-1:], 0
+        insts.append(inst)
+    block.insts = insts
+
+
 class _Root:
     """An affine value that something else needs, as `counter + uniform + lane + number`."""
 
@@ -82,6 +96,26 @@ class _Root:
         self.lane = lanes if is_scalar else {}
         self.uniform = {} if is_scalar else uniform
         self.in_vgprs = not is_scalar
+
+
+def _links(family: list[_Root]) -> dict[_Root, tuple[_Root | None, Polynomial]]:
+    """The earlier root, or else the counter, that each is made from, and the uniform distance.
+
+    Neighbours in an unrolled loop are mostly one distance apart, which then takes one register.
+    """
+    links: dict[_Root, tuple[_Root | None, Polynomial]] = {}
+    firsts: dict[tuple[Key, Block | None], _Root] = {}
+    last = None
+    for root in family:
+        if root.uniform == family[0].uniform:
+            links[root] = None, {}
+        elif (first := firsts.setdefault((_key(root.uniform), root.value.block), root)) is not root:
+            links[root] = first, {}
+        else:
+            source = last if last is not None and last.value.block is root.value.block else None
+            links[root] = source, plus(root.uniform, (source or family[0]).uniform, root.value.type.bits, -1)
+            last = root
+    return links
 
 
 def _level(affine: Affine, polynomial: Polynomial) -> int:
@@ -143,7 +177,9 @@ class _Reducer:
         self.candidates: dict[Value, None] = {}  # made of the header's phis by operations that may keep them affine
         self.kept: set[Value] = set()  # those that stay whatever else is rewritten
         self.before: dict[Value, list[Value]] = {}  # new instructions, by the old one that they precede
-        self.made: dict[tuple[Key, Type], Value] = {}
+        self.tested: list[Value] = []  # by the branches that leave the loop
+        self.made: dict[tuple[Key, Type, bool], Value] = {}
+        self.freezes = False  # while a root is made from another, whose poison must not reach it
 
     def run(self, escaping: set[Value]) -> None:
         needed = self._find_candidates(escaping)
@@ -169,8 +205,8 @@ class _Reducer:
         loop, candidates = self.affine.loop, self.candidates
         candidates.update({phi: None for phi in loop.header.phis if phi.type.kind <= POINTER and _can_step(phi)})
         needed: set[Value] = set()
-        tests = []
         for block in self.blocks:
+            _spell_out_extensions(block)
             for inst in block.insts if block is loop.header else block.phis + block.insts:
                 used = [arg for arg in inst.args if arg in candidates]
                 if not used:
@@ -181,12 +217,12 @@ class _Reducer:
                 else:
                     needed.update(used)
             if not all(loop.contains(target) for target in block.succs):
-                tests += block.insts[-1].args[0].args
+                self.tested += block.insts[-1].args[0].args
         for phi in loop.header.phis:
             if phi not in candidates or self.affine.evolution(phi) is None and phi.type is not I64:
                 needed.update(phi.args)
         # The counters that end the loop keep their form, from which later passes learn their range.
-        self.kept = self._sources([value for value in tests if value in candidates])
+        self.kept = self._sources([value for value in self.tested if value.op != "trunc"])
         return needed | (escaping & candidates.keys())
 
     def _roots(self, needed: set[Value], bits: int) -> list[_Root]:
@@ -230,9 +266,9 @@ class _Reducer:
         distances: set[Key] = set()
         for family in families:
             leader = family[0]
-            own = {_key(plus(root.uniform, leader.uniform, 32 * dwords, -1)) for root in family}
-            distances |= own - {frozenset()}
-            gain -= len(own) * dwords * (2 if leader.in_vgprs else 1)
+            own = [_key(distance) for _, distance in _links(family).values() if distance]
+            distances.update(own)
+            gain -= (1 + len(own) - (own == [_key(leader.step)])) * dwords * (2 if leader.in_vgprs else 1)
             vgprs += dwords * leader.in_vgprs
             sgprs += dwords * (not leader.in_vgprs)
         sgprs += dwords * len(distances)
@@ -249,15 +285,19 @@ class _Reducer:
         known, least = self.affine.known, min([root.number for root in family])
         stepped = _bits(known, leader.step) | _LARGEST_OFFSET
         stepped = -(stepped & -stepped)  # the bits that the trips may change
-        first = self._invariant(plus(leader.start | leader.uniform, {(): least}, bits), type, model)
+        start = plus(leader.start | leader.uniform, {(): least}, bits)
+        is_next = len(family) == 1 and model in self.tested  # so that the counter can step in place before the test
+        self.freezes = any(root.uniform != leader.uniform for root in family)
+        first = self._invariant(plus(start, leader.step, bits, -is_next), type, model)
         counter = new_phi(header, type, [first], [self.preheader])
         counter.ordinal = model.ordinal
         counter.level = self.affine.level(first) | _level(self.affine, leader.step) | DIVERGENT * header.is_masked
         counter.args.append(self._moved(counter, leader.step, latch.insts[-1]))
         counter.targets.append(latch)
-        for root in family:
+        sums: dict[_Root | None, Value] = {None: counter}
+        for root, (source, distance) in _links(family).items():
             place = header.insts[0] if root.value.op == "phi" else root.value
-            new = self._moved(counter, plus(root.uniform, leader.uniform, bits, -1), place)
+            new = sums[root] = self._moved(sums[source], leader.step if is_next else distance, place)
             if root.lane:
                 offset = self._emit("zext", I64, [self._invariant(_narrowed(root.lane), I32, model)], model, None)
                 new = self._sum(new, offset, model, place)
@@ -299,7 +339,7 @@ class _Reducer:
         return self._sum(value, self._invariant(distance, integer(value.type.bits), place), place, place)
 
     def _invariant(self, polynomial: Polynomial, type: Type, model: Value) -> Value:
-        key = (_key(polynomial), type)
+        key = (_key(polynomial), type, self.freezes)
         if key not in self.made:
             self.made[key] = self._evaluated(polynomial, type, model)
         return self.made[key]
@@ -314,6 +354,8 @@ class _Reducer:
                 is_uniform = not _level(self.affine, {product: 1})
                 multiples.setdefault((product[-1], is_uniform), {})[product[:-1]] = coefficient
         for ((value, extension), _), others in multiples.items():
+            if self.freezes and value.block is not None and value.type.kind != POINTER and not self.affine.level(value):
+                value = self._emit("freeze", value.type, [value], model, None)
             if value.type.bits != type.bits:
                 value = self._emit(extension or "trunc", number, [value], model, None)
             if others != {(): 1}:

@@ -19,14 +19,14 @@ from dagisel.target.subtarget import Subtarget
 
 # How far an access must be seen. The numbers are gfx12's scope field.
 _OWN_CACHE: Final = 0
-_WORKGROUP: Final = 1
+WORKGROUP: Final = 1
 _AGENT: Final = 2
 _WAVE: Final = -1
 _SCOPES: Final = {
     "": SYSTEM,
     "agent": _AGENT,
     "cluster": _AGENT,
-    "workgroup": _WORKGROUP,
+    "workgroup": WORKGROUP,
     "wavefront": _WAVE,
     "singlethread": _WAVE,
 }
@@ -79,8 +79,8 @@ def _scope(access: Access, subtarget: Subtarget) -> int:
     if access.ordering is None or access.space == PRIVATE:
         return _WAVE
     scope = _SCOPES[_scope_name(access.ordering)]
-    scope = min(scope, _WORKGROUP) if access.space == LOCAL else scope
-    return _OWN_CACHE if scope == _WORKGROUP and subtarget.cu_mode else scope
+    scope = min(scope, WORKGROUP) if access.space == LOCAL else scope
+    return _OWN_CACHE if scope == WORKGROUP and subtarget.cu_mode else scope
 
 
 def _cache_fields(access: Access, kind: str, returns: bool, subtarget: Subtarget) -> dict[str, int]:
@@ -105,7 +105,7 @@ def _cache_fields(access: Access, kind: str, returns: bool, subtarget: Subtarget
     elif nontemporal:
         glc, slc, dlc = int(kind == "store"), 1, 1
     return {
-        "glc": glc | (kind == "load" and scope >= _WORKGROUP),
+        "glc": glc | (kind == "load" and scope >= WORKGROUP),
         "slc": 0 if access.family[0:2] == "s_" else slc,
         "dlc": dlc,
     }
@@ -163,5 +163,5 @@ def _after_access(code: list[MachineInst], access: Access, kind: str, returns: b
         code.append(MachineInst(invalidate, [], [], {"scope": scope}))
         return
     _wait(code, LOADS)  # these are not ordered after earlier loads, which could bring stale lines back
-    for name in ("buffer_gl1_inv", "buffer_gl0_inv")[scope == _WORKGROUP :]:
+    for name in ("buffer_gl1_inv", "buffer_gl0_inv")[scope == WORKGROUP :]:
         code.append(MachineInst(subtarget.isa[name], [], []))

@@ -6,10 +6,10 @@ from dagisel.ir.model import Unsupported
 from dagisel.isa.inst import VCC, VGPR
 from dagisel.mir.abi import user_sgpr_count
 from dagisel.mir.model import MachineFunction
-from dagisel.target.chips import MAX_LDS_BYTES, MAX_SGPRS, MAX_WAVES_PER_SIMD
+from dagisel.target.chips import LDS_GRANULE, MAX_LDS_BYTES, MAX_SGPRS, MAX_WAVES_PER_SIMD
 
 
-def _registers(machine: MachineFunction) -> int:
+def used_registers(machine: MachineFunction) -> int:
     registers = machine.named & (1 << VGPR + machine.subtarget.vgpr_limit) - 1
     for inst in machine.instructions():
         registers |= inst.reads | inst.writes
@@ -24,7 +24,7 @@ class Resources:
         unknown = [own for own in functions if own.calls_unknown]
         callees = {own: [named[name] for name in own.callees if name in named] for own in functions}
         self.calls = calls = Calls(callees, set(unknown), [own for own in functions if own.address_taken])
-        self.registers = calls.gather({own: _registers(own) for own in functions})
+        self.registers = calls.gather({own: used_registers(own) for own in functions})
         self.wave_sizes = calls.gather({own: own.subtarget.wave_size for own in functions})
         self.calls_unknown = calls.gather(dict.fromkeys(unknown, 1))
         unbounded = [own for own in functions if own.frame.is_dynamic]
@@ -56,7 +56,9 @@ class Resources:
         simds = subtarget.simds
         waves = -(-subtarget.max_workgroup_size // subtarget.wave_size)
         by_lds = (
-            max(1, MAX_LDS_BYTES * simds // 2 // (-(-lds // 512) * 512) * waves // simds) if lds else MAX_WAVES_PER_SIMD
+            max(1, MAX_LDS_BYTES * simds // 2 // (-(-lds // LDS_GRANULE) * LDS_GRANULE) * waves // simds)
+            if lds
+            else MAX_WAVES_PER_SIMD
         )
         return program.Kernel(
             arguments=launch.arguments,

@@ -13,7 +13,7 @@ def descriptor_position(call: Value) -> int:
     return 2 if "cmpswap" in words else 0 if "load" in words else 1
 
 
-def _scalar_operands(inst: Value) -> list[int]:
+def scalar_operands(inst: Value) -> list[int]:
     if inst.op == "call":
         return [len(inst.args) - 1]
     if inst.op in ("load", "store", "atomicrmw", "cmpxchg") and inst.args[0].type.space == FAT_BUFFER:
@@ -36,7 +36,7 @@ def serve_each_value(inst: Value) -> Expansion | None:
     block = inst.block
     assert block is not None
     divergent = [
-        at for at in _scalar_operands(inst) if at < len(inst.args) and level_in(inst.args[at], block) == DIVERGENT
+        at for at in scalar_operands(inst) if at < len(inst.args) and level_in(inst.args[at], block) == DIVERGENT
     ]
     return _waterfall(inst, divergent) if divergent else None
 

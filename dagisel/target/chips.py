@@ -8,6 +8,7 @@ MAX_VGPRS: Final = 256
 MAX_SGPRS: Final = 106
 MAX_WAVES_PER_SIMD: Final = 16
 MAX_LDS_BYTES: Final = 65536
+LDS_GRANULE: Final = 512
 
 _TABLE: Final = "targets/chips.txt"
 # A generation exists when the instructions have a column for it.

@@ -55,6 +55,7 @@ class Subtarget:
         self.wave_size = 64 if switches.get("wavefrontsize64", not switches.get("wavefrontsize32", True)) else 32
         self.mask_dwords = self.wave_size // 32
         self.cu_mode = switches.get("cumode", False)
+        self.mode_is_open = "cumode" not in switches  # to the cu-mode pass
         self.unaligned_access = switches.get("unaligned-access-mode", self.is_hsa)
 
         every_type = attributes.get("denormal-fp-math", "")
@@ -85,7 +86,6 @@ class Subtarget:
         self.single_lane = max(self.id_limits) == 1
         self.single_wave = self.max_workgroup_size <= self.wave_size
 
-        self.simds = 2 if self.cu_mode else 4  # that share a workgroup
         resident = -(-self.max_workgroup_size // (self.wave_size * self.simds))  # a whole workgroup must fit at once
         waves = max([resident, *_numbers(function, "amdgpu-waves-per-eu")[:1]])
         self.vgpr_limit = min(chip.vgprs_for_waves(min(waves, 16), self.wave_size), options.max_vgprs or MAX_VGPRS)
@@ -102,6 +102,11 @@ class Subtarget:
             "dynamic_rounding": unknown & ROUNDING != 0,
         }
         self.features = chip.features | {name for name, on in modes.items() if on}
+
+    @property
+    def simds(self) -> int:
+        """Those that share a workgroup."""
+        return 2 if self.cu_mode else 4
 
     def enabled(self, optimization: str) -> bool:
         return self.options.enables(optimization)

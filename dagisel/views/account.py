@@ -23,7 +23,8 @@ from dagisel.views.nodes import node_of, values_of
 from dagisel.views.selection import Run, Selection, holders
 from dagisel.views.subject import Subject
 
-_IR_PASSES: Final = ("control-flow", "expand", "promote-allocas", "waterfall", "share-atomics", "expand-late")
+_ANALYZE_AGAIN: Final = ("if-convert", "scalarize", "waterfall", "share-atomics", "expand-late")
+_IR_PASSES: Final = ("control-flow", "expand", "promote-allocas", "launch-loads", *_ANALYZE_AGAIN, "reduce-strength")
 _MOST_NODES_TOLD: Final = 12
 
 
@@ -57,7 +58,7 @@ class Account:
         self.job = job
         if name in _IR_PASSES:
             self._note_changes(name)
-        if name in ("analyze", "waterfall", "share-atomics", "expand-late"):
+        if name in ("analyze", *_ANALYZE_AGAIN):
             self.divergence = Divergence(job, self.names)
         if name == "analyze":
             job.rewrites = []

@@ -1,6 +1,6 @@
 """All that machine IR must know of a function besides its code, so that nothing after selection reads the IR."""
 
-from dagisel.ir.types import VOID
+from dagisel.ir.types import LOCAL, VOID
 from dagisel.lower.abi.kernel import KernelLayout
 from dagisel.lower.context import Context
 from dagisel.lower.variables import symbol_of
@@ -19,6 +19,8 @@ def empty_function(context: Context, layout: KernelLayout | None) -> MachineFunc
         launch.arguments = layout.metadata()
         launch.kernarg_bytes, launch.kernarg_align = layout.size, layout.align
         launch.lds_bytes = context.linkage.lds.bytes.get(function, 0)
+        if function in context.linkage.lds.has_dynamic or any(arg.type.space == LOCAL for arg in function.args):
+            context.subtarget.mode_is_open = False  # it is not known how many workgroups fit
         launch.user_sgprs = [name.replace("-", "_") for name in layout.user_sgprs]
         launch.workgroup_ids = [axis for axis, on in zip("xyz", layout.workgroup_ids, strict=True) if on]
         launch.workitem_ids = layout.workitem_ids

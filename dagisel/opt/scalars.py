@@ -1,0 +1,90 @@
+"""Two passes that keep uniform work on the scalar unit."""
+
+from dagisel.analysis.divergence import level_in
+from dagisel.analysis.memory import is_launch_data
+from dagisel.ir.edit import copy_of, derived, replace_uses
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, VOLATILE, Function, Value
+from dagisel.ir.types import CONSTANT, FLOAT, GLOBAL, INTEGER, POINTER
+from dagisel.prepare.uniform import scalar_operands
+
+
+def load_both_choices(function: Function) -> None:
+    """The launch-loads pass. OpenCL's `get_local_size` reads one of two 16-bit fields of the launch's data.
+
+    At a chosen address that is a second trip to memory, and on gfx11 one through the vector cache. Both fields are
+    always there, so they are read with their neighbours and the choice is made afterwards.
+
+        load (base + select c, 12, 18)      becomes      select c, load (base + 12), load (base + 18)
+    """
+    if "amdgcn.implicitarg.ptr" not in function.ops:
+        return
+    for block in function.blocks:
+        insts = []
+        for inst in block.insts:
+            if inst.op == "load" and not inst.flags & VOLATILE and inst.ordering is None:
+                insts += _both_choices(inst)
+            insts.append(inst)
+        block.insts = insts
+
+
+def _both_choices(load: Value) -> list[Value]:
+    """Turns the load into the select, and returns what must come before it."""
+    address, size = load.args[0], load.type.store_size
+    if address.op != "getelementptr" or len(address.args) != 2 or load.type.kind != INTEGER:
+        return []
+    base, index = address.args
+    if index.op != "select" or any(arm.op != "const" for arm in index.args[1:]):
+        return []
+    places = [
+        derived(load, address.op, address.type, [base], address.number + arm.number * address.numbers[0])
+        for arm in index.args[1:]
+    ]
+    if not all(is_launch_data(place, size) and place.number % load.number == 0 for place in places):
+        return []
+    loads = [copy_of(load, [place]) for place in places]
+    for each in loads:
+        each.name = each.metadata = ""  # a range holds only of the one that is chosen
+    load.op, load.args, load.number, load.metadata = "select", [index.args[0], *loads], 0, ""
+    return places + loads
+
+
+def move_to_scalars(function: Function) -> bool:
+    """The scalarize pass. A uniform integer that only the vector unit can make moves to SGPRs once, where it is made.
+
+    That costs a crossing between the units, so it is done only if a descriptor, the base of an address or a loop's test
+    depends on it. These would otherwise cross at each use, or hold VGPRs. Says whether levels must be found again.
+    """
+    pending = []
+    for block in function.blocks:
+        for inst in block.insts:
+            if inst.op == "getelementptr":
+                is_base = inst.level == DIVERGENT and inst.type.space in (GLOBAL, CONSTANT)
+                pending += [(inst.args[0], block)] if is_base and inst.args[0].level == IN_VGPR else []
+            elif inst.op == "br":
+                is_test = block.loop is not None and inst.level == IN_VGPR
+                pending += [(inst.args[0], block)] if is_test else []
+            elif inst.op == "intrinsic" and any(arg.level == IN_VGPR for arg in inst.args):
+                pending += [(inst.args[at], block) for at in scalar_operands(inst) if at < len(inst.args)]
+    seen: set[Value] = set()
+    moved: dict[Value, Value] = {}
+    while pending:
+        value, user = pending.pop()
+        if value in seen or value.block is None or level_in(value, user) != IN_VGPR:
+            continue
+        seen.add(value)
+        is_whole = value.type.scalar.kind in (INTEGER, POINTER)
+        is_read = value.op == "load" or value.op == "intrinsic" and "load" in value.text
+        if is_whole and (
+            is_read or value.op in ("fptosi", "fptoui", "bitcast") and value.args[0].type.scalar.kind == FLOAT
+        ):
+            moved[value] = derived(value, "intrinsic", value.type, [])
+        elif is_whole:
+            pending += [(arg, value.block) for arg in value.args]
+    replace_uses(function, moved)
+    for block in function.blocks if moved else ():
+        block.insts = [each for inst in block.insts for each in ((inst, moved[inst]) if inst in moved else (inst,))]
+        for value in block.phis + block.insts:
+            value.level = UNIFORM  # since the analysis only raises the levels in a cycle
+    for value, move in moved.items():
+        move.text, move.args = "amdgcn.readfirstlane", [value]
+    return bool(moved)
