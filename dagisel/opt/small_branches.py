@@ -52,7 +52,7 @@ def _weight(inst: Value) -> int:
     weight = _WEIGHTS.get(intrinsic_of(inst).name if op == "intrinsic" else op, _TOO_DEAR)
     if any(value.type.scalar is F64 for value in (inst, *inst.args)):
         weight *= 16
-    return weight * max([type.dwords, type.count, *[arg.type.dwords for arg in inst.args]])
+    return weight * max([1, type.dwords, type.count, *[arg.type.dwords for arg in inst.args]])
 
 
 def _convert(head: Block, arms: list[Block], join: Block) -> bool:

@@ -49,8 +49,10 @@ def test_nested_branches_become_selects(chip):
         ("%y = udiv i32 %x, %n", "%x", False),
         ("%y = load i32, ptr addrspace(1) %data", "%x", False),
         ("%y = call i32 @llvm.amdgcn.readfirstlane(i32 %x)", "%x", False),
+        ("fence release\n%y = add i32 %x, 1", "%x", False),
+        ("call void @llvm.amdgcn.s.barrier()\n%y = add i32 %x, 1", "%n", False),
     ],
-    ids=["short", "uniform", "long", "division", "load", "lanes"],
+    ids=["short", "uniform", "long", "division", "load", "lanes", "fence", "barrier"],
 )
 def test_only_cheap_work_without_effects_is_done_for_every_lane(work, tested, is_converted, chip):
     body = triangle(work, tested)
