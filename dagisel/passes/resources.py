@@ -16,6 +16,15 @@ def used_registers(machine: MachineFunction) -> int:
     return registers
 
 
+def waves_for_lds(function: MachineFunction) -> int:
+    """How many waves a SIMD can hold, for all that the kernel's own LDS says."""
+    subtarget, lds = function.subtarget, function.launch.lds_bytes
+    if not lds:
+        return MAX_WAVES_PER_SIMD
+    simds, waves = subtarget.simds, -(-subtarget.max_workgroup_size // subtarget.wave_size)
+    return max(1, MAX_LDS_BYTES * simds // 2 // (lds + -lds % LDS_GRANULE) * waves // simds)
+
+
 class Resources:
     """Each fact about the callees is gathered once, for all kernels."""
 
@@ -53,13 +62,6 @@ class Resources:
         if scratch > (limit := subtarget.chip.max_scratch_bytes(subtarget.wave_size)):
             raise Unsupported(f"it needs {scratch} bytes of scratch for each lane; the chip has {limit}")
         lds = launch.lds_bytes
-        simds = subtarget.simds
-        waves = -(-subtarget.max_workgroup_size // subtarget.wave_size)
-        by_lds = (
-            max(1, MAX_LDS_BYTES * simds // 2 // (-(-lds // LDS_GRANULE) * LDS_GRANULE) * waves // simds)
-            if lds
-            else MAX_WAVES_PER_SIMD
-        )
         return program.Kernel(
             arguments=launch.arguments,
             kernarg_bytes=launch.kernarg_bytes,
@@ -83,5 +85,5 @@ class Resources:
             ieee_mode=subtarget.ieee_mode,
             sgpr_spills=function.spills[0],
             vgpr_spills=function.spills[1],
-            occupancy=min(subtarget.chip.waves_for_vgprs(vgprs, subtarget.wave_size), by_lds),
+            occupancy=min(subtarget.chip.waves_for_vgprs(vgprs, subtarget.wave_size), waves_for_lds(function)),
         )

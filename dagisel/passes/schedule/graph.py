@@ -1,71 +1,15 @@
-"""Cuts a block's body into units, and finds which must follow which: by temps, by memory, and by MODE and EXEC.
-
-A unit is a run of instructions that stays together. Instructions are in one if they are glued, or if SCC, M0, the PC
-or a convention's registers live between them, so units never depend on each other through those.
-"""
+"""Finds which units of a block must follow which: by temps, by memory, and by MODE and EXEC."""
 
 import re
 from functools import cache, partial
-from typing import Final
 
 from dagisel.ir.types import CONSTANT, FLAT
-from dagisel.isa.inst import EXEC, M0, NULL, Address, Inst, Operand
-from dagisel.isa.table import CALL, EXEC_OUT, LOAD, M0_IN, MODE_IN, MODE_OUT, PSEUDO, SCC_IN, SCC_OUT, STORE, Opcode
+from dagisel.isa.inst import EXEC, M0, NULL, Inst
+from dagisel.isa.table import CALL, EXEC_OUT, LDS, LOAD, MODE_IN, MODE_OUT, PSEUDO, STORE, Opcode
 from dagisel.mir.aliasing import Histories, may_pass, past_stores
-from dagisel.mir.model import GLUED, INPUTS, OUTPUTS, Group, MachineInst, Temp, keeps_order, temps_in
+from dagisel.mir.model import MachineInst, Temp, keeps_order, temps_in
 from dagisel.mir.statement import Statement
-
-NEVER: Final = 1 << 29
-
-
-class Unit:
-    __slots__ = (
-        "after", "done", "earliest", "effects", "inputs", "insts", "is_load", "is_root", "other_half", "outputs",
-        "position", "ready",
-    )  # fmt: skip
-
-    def __init__(self, insts: list[MachineInst]) -> None:
-        self.insts = insts
-        self.inputs: list[Temp] = []  # those that it does not make itself
-        self.outputs: list[Temp] = []
-        self.after: list[Unit] = []  # the units that must come first
-        self.effects = 0  # of all its instructions
-        self.is_load = False  # a plain one
-        self.is_root = False  # it is needed for more than its outputs
-        self.other_half: Operand | None = None  # of a load into half a register: what the other half's load made
-        # For the heuristics.
-        self.done = False
-        self.position = 0
-        self.earliest = 0  # the cycle when what it needs from other blocks has likely come
-        self.ready = NEVER  # the cycle when its results can be used
-
-
-def _runs(insts: list[MachineInst]) -> list[list[MachineInst]]:
-    starts: list[int] = []
-    scc = 0
-    m0 = pc = -1  # where each was last written
-    follows_outputs = False
-    for at, inst in enumerate(insts):
-        op = inst.op
-        effects = op.effects
-        since = at - 1 if inst.flags & GLUED or follows_outputs or op is INPUTS else at
-        follows_outputs = op is OUTPUTS
-        if effects & (SCC_IN | SCC_OUT | M0_IN):
-            since = min(since, scc if effects & SCC_IN else at, m0 if effects & M0_IN else at)
-            scc = at if effects & SCC_OUT else scc
-        if m0 >= 0 and any(use.code == M0 for use in inst.uses):
-            since = min(since, m0)
-        if pc >= 0 and inst.uses and isinstance(inst.uses[-1], Address):
-            since = min(since, pc)
-        if inst.defs and inst.defs[0].code == M0:
-            m0 = at
-        elif not inst.uses and op.name == "s_getpc_b64":
-            pc = at
-        if since == at or not starts:
-            starts.append(at)
-        while starts[-1] > since and len(starts) > 1:
-            starts.pop()
-    return [insts[start:end] for start, end in zip(starts, [*starts[1:], len(insts)], strict=False)]
+from dagisel.passes.schedule.units import Unit
 
 
 @cache
@@ -108,7 +52,7 @@ def _join(units: list[Unit], reads: list[Unit]) -> Unit:
 class Dependences:
     """`units` are in the order of the code, which keeps every dependence."""
 
-    def __init__(self, insts: list[Inst], mode_varies: bool) -> None:
+    def __init__(self, units: list[Unit], mode_varies: bool) -> None:
         self.units: list[Unit] = []
         self.makers: dict[Temp, Unit] = {}
         self._memory: Histories[Unit] = Histories(partial(_join, self.units))
@@ -116,8 +60,7 @@ class Dependences:
         self._earlier_writes: dict[Unit, list[Unit]] = {}
         self._wall: Unit | None = None
         effects = 0
-        for run in _runs([inst for inst in insts if isinstance(inst, MachineInst)]):
-            unit = Unit(run)
+        for unit in units:
             self._add(unit)
             self.units.append(unit)
             effects |= unit.effects
@@ -129,22 +72,9 @@ class Dependences:
         access: MachineInst | None = None
         is_ordered = is_wall = False
         for inst in unit.insts:
-            for operand in inst.uses:
-                if isinstance(operand, Temp):
-                    if operand not in inputs and operand not in outputs:
-                        inputs.append(operand)
-                elif isinstance(operand, Group):
-                    for temp in operand.parts:
-                        if temp not in inputs and temp not in outputs:
-                            inputs.append(temp)
             for operand in inst.defs:
-                if isinstance(operand, Temp):
-                    outputs.append(operand)
-                elif isinstance(operand, Group):
-                    outputs += operand.parts
-                elif operand.code != NULL and operand.code != M0 and inst.op.unit != PSEUDO:
+                if operand.code >= 0 and operand.code != NULL and operand.code != M0 and inst.op.unit != PSEUDO:
                     is_wall = True
-            unit.effects |= inst.op.effects
             if keeps_order(inst):
                 is_ordered = True
                 is_wall = is_wall or isinstance(inst, Statement) and inst.taken_after >> EXEC & 3 != 0
@@ -160,8 +90,11 @@ class Dependences:
         is_wall = is_wall or unit.effects & EXEC_OUT != 0
         if is_ordered or is_wall or access is not None and not access.op.effects & STORE and not outputs:
             self._write(unit, FLAT, None)
+            unit.kind = PSEUDO
         elif access is not None:
             self._access(unit, access)
+        elif unit.kind == LDS:
+            unit.is_load = True
         if is_wall:  # it changes EXEC or the stack pointer, so nothing crosses it
             unit.after += self.units[self.units.index(self._wall) if self._wall else 0 :]
             self._wall = unit
@@ -182,7 +115,7 @@ class Dependences:
         access, stores = inst.access, self._stores
         assert access is not None
         if not inst.op.effects & LOAD:
-            stores[unit] = inst
+            stores[unit], unit.is_store = inst, True
             self._write(unit, access.space, access.target)
             return
         unit.is_load = True
