@@ -113,13 +113,14 @@ class _Hazards:
             elif self.forwarding and unit == SALU and writes & EXEC_BITS:
                 before_exec, recent, quiet = before_exec | recent, recent if before_exec else 0, _FORWARDING_WINDOW
             if self.mask_write:
-                if unit == VALU and (effects & VCC_IN or inst.op.sources and inst.op.sources[-1].is_mask):
-                    masks |= bits_of([use for use in inst.uses[-1:] if use.bank == SCALAR]) & SGPR_BITS
                 if writes & masks and unit in (SALU, VALU) and not effects & CALL:
                     out.append(
                         self._wait(["sa_sdst" if unit == SALU else "va_vcc" if writes & VCC_BITS else "va_sdst"])
                     )
                     masks &= ~writes
+                # A carry that is read and written in one register still counts as read.
+                if unit == VALU and (effects & VCC_IN or inst.op.sources and inst.op.sources[-1].is_mask):
+                    masks |= bits_of([use for use in inst.uses[-1:] if use.bank == SCALAR]) & SGPR_BITS
             if effects & CALL:
                 marked, masks, by_salu, by_valu = SGPR_BITS, self.unknown_masks, 0, 0
         return out, _State(trans, before_exec, recent, quiet, masks, after_cmpx, matrix, marked, by_salu, by_valu)
