@@ -194,7 +194,8 @@ class Emitter:
             if len(parts) != 1 or slot.dwords != 1:
                 break
             if not (slot.takes_vgpr if first.bank == VECTOR else first.bank == SCALAR and op.unit == SALU):
-                if first.bank != CONSTANT or first.code == LITERAL or not slot.takes_constant or slot.type != "b32":
+                is_inline = first.bank == CONSTANT and first.code != LITERAL and not is_dpp
+                if not is_inline or not slot.takes_constant or slot.type != "b32":
                     break
             uses.append(first)
         else:
@@ -221,7 +222,7 @@ class Emitter:
                 uses.append(uses[0])
                 continue
             banks = (first.bank,) if len(parts) == 1 else tuple({part.bank for part in parts})
-            if banks == (CONSTANT,) and slot.takes_constant:
+            if banks == (CONSTANT,) and slot.takes_constant and not is_dpp:
                 fixed = constant(first.value | (parts[1].value << 32 if len(parts) > 1 else 0), slot.type)
                 if (
                     fixed is not None
