@@ -15,7 +15,7 @@ from dagisel.dag.build import check_size
 from dagisel.dag.graph import Legalizer
 from dagisel.dag.node import Node
 from dagisel.dag.rewrite import Rewrite
-from dagisel.ir.model import Block, Global, Value
+from dagisel.ir.model import UNIFORM, Block, Global, Value
 from dagisel.ir.types import I1, I8, I32, I64, VECTOR
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
@@ -139,14 +139,7 @@ class _Legalize(Rewrite):
             moves: dict[Node, Node] = {}
             for phi, value in dag.edges[block, target]:
                 leaves = self._leaves(phi)
-                is_undefined = isinstance(value.detail, Value) and value.detail.op == "undef"
-                if (
-                    is_undefined
-                    and phi.level
-                    and phi.type.scalar is not I1
-                    and phi.type.kind <= VECTOR
-                    and target.is_masked
-                ):
+                if target.is_masked and self._may_stay_unset(phi, value):
                     continue
                 node = self.operand(value)
                 if target.loop is not None and target.loop.header is target:
@@ -157,6 +150,12 @@ class _Legalize(Rewrite):
             if block in dag.conditions and target.index <= block.index and dag.combining:
                 dag.conditions[block] = self._test_of_next_value(dag.conditions[block], moves)
             dag.edges[block, target] = list(moves.items())
+
+    def _may_stay_unset(self, phi: Node, value: Node) -> bool:
+        """An undefined VGPR needs no move. One that may be frozen does, or what another kernel left would be seen."""
+        is_undefined = isinstance(value.detail, Value) and value.detail.op == "undef"
+        is_in_vgprs = phi.level != UNIFORM and phi.type.scalar is not I1 and phi.type.kind <= VECTOR
+        return is_undefined and is_in_vgprs and "freeze" not in self.dag.function.ops
 
     def _as_conjunction(self, condition: Node, depth: int = 0) -> Node:
         """The inverse of a disjunction is a conjunction, whose terms can narrow EXEC one by one."""
