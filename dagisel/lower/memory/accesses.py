@@ -64,10 +64,13 @@ class Memory:
         access.family = "s" if scalar else _FAMILIES[access.space]
 
     def _pieces(self, access: Access, form: str) -> list[tuple[int, Access]]:
-        if access.operation or access.ordering is not None:
-            return [(0, access)]
         family = access.family
         sizes = widths(self.dag, form, family)
+        if access.operation or access.ordering is not None:  # it cannot be cut
+            if not access.operation and access.size not in sizes:
+                chip = self.dag.subtarget.chip.name
+                raise Unsupported(f"{chip} has no instruction for this {form} of {access.size} bytes", self.dag.source)
+            return [(0, access)]
         pieces = []
         at = 0
         while at < access.size:

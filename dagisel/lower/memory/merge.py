@@ -18,8 +18,10 @@ from dagisel.ir.types import CONSTANT, I32, VOID
 from dagisel.legalize import parts
 from dagisel.lower.memory.forms import give_form, widest_for, widths
 from dagisel.lower.memory.narrow import fit_narrow_loads
+from dagisel.mir.access import Access
 
 _FAMILIES: Final = ("s", "global", "scratch", "ds", "flat")
+_SWIZZLED: Final = 1 << 3 | 1 << 6  # in a buffer access's cache bits: on gfx11, and on gfx12
 _LONGEST_RUN: Final = 32  # of stores, each of which is held against all before it
 _DEEPEST_PATTERN: Final = 3  # users further than this from a changed node have nothing new to match
 _PAIR_OFFSETS: Final = 256  # that each address of an LDS pair can reach, in elements
@@ -46,17 +48,30 @@ def _offset(node: Node) -> int:
     return access_of(node).offset
 
 
+def _may_merge(access: Access) -> bool:
+    """A raw buffer checks each dword against its bounds, so only whole dwords can share an access there."""
+    if access.family == "buffer":
+        is_raw = not access.fields.get("idxen") and not access.cache_bits & _SWIZZLED
+        return access.is_simple and not access.operation and is_raw and access.size % 4 == 0 and access.align >= 4
+    return access.is_simple and not access.operation and access.family in _FAMILIES
+
+
+def _kind(access: Access) -> tuple[object, ...]:
+    """Only accesses of one kind are merged."""
+    hints = (access.nontemporal, access.last_use, access.cache_bits)
+    return access.family, access.space == CONSTANT, access.target, *hints
+
+
 def _neighbourhoods(accesses: list[Node]) -> list[list[Node]]:
     """Sets of loads that may all be made at the first, and runs of stores that may all be made at the last."""
     sets: dict[object, list[Node]] = {}
     run_of: dict[Node, list[Node]] = {}
     for node in accesses:
         access = access_of(node)
-        if not access.is_simple or access.operation or access.family not in _FAMILIES:
+        if not _may_merge(access):
             continue
         if node.op == "load":
-            kind = (access.family, access.nontemporal, access.last_use, access.space == CONSTANT, access.target)
-            sets.setdefault((kind, node.args, node.chain), []).append(node)
+            sets.setdefault((_kind(access), node.args, node.chain), []).append(node)
             continue
         run = next((run_of[earlier] for earlier in node.chain if earlier in run_of), None)
         if run is None or not _extends(run, node) or len(node.chain) > 1 and not _may_wait_for(run, node):
@@ -70,8 +85,7 @@ def _extends(run: list[Node], store: Node) -> bool:
     access, first = access_of(store), access_of(run[0])
     if len(run) >= _LONGEST_RUN or run[-1] not in store.chain or store.args[:-1] != run[0].args[:-1]:
         return False
-    is_alike = (access.family, access.nontemporal, access.target) == (first.family, first.nontemporal, first.target)
-    return is_alike and all(access.is_apart_from(access_of(other)) for other in run)
+    return _kind(access) == _kind(first) and all(access.is_apart_from(access_of(other)) for other in run)
 
 
 def _may_wait_for(run: list[Node], store: Node) -> bool:
