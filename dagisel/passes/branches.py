@@ -2,12 +2,27 @@
 
 from typing import Final
 
-from dagisel.isa.costs import Costs, costs_of
 from dagisel.isa.inst import Address, Inst, Label, Operand, register
-from dagisel.isa.table import BARRIER, BRANCH, CONDITIONAL, DOUBLE, NEEDS_LANES, SALU, VALU, WAIT
+from dagisel.isa.table import (
+    ATOMIC,
+    BARRIER,
+    BRANCH,
+    CONDITIONAL,
+    DOUBLE,
+    LDS,
+    LOAD,
+    NEEDS_LANES,
+    SALU,
+    STORE,
+    TRANSPOSES,
+    VALU,
+    VMEM,
+    WAIT,
+    WMMA,
+)
 from dagisel.mir.abi import SCRATCH_SGPRS, STACK_POINTER
 from dagisel.mir.flow import falls_through
-from dagisel.mir.model import IS_ASSEMBLY, MachineFunction, MachineInst
+from dagisel.mir.model import IS_ASSEMBLY, IS_RELOAD, IS_SPILL, MachineFunction, MachineInst
 from dagisel.mir.registers import noted
 
 _OPPOSITES: Final = {
@@ -18,7 +33,8 @@ _OPPOSITES: Final = {
     "vccz": "vccnz",
     "vccnz": "vccz",
 }
-_CHEAPEST_SKIP: Final = 33  # cycles; about what taking the branch costs
+_CHEAPEST_SKIP: Final = 9  # instructions: measured on gfx12, a branch over fewer gains nothing
+_ACCESS: Final = 2  # what a load or a store counts for
 _REACH: Final = 131000
 _LONGEST_INSTRUCTION: Final = 12
 
@@ -44,6 +60,7 @@ def simplify_branches(machine: MachineFunction) -> None:
                 label.insts[-1].target = final[label.insts[-1].target]
     machine.labels = labels = _without_dead_labels(labels)
     targets = {label.insts[-1].target for label in labels if label.insts}
+    places: dict[Label | None, int] = {label: at for at, label in enumerate(labels)}
     for at in range(len(labels) - 2, -1, -1):
         insts = labels[at].insts
         branch = insts[-1] if insts else None
@@ -60,6 +77,9 @@ def simplify_branches(machine: MachineFunction) -> None:
             if is_alone and labels[_next_with_code(labels, following, branch.target)] is branch.target:
                 _invert(machine, branch)
                 branch.target = jump.pop().target
+            elif is_alone and places.get(jump[0].target, at + 1) <= at < places[branch.target]:  # a loop mostly goes on
+                _invert(machine, branch)
+                branch.target, jump[0].target = jump[0].target, branch.target
         elif len(branch.target.insts) == 1 and branch.target.insts[0].op.name == "s_endpgm":
             insts[-1] = MachineInst(branch.target.insts[0].op, [], [])
     machine.labels = _without_dead_labels(labels)
@@ -86,30 +106,34 @@ def _without_dead_labels(labels: list[Label]) -> list[Label]:
 
 
 def remove_skips(machine: MachineFunction) -> None:
-    """Running a few instructions with no lane on is cheaper than branching over them."""
+    """Running a few instructions with no lane on is cheaper than branching over them.
+
+    A vector access then does nothing. The waits after it were counted for both ways, so they hold if it is not issued.
+    """
     pinned = 1 << STACK_POINTER if machine.frame.moves_stack else 0  # it must not move unless a lane asks for that
-    labels, costs = machine.labels, costs_of(machine.subtarget.chip)
+    labels = machine.labels
     for at in range(len(labels) - 2, -1, -1):
         insts = labels[at].insts
         is_skip = insts and insts[-1].op.name == "s_cbranch_execz"
-        if is_skip and _is_cheap(labels[at + 1 : at + 8], insts[-1].target, costs, pinned):
+        if is_skip and _is_cheap(labels[at + 1 : at + 8], insts[-1].target, pinned):
             insts.pop()
 
 
-def _is_cheap(region: list[Label], end: Label | None, costs: Costs, pinned: int) -> bool:
-    cycles = 0
+def _is_cheap(region: list[Label], end: Label | None, pinned: int) -> bool:
+    size = 0
     for label in region:
         if label is end:
             return True
         for inst in label.insts:
             assert isinstance(inst, MachineInst)
             op = inst.op
-            cycles += costs.classes["double" if op.effects & DOUBLE else "valu" if op.unit == VALU else "salu"].latency
+            is_access = op.unit in (LDS, VMEM) and op.effects & (LOAD | STORE) != 0
+            size += _ACCESS if is_access else 1
             if (
-                op.unit not in (SALU, VALU)
-                or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH)
-                or cycles > _CHEAPEST_SKIP
-                or inst.flags & IS_ASSEMBLY
+                not (is_access or op.unit in (SALU, VALU))
+                or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH | DOUBLE | ATOMIC | TRANSPOSES | WMMA)
+                or size > _CHEAPEST_SKIP
+                or inst.flags & (IS_ASSEMBLY | IS_SPILL | IS_RELOAD)
                 or inst.writes & pinned
             ):
                 return False

@@ -63,23 +63,22 @@ done:
 LDS_FENCE = 'fence syncscope("workgroup") release, !mmra !{!"amdgpu-synchronize-as", !"local"}'
 CHEAP = "%v = xor i32 %x, 77"
 LONG = (
-    "%v0 = add i32 %x, 1\n" + "".join(f"%v{n + 1} = mul i32 %v{n}, %v{n}\n" for n in range(12)) + "%v = add i32 %v12, 1"
+    "%v0 = add i32 %x, 1\n" + "".join(f"%v{n + 1} = mul i32 %v{n}, %v{n}\n" for n in range(20)) + "%v = add i32 %v20, 1"
 )
 
 
 def test_a_short_cheap_region_has_no_skip(isel):
-    isel(divergent_if(CHEAP), has="v_xor_b32", lacks="s_cbranch_execz")
-    isel(divergent_if(CHEAP), has=["s_cbranch_execz", "v_xor_b32"], disable=["skips"])
+    ir = divergent_if(f"store i8 0, ptr addrspace(3) %lds\n{CHEAP}")
+    isel(ir, has="v_xor_b32", lacks="s_cbranch_execz")
+    isel(ir, has=["s_cbranch_execz", "v_xor_b32"], disable=["skips"])
 
 
 @pytest.mark.parametrize(
     ("body", "instruction"),
     [
         (LONG, "v_mul_lo_u32"),
-        ("%v = load i32, ptr addrspace(1) %p", "global_load_b32"),
+        ("%v = atomicrmw add ptr addrspace(1) %p, i32 %x monotonic", "global_atomic_add_u32"),
         ("%v = load i32, ptr addrspace(4) %const", "s_load_b32"),
-        (f"store i8 0, ptr addrspace(1) %p\n{CHEAP}", "global_store_b8"),
-        (f"store i8 0, ptr addrspace(3) %lds\n{CHEAP}", "ds_store_b8"),
         (f"{BARRIER}\n{CHEAP}", "s_barrier.*"),
         (f'fence syncscope("workgroup-one-as") release\n{CHEAP}', "s_waitcnt_vscnt|s_wait_storecnt"),
         (f"{LDS_FENCE}\n{CHEAP}", "s_waitcnt|s_wait_dscnt"),

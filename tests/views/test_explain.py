@@ -144,7 +144,7 @@ def test_numbers_are_the_users_own():
   br i1 %c, label %20, label %90
 
 20: ; LLVM closes these gaps
-  %70 = mul i32 %3, %3
+  %70 = udiv i32 7, %3
   br label %90
 90:
   %95 = phi i32 [ %70, %20 ], [ 0, %4 ]
