@@ -49,7 +49,7 @@ class Result:
 
 def compile(ir: str | bytes, mcpu: str = "", *, name: str = "<input>", **options: Any) -> Result:
     """Compiles LLVM IR, as text or bitcode. `name` is for messages; the other keywords are the fields of `Options`."""
-    for key in ("disable", "rules"):
+    for key in ("disable", "rules", "link"):
         given = options.get(key, ())
         options[key] = tuple(map(str, [given] if isinstance(given, str | PathLike) else given))
     compilation = Compilation(ir, name, Options(mcpu, **options))

@@ -16,6 +16,10 @@ class Options(NamedTuple):
     disable: tuple[str, ...] = ()  # optional passes and rules, by name
     rules: tuple[str, ...] = ()  # paths of rule files that add to the built-in ones
     start_after: str = ""  # for machine IR: the pass that it stands after, whatever its text says
+    link: tuple[str, ...] = ()  # paths of bitcode libraries, from which what the module uses is taken
+    optimize: bool = False  # run LLVM's O2 pipeline first
+    code_object_version: int = 0  # for IR that names none; by default 6
+    never_fuse: bool = False  # contract no multiply and add, even where the IR allows it
 
     def enables(self, optimization: str) -> bool:
         return self.opt_level > 0 and optimization not in self.disable

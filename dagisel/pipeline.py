@@ -25,6 +25,7 @@ from dagisel.ir.source import Source
 from dagisel.legalize.legalizer import legalize
 from dagisel.lower.abi.header import empty_function
 from dagisel.lower.abi.kernel import KernelLayout
+from dagisel.lower.abi.metadata import printf_formats
 from dagisel.lower.context import Context
 from dagisel.lower.legalize import legalize_dag
 from dagisel.lower.memory.merge import merge_accesses
@@ -63,7 +64,8 @@ from dagisel.prepare.uniform import serve_each_value
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
 from dagisel.select.selector import Record, select_function
-from dagisel.target.choice import check_features, choose_chip, choose_triple
+from dagisel.target.choice import choose_chip, choose_code_object_version, choose_triple
+from dagisel.target.features import check_features
 from dagisel.target.subtarget import Subtarget
 from dagisel.verify.fault import VerifyError
 
@@ -93,6 +95,15 @@ class Job:
         self.rewrites: list[tuple[Value, Rule]] | None = None  # collects the rules that rewrite each value
         self.legalizer: Legalizer = legalize
         self.selection: Record | None = None
+
+
+def _expand(job: Job) -> None:
+    if job.subtarget.options.never_fuse:
+        with NO_FORK:
+            from dagisel.prepare.fusion import forbid_fusion
+
+        forbid_fusion(job.function)
+    expand_all(job.module, job.function, job.subtarget)
 
 
 def _promote(job: Job) -> None:
@@ -194,7 +205,7 @@ class Pass(NamedTuple):
 PASSES: Final = (
     Pass("control-flow", "gives blocks and loops one shape", lambda job: canonicalize(job.function), form=forms.IR),
     # Before promotion, which then sees a memcpy as loads and stores.
-    Pass("expand", "expands what needs a branch", lambda job: expand_all(job.module, job.function, job.subtarget)),
+    Pass("expand", "expands what needs a branch", _expand),
     Pass("promote-allocas", "keeps allocas in registers", _promote, optional=True),
     # After promotion, which makes the counters phis.
     Pass("unroll", "unrolls counted loops", _unroll, optional=True),
@@ -358,6 +369,8 @@ class Compilation:
             _check_disabled(options.disable, added)
         if options.start_after and not self.is_machine_ir:
             raise CompileError("only machine IR can start after a pass: write some with -stop-after", self.source.name)
+        if self.is_machine_ir and (options.link or options.optimize):
+            raise CompileError("--link and --optimize take LLVM IR, and this is machine IR", self.source.name)
         if self.is_machine_ir:
             self._continue(stop_after, observe)
         else:
@@ -368,10 +381,12 @@ class Compilation:
 
     def _compile(self, added: tuple[RuleText, ...], stop_after: str, observe: Observer | None) -> None:
         options = self.options
+        self.source.prepare(options)
         module = self.module = self.source.read()
         self._enter("link")
         triple = choose_triple(module, options)
         chip = choose_chip(module, options)
+        version = choose_code_object_version(module, options)
         linkage = Linkage(module)
         changed = changed_modes(linkage.calls)
         for function in module.functions:
@@ -383,12 +398,13 @@ class Compilation:
             job = Job(function.name, subtarget)
             job.module, job.linkage, job.function = module, linkage, function
             job.rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)
-            job.layout = KernelLayout(module, function, subtarget, linkage) if function.is_kernel else None
+            job.layout = KernelLayout(module, function, subtarget, linkage, version) if function.is_kernel else None
             self._run_passes(job, 0, stop_after, observe)
             if observe is None and not stop_after:
                 _release(job)
         self._function = ""
-        self.program = Program(chip, triple, max(module.code_object_version, 5), [], [], [])
+        self.program = Program(chip, triple, version, [], [], [])
+        self.program.printf = printf_formats(module)
         add_data(module, self.program)
 
     def _continue(self, stop_after: str, observe: Observer | None) -> None:
@@ -414,7 +430,7 @@ class Compilation:
 
     def _run_passes(self, job: Job, first: int, stop_after: str, observe: Observer | None) -> None:
         for step in PASSES[first:]:
-            if not step.optional or self.options.enables(step.name):
+            if not step.optional or job.subtarget.options.enables(step.name):
                 self._enter(step.name)
                 step.run(job)
                 if self.options.verify or self.is_machine_ir:
@@ -430,7 +446,7 @@ class Compilation:
         self._enter("link")
 
     def _link(self) -> None:
-        resources = Resources(self.machines)
+        resources = Resources(self.machines, self.program.code_object_version)
         for machine in self.machines:
             self._function = machine.symbol.name
             kernel = resources.describe_kernel(machine) if machine.is_kernel else None

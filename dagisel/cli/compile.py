@@ -20,11 +20,13 @@ from dagisel.options import Options
 
 # For each -filetype: the attribute of Result that holds it, and its suffix under --output-dir.
 _FILE_TYPES: Final = {"asm": ("asm", ".s"), "obj": ("object", ".o"), "hsaco": ("hsaco", ".hsaco"), "null": ("", "")}
+_TYPE_OF_SUFFIX: Final = {".o": "obj", ".hsaco": "hsaco", ".co": "hsaco"}
 _UNITS: Final = {SALU: "SALU", VALU: "VALU", SMEM: "SMEM", LDS: "LDS", VMEM: "VMEM", CONTROL: "control"}
 _EXAMPLES: Final = """\
 examples:
   dagisel compile kernel.ll -mcpu=gfx1100
-  dagisel compile kernel.bc -mcpu=gfx1200 -filetype=hsaco -o kernel.hsaco
+  dagisel compile kernel.bc -mcpu=gfx1200 -o kernel.hsaco
+  dagisel compile kernel.bc --link ocml.bc --link ockl.bc --optimize -o kernel.hsaco
   dagisel compile kernel.ll -mcpu=gfx1100 -filetype=null --stats -time-passes
   dagisel compile kernels/*.ll -mcpu=gfx1100 -filetype=obj --output-dir build -j 8"""
 
@@ -34,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", default=["-"], metavar="FILE", help="LLVM IR or machine IR (default: standard input)")
     add("-o", dest="output", metavar="FILE", help="where to write (default: standard output)")
-    add("-filetype", choices=_FILE_TYPES, default="asm", help="assembly, an object, a linked code object, or nothing")
+    add("-filetype", choices=_FILE_TYPES, help="assembly, an object, a code object or nothing (default: as -o ends)")
     add("--output-dir", metavar="DIR", help="write each file's output under DIR, keeping relative folders")
     add("-j", dest="jobs", type=positive, default=1, metavar="N", help="compile N files at a time")
     add("-time-passes", action="store_true", help="report the time of each pass on standard error")
@@ -48,6 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    suffix = "" if args.stop_after or args.run_pass else os.path.splitext(args.output or "")[1]
+    args.filetype = args.filetype or _TYPE_OF_SUFFIX.get(suffix, "asm")
     task = partial(
         _compile_one,
         options_from(args)._replace(start_after=args.start_after),
@@ -70,7 +74,7 @@ def main(args: argparse.Namespace) -> int:
         args.usage_error("--output-dir takes named files, and no -o")
     else:
         outputs = _mirror(args.files, args.output_dir, _FILE_TYPES[args.filetype][1])
-    protect_inputs([*args.files, *args.rules], outputs if args.filetype != "null" else [])
+    protect_inputs([*args.files, *args.rules, *args.link], outputs if args.filetype != "null" else [])
     if len(args.files) == 1:
         succeeded, report = task(args.files[0], outputs[0])
         sys.stderr.write(report)

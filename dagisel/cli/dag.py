@@ -45,7 +45,7 @@ def main(args: argparse.Namespace) -> int:
         args.usage_error(f"{format} is binary: name a file with -o")
     if format == "html" and (args.stage or args.block or args.around):
         args.usage_error("the page shows every stage of a whole function, so it takes no --stage, --block or --around")
-    protect_inputs([args.file, *args.rules], [args.output])
+    protect_inputs([args.file, *args.rules, *args.link], [args.output])
     options = options_from(args)
     subject = Subject(open_compilation(args.file, options).source, options)
     function = subject.choose(args.function, args.around)

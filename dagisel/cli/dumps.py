@@ -33,7 +33,7 @@ def compile_with_dumps(
         args.usage_error("-stop-after writes text and makes no code, so it takes no -filetype, --stats or -time-passes")
     if output == "-" and args.filetype in ("obj", "hsaco") and sys.stdout.isatty():
         args.usage_error(f"-filetype={args.filetype} is binary: name a file with -o")
-    protect_inputs([*args.files, *args.rules], [output] if attribute else [])
+    protect_inputs([*args.files, *args.rules, *args.link], [output] if attribute else [])
     compilation = open_compilation(args.files[0], options_from(args)._replace(start_after=args.start_after))
     dumps = Dumps(compilation)
     observe = dumps.printer(printed, sys.stderr.write) if printed else None

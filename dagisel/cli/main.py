@@ -24,11 +24,12 @@ COMMANDS: Final = {
     "rules": "list rules, or check each one's result against its pattern",
     "check": "look for missing waits and hazards in any compiler's code",
     "disassemble": "print the code in an object or a code object",
+    "completion": "print a script for a shell's tab completion",
 }
 _EXAMPLES: Final = """\
 examples:
   dagisel compile kernel.ll -mcpu=gfx1100
-  dagisel compile kernel.ll -mcpu=gfx1200 -filetype=hsaco -o kernel.hsaco
+  dagisel compile kernel.ll -mcpu=gfx1200 -o kernel.hsaco
   dagisel run examples/vector_add -mcpu=gfx1100
   dagisel check kernel.hsaco
 
@@ -39,7 +40,10 @@ _INTERRUPTED: Final = 128 + signal.SIGINT
 _PIPE_CLOSED: Final = 141  # what a shell reports for SIGPIPE
 
 
-def _parse(words: Sequence[str]) -> argparse.Namespace:
+def whole_parser(
+    only: Sequence[str] = tuple(COMMANDS),
+) -> tuple[argparse.ArgumentParser, list[argparse.ArgumentParser]]:
+    """The parser, and those of the commands in `only`. No other command gets its options."""
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
         prog="dagisel",
@@ -49,18 +53,27 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", "-version", action="version", version=f"dagisel {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    filled = []
+    for name in only or COMMANDS:
+        summary = COMMANDS[name]
         command = commands.add_parser(
             name, help=summary, description=summary, formatter_class=layout, allow_abbrev=False
         )
-        if name in words[:1]:
-            if name in _READ_IR:
-                start_child()
+        if only:
             module = import_module(f"dagisel.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(command_main=module.main, usage_error=command.error)
-            return command.parse_intermixed_args(_with_known_dashes(words[1:], command))
-    return parser.parse_args(words)  # prints the help, the version or what is wrong, and exits
+            filled.append(command)
+    return parser, filled
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    if not words or words[0] not in COMMANDS:
+        return whole_parser(())[0].parse_args(words)  # prints the help, the version or what is wrong, and exits
+    if words[0] in _READ_IR:
+        start_child()
+    (command,) = whole_parser(words[:1])[1]
+    return command.parse_intermixed_args(_with_known_dashes(words[1:], command))
 
 
 def _is_option(word: str) -> bool:
@@ -79,6 +92,9 @@ def _with_known_dashes(words: Sequence[str], parser: argparse.ArgumentParser) ->
     for word in words[:end]:
         name, equals, value = word.lstrip("-").partition("=")
         if word.startswith("-") and name in known:
+            action = parser._option_string_actions[known[name]]
+            if action.nargs == "?" and not equals:  # llc's flags take a value only after "="
+                equals, value = "=", action.const
             word = known[name] + equals + value
         elif word.startswith("-") and name[:1] in ("O", "j") and name[1:].isdigit() and not equals:
             word = f"-{name}"

@@ -191,8 +191,14 @@ def _yaml(mapping: dict[str, object]) -> list[str]:
             for item in value:
                 lines += [("    " if index else "  - ") + line for index, line in enumerate(_yaml(item))]
         else:
-            lines.append(f"{key}: {_yaml_string(value) if isinstance(value, str) else str(value).lower()}")
+            lines.append(f"{key}: {_yaml_value(value)}")
     return lines
+
+
+def _yaml_value(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join([_yaml_value(item) for item in value])}]"
+    return _yaml_string(value) if isinstance(value, str) else str(value).lower()
 
 
 def _yaml_string(text: str) -> str:

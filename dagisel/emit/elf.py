@@ -132,8 +132,10 @@ def write_code_object(program: Program) -> bytes:
     contents = _Contents(program)
     undefined = [each.symbol.name for each in contents.referenced() if each.section is None]
     if undefined:
-        names = ", ".join(undefined)
-        raise DagiselError(f"a code object cannot refer to undefined symbols: {names}; write an object and link it")
+        with NO_FORK:
+            from dagisel.emit.undefined import undefined_message
+
+        raise DagiselError(undefined_message(undefined))
     defined = [each for each in contents.symbols.values() if each.section is not None]
     exported = [each for each in defined if each.symbol.binding != "local" and each.symbol.visibility != "hidden"]
     table, dynamic_table = SymbolTable(defined, dynamic=False), SymbolTable(exported, dynamic=True)

@@ -9,6 +9,7 @@ from dagisel.target.chips import Chip
 
 _USER_SGPRS: Final = ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id")
 _TEXT_ONLY: Final = ("next_free_vgpr", "next_free_sgpr", "reserve_vcc")
+_SINCE_V5: Final = (".uniform_work_group_size", ".uses_dynamic_stack", ".workgroup_processor_mode")
 
 
 def operating_system(program: Program) -> str:
@@ -71,7 +72,12 @@ def stored_fields(kernel: Kernel, chip: Chip, wave_size: int, code_bytes: int) -
 def metadata(program: Program) -> dict[str, object]:
     """With its keys sorted, as LLVM writes them."""
     kernels = [_kernel_metadata(each, each.kernel) for each in program.functions if each.kernel is not None]
-    return {"amdhsa.kernels": kernels, "amdhsa.target": target_id(program), "amdhsa.version": [1, 2]}
+    version = [1, 2]
+    if program.code_object_version == 4:
+        version = [1, 1]
+        kernels = [{key: value for key, value in kernel.items() if key not in _SINCE_V5} for kernel in kernels]
+    printf = {} if program.printf is None else {"amdhsa.printf": program.printf}
+    return {"amdhsa.kernels": kernels, **printf, "amdhsa.target": target_id(program), "amdhsa.version": version}
 
 
 def _kernel_metadata(function: Function, kernel: Kernel) -> dict[str, object]:
@@ -98,4 +104,4 @@ def _kernel_metadata(function: Function, kernel: Kernel) -> dict[str, object]:
         del entry[".reqd_workgroup_size"]
     if not kernel.uniform_workgroups:
         del entry[".uniform_work_group_size"]
-    return entry
+    return dict(sorted(((kernel.properties or {}) | entry).items()))

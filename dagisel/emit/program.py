@@ -38,6 +38,7 @@ class Kernel(NamedTuple):
     sgpr_spills: int
     vgpr_spills: int
     occupancy: int  # waves per SIMD
+    properties: dict[str, object] | None = None  # the metadata's other entries: ".language", ".kind", ...
 
 
 class Function:
@@ -89,7 +90,8 @@ class Program:
     ) -> None:
         self.chip = chip
         self.triple = triple  # such as amdgcn-amd-amdhsa; descriptors and metadata are written for amdhsa only
-        self.code_object_version = code_object_version  # 5 or 6
+        self.code_object_version = code_object_version  # 4, 5 or 6
+        self.printf: list[str] | None = None  # the formats, if the module has a list of them
         self.functions = functions
         self.variables = variables
         self.undefined = undefined  # declared and referred to, but not defined here

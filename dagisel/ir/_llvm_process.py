@@ -28,6 +28,15 @@ def print_module(llvm: CDLL, context: c_void_p, kind: bytes, data: bytes) -> tup
     return b"+" if is_valid else b"-", printed
 
 
+def run_passes(library: str, request: bytes) -> tuple[bytes, bytes]:
+    from runpy import run_path
+
+    packages = os.path.abspath(os.path.join(library, os.pardir, os.pardir, os.pardir))
+    sys.path += [packages] * (packages not in sys.path)
+    reply: tuple[bytes, bytes] = run_path(os.path.join(os.path.dirname(__file__), "_llvm_passes.py"))["answer"](request)
+    return reply
+
+
 def limit_memory() -> None:
     import resource
 
@@ -79,7 +88,7 @@ def serve(library: str) -> None:
             return
         data = requests.read(int.from_bytes(head[1:]))
         alarm(SECONDS)
-        kind, printed = print_module(llvm, context, head[:1], data)
+        kind, printed = run_passes(library, data) if head[:1] == b"p" else print_module(llvm, context, head[:1], data)
         alarm(0)
         replies.write(kind + len(printed).to_bytes(8) + printed)
         replies.flush()

@@ -4,6 +4,7 @@ Much bad IR makes LLVM abort or overflow its stack, so it runs in a child proces
 """
 
 import atexit
+import marshal
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ from typing import Final, cast
 from dagisel.errors import CompileError, DagiselError
 from dagisel.host import NO_FORK
 
+BITCODE_MAGIC: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 # The signals that LLVM's own faults and the child's time limit raise. Any other comes from outside.
 _OWN_SIGNALS: Final = ("SIGABRT", "SIGALRM", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP")
 
@@ -110,6 +112,11 @@ def print_text(text: str) -> str:
 
 def print_bitcode(bitcode: bytes) -> str:
     return _print(b"b", bitcode)
+
+
+def transform(job: str, text: str, *arguments: str | list[tuple[str, bytes | str]]) -> str:
+    """Runs the function of _llvm_passes.py that is named `job`."""
+    return _print(b"p", marshal.dumps((job, text, *arguments)))
 
 
 def _take_child(idle: list[_Child]) -> _Child:

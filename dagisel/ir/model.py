@@ -237,6 +237,7 @@ class Module:
         self.triple = ""
         self.has_fat_pointers = "addrspace(7)" in text
         self.has_printf = "!llvm.printf.fmts" in text
+        self.is_opencl = "!opencl.ocl.version" in text
         self.globals: dict[str, Global] = {}
         self.functions: list[Function] = []  # the defined ones
         self._metadata: dict[str, str] | None = None
@@ -246,9 +247,9 @@ class Module:
         return self._aggregates.setdefault(type.name, type)
 
     def metadata(self, reference: str) -> str:
-        """The text of a numbered metadata node, such as "!3"."""
+        """The text of a metadata node, such as "!3" or "!llvm.ident"."""
         if self._metadata is None:
-            self._metadata = dict(re.findall(r"\n(!\d+) = (.*)", self.text))
+            self._metadata = dict(re.findall(r"\n(![\w.]+) = (.*)", self.text))
         return self._metadata.get(reference, "")
 
     def attached(self, attachments: str, kind: str) -> str:
@@ -258,8 +259,11 @@ class Module:
 
     @property
     def code_object_version(self) -> int:
+        """Zero if the IR names none."""
         named = re.search(r'!"amdhsa_code_object_version", i\d+ (-?\d+)', self.text)
-        version = int(named[1]) if named else 600
+        if named is None:
+            return 0
+        version = int(named[1])
         if version not in (400, 500, 600):
             raise Unsupported(f"the code object version {version} is not supported: it must be 400, 500 or 600")
         return version // 100

@@ -6,11 +6,13 @@ from itertools import accumulate
 from typing import Final
 
 from dagisel.errors import CompileError
+from dagisel.host import NO_FORK
 from dagisel.ir import llvm
 from dagisel.ir.model import Module, Written
 from dagisel.ir.reader import UnreadableLine, read_module
 from dagisel.ir.spellings import STRING_OR_COMMENT, respell_floats, split_triple
 from dagisel.ir.tokens import unquote
+from dagisel.options import Options
 
 DATA_LAYOUT: Final = (
     "e-m:e-p:64:64-p1:64:64-p2:32:32-p3:32:32-p4:64:64-p5:32:32-p6:32:32-p7:160:256:256:32-p8:128:128:128:48-"
@@ -21,7 +23,6 @@ MAX_INPUT_BYTES: Final = 64 << 20  # about a million instructions; a device or a
 MAX_NESTING: Final = 128  # the reader recurses a few frames for each level, and Python allows a thousand
 MAX_NAMED_TYPES: Final = 10_000  # LLVM takes quadratic time over a chain of them
 _TOO_DEEP: Final = f"types or constants are nested more than {MAX_NESTING} deep"
-_BITCODE_MAGIC: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _BRACKET_STEPS: Final = bytes.maketrans(b"([{<)]}>", b"\x01\x01\x01\x01\xff\xff\xff\xff")
 _NOT_BRACKETS: Final = bytes([byte for byte in range(256) if byte not in b"([{<)]}>"])
 _LAYOUT_LINE: Final = r'target[ \t]+datalayout[ \t]*=[ \t]*"[^"\n]*"'
@@ -47,7 +48,7 @@ def _decode(data: str | bytes, name: str) -> str:
     """The IR as text. A byte that is not UTF-8 becomes an escape, which means the same in a string or a name."""
     if len(data) > MAX_INPUT_BYTES:
         raise CompileError(f"the input is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB", name)
-    if isinstance(data, bytes) and data.startswith(_BITCODE_MAGIC):
+    if isinstance(data, bytes) and data.startswith(llvm.BITCODE_MAGIC):
         try:
             return llvm.print_bitcode(data)
         except (llvm.Invalid, llvm.Crashed):
@@ -82,15 +83,35 @@ def _past_limits(text: str) -> str:
 class Source:
     def __init__(self, data: str | bytes, name: str) -> None:
         self.name = name
-        self.has_lines = not (isinstance(data, bytes) and data.startswith(_BITCODE_MAGIC))
+        self.has_lines = not (isinstance(data, bytes) and data.startswith(llvm.BITCODE_MAGIC))
         self.text = _decode(data, name)
+        self._is_prepared = False
+        self._chip = ""  # that the triple named, before `prepare`
+
+    def prepare(self, options: Options) -> None:
+        """Links and optimizes, if that is asked for. The new text takes the place of the user's, as bitcode's does."""
+        if self._is_prepared or not (options.link or options.optimize):
+            return
+        with NO_FORK:
+            from dagisel.ir.middle_end import link_and_optimize
+
+        text, chip = self._with_our_target()
+        text = self._canonical(text)
+        named = re.search(r"gfx\d[-\w]*", options.mcpu or chip) or re.search(r'(?<="target-cpu"=")gfx\d[-\w]*', text)
+        if named is None:
+            raise CompileError("--link and --optimize need a chip: choose one with -mcpu, such as gfx1100", self.name)
+        triple = re.search(r'(?<=\ntarget triple = ")[^"]*', text)
+        version = Module(text).code_object_version or options.code_object_version or 6
+        try:
+            text = link_and_optimize(text, options, triple[0] if triple else "amdgcn-amd-amdhsa", named[0], version)
+        except llvm.Invalid as error:
+            raise CompileError(str(error).strip().partition("\n")[0], self.name) from None
+        except llvm.Crashed:
+            message = "LLVM crashed, or ran out of time or memory, while linking or optimizing"
+            raise CompileError(message, self.name) from None
+        self.text, self.has_lines, self._is_prepared, self._chip = text, False, True, chip
 
     def read(self) -> Module:
-        if "\0" in self.text:
-            line = self._line_at(self.text.index("\0"))
-            raise CompileError("a NUL byte: this is not LLVM IR in UTF-8", self.name, line)
-        if excess := _past_limits(self.text):
-            raise CompileError(excess, self.name)
         text, chip = self._with_our_target()
         text = self._canonical(text)
         lines = text.partition("\n!")[0].split("\n")  # metadata comes last, and is looked up only when it is wanted
@@ -107,6 +128,11 @@ class Source:
 
     def _with_our_target(self) -> tuple[str, str]:
         """The text with the data layout and the triple that the parser needs, and the chip that its triple names."""
+        if "\0" in self.text:
+            line = self._line_at(self.text.index("\0"))
+            raise CompileError("a NUL byte: this is not LLVM IR in UTF-8", self.name, line)
+        if excess := _past_limits(self.text):
+            raise CompileError(excess, self.name)
         text, chip = self.text, ""
         for match in re.finditer(r'target\s+triple\s*=\s*"([^"\n]+)"', text):
             if ";" not in text[text.rfind("\n", 0, match.start()) + 1 : match.start()]:
@@ -117,7 +143,7 @@ class Source:
                 text = text[: match.start(1)] + triple + text[match.end(1) :]
                 break
         # The layout decides default alignments while parsing. It goes on the first line, to keep line numbers.
-        return f'target datalayout = "{DATA_LAYOUT}" ' + re.sub(_LAYOUT_LINE, "", text), chip
+        return f'target datalayout = "{DATA_LAYOUT}" ' + re.sub(_LAYOUT_LINE, "", text), chip or self._chip
 
     def _canonical(self, text: str) -> str:
         try:

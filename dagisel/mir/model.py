@@ -222,6 +222,7 @@ class Launch:
         self.workgroup_ids = ["x"]
         self.workitem_ids = 0  # 0, 1 or 2 for x, xy or xyz
         self.uniform_workgroups = False
+        self.properties: dict[str, object] = {}  # the metadata's other entries, which no pass reads
 
 
 class MachineFunction:

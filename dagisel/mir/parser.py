@@ -26,7 +26,8 @@ _USER_SGPRS: Final = ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispa
 # Of each directive's JSON value. Any other that sets a property takes true or false.
 _SHAPES: Final[dict[str, object]] = {
     ".features": str, ".attribute": (str, str), ".required_size": (range(1, 1025),) * 3, ".unknown_mode": _SIZE,
-    ".argument": dict, ".callees": [str], ".spills": (_SIZE, _SIZE), ".lane_vgprs": [range(MAX_VGPRS)],
+    ".argument": dict, ".metadata": dict,
+    ".callees": [str], ".spills": (_SIZE, _SIZE), ".lane_vgprs": [range(MAX_VGPRS)],
     ".first_save_lane": _SIZE, ".saved_sgprs": [range(MAX_SGPRS)], ".frame.size": _SIZE, ".frame.outgoing": _SIZE,
     ".kernarg_bytes": _SIZE, ".kernarg_align": range(1, 1 << 32), ".lds_bytes": range(MAX_LDS_BYTES + 1),
     ".user_sgprs": [frozenset(_USER_SGPRS)], ".workgroup_ids": [frozenset("xyz")], ".workitem_ids": range(3),
@@ -88,6 +89,8 @@ class _Reader:
             raise TextError(f"the first line must be `dagisel-mir {syntax.VERSION}`: no other version can be read")
         module = self._settings()
         data = module.data
+        if self._next_is(("printf",)):
+            data.printf = read_value(" ".join(self._words()[1:]), [str], "printf")
         while self.pending:
             words = self._words()
             if words[0] not in ("kernel", "function", "variable", "alias", "undefined"):
@@ -143,7 +146,7 @@ class _Reader:
             if key == "target":
                 chip_named(value)
             elif key == "code_object_version":
-                version = read_integer(value, 5, 6)
+                version = read_integer(value, 4, 6)
             elif key == "after" and value not in self.stages:
                 raise TextError(f"`after` takes one of {', '.join(self.stages)}")
         if "target" not in settings:
@@ -210,6 +213,8 @@ class _Reader:
                 setattr(*properties[directive], value)
             elif directive == ".argument" and machine.is_kernel:
                 _add_argument(machine, value)
+            elif directive == ".metadata" and machine.is_kernel:
+                _add_metadata(machine, value)
             elif directive not in (".features", ".attribute", ".required_size", ".unknown_mode"):
                 raise TextError(f"{'a kernel' if machine.is_kernel else 'a function'} has no directive {directive}")
             if directive == ".callees":
@@ -251,6 +256,13 @@ class _Reader:
             frame.kept_sgprs = kept_by_call("ccc")
         ends = [int(argument[".offset"]) + int(argument[".size"]) for argument in launch.arguments]
         launch.kernarg_bytes = max([launch.kernarg_bytes, *ends])
+
+
+def _add_metadata(machine: MachineFunction, written: dict[str, Any]) -> None:
+    for key, value in written.items():
+        if not re.fullmatch(r"[a-z_]+", key) or not any(has_shape(value, shape) for shape in (_SIZE, [_SIZE], str)):
+            raise TextError("the metadata's keys are words, and their values are numbers, lists of them, or strings")
+        machine.launch.properties[f".{key}"] = value
 
 
 def _add_argument(machine: MachineFunction, written: dict[str, Any]) -> None:

@@ -61,6 +61,7 @@ def module_text(data: Program, after: str, functions: list[str]) -> str:
     if data.code_object_version != syntax.DEFAULT_CODE_OBJECT:
         lines.append(f"code_object_version {data.code_object_version}")
     lines.append(f"after {after}")
+    lines += [f"printf {json.dumps(data.printf)}"] if data.printf is not None else []
     for variable in data.variables:
         words = ["variable", *_symbol(variable.symbol), f"size={variable.size}", f"align={variable.align}"]
         words += ["constant"] * variable.constant + [f"data={variable.data.hex()}"] * bool(variable.data)
@@ -108,7 +109,8 @@ class Printer:
         yield " ".join([kind, *_symbol(machine.symbol), *convention])
         is_open = subtarget.mode_is_open and machine.launch.lds_bytes
         mode = "" if is_open else ",+cumode" if subtarget.cu_mode else ",-cumode"
-        yield f'  .features "+wavefrontsize{subtarget.wave_size}{mode}"'
+        others = "".join([f",{word}" for word in subtarget.feature_words])
+        yield f'  .features "+wavefrontsize{subtarget.wave_size}{mode}{others}"'
         for key, value in subtarget.attributes.items():
             if value and key.startswith(("amdgpu-", "denormal-")):
                 yield f"  .attribute {json.dumps([key, value])}"
@@ -122,6 +124,8 @@ class Printer:
             setting = getattr(owner, name)
             if setting != getattr(*defaults[directive]):
                 yield f"  {directive} {_register_set(setting) if name in syntax.REGISTER_SETS else json.dumps(setting)}"
+        for key, entry in machine.launch.properties.items():
+            yield f"  .metadata {json.dumps({key[1:]: entry})}"
         for argument in machine.launch.arguments:
             yield f"  .argument {json.dumps({key[1:]: value for key, value in argument.items()})}"
 

@@ -1,5 +1,7 @@
 """What a kernel needs to be launched: the registers, stack and LDS of all that it may call."""
 
+from typing import Final
+
 from dagisel.analysis.call_graph import Calls
 from dagisel.emit import program
 from dagisel.ir.model import Unsupported
@@ -7,6 +9,8 @@ from dagisel.isa.inst import VCC, VGPR
 from dagisel.mir.abi import user_sgpr_count
 from dagisel.mir.model import MachineFunction
 from dagisel.target.chips import LDS_GRANULE, MAX_LDS_BYTES, MAX_SGPRS, MAX_WAVES_PER_SIMD
+
+_ASSUMED_STACK_BYTES: Final = 16384  # as llc has it, for a stack with no bound in code object v4
 
 
 def used_registers(machine: MachineFunction) -> int:
@@ -28,7 +32,8 @@ def waves_for_lds(function: MachineFunction) -> int:
 class Resources:
     """Each fact about the callees is gathered once, for all kernels."""
 
-    def __init__(self, functions: list[MachineFunction]) -> None:
+    def __init__(self, functions: list[MachineFunction], code_object_version: int) -> None:
+        self.runtime_sizes_stack = code_object_version > 4
         named = {own.symbol.name: own for own in functions}
         unknown = [own for own in functions if own.calls_unknown]
         callees = {own: [named[name] for name in own.callees if name in named] for own in functions}
@@ -59,6 +64,9 @@ class Resources:
         if calls_unknown:
             vgprs, sgprs = max(vgprs, subtarget.vgpr_limit), MAX_SGPRS
             scratch += self.unknown_depth
+        is_unbounded = self.is_unbounded[function] != 0
+        if is_unbounded and not self.runtime_sizes_stack:
+            scratch, is_unbounded = scratch + _ASSUMED_STACK_BYTES, False
         if scratch > (limit := subtarget.chip.max_scratch_bytes(subtarget.wave_size)):
             raise Unsupported(f"it needs {scratch} bytes of scratch for each lane; the chip has {limit}")
         lds = launch.lds_bytes
@@ -68,7 +76,7 @@ class Resources:
             kernarg_align=launch.kernarg_align,
             lds_bytes=lds,
             scratch_bytes=scratch,
-            dynamic_stack=self.is_unbounded[function] != 0,
+            dynamic_stack=is_unbounded,
             vgprs=vgprs,
             sgprs=sgprs,
             uses_vcc=registers >> VCC & 3 != 0 or calls_unknown,
@@ -86,4 +94,5 @@ class Resources:
             sgpr_spills=function.spills[0],
             vgpr_spills=function.spills[1],
             occupancy=min(subtarget.chip.waves_for_vgprs(vgprs, subtarget.wave_size), waves_for_lds(function)),
+            properties=launch.properties,
         )

@@ -61,7 +61,20 @@ def _issue(pending: list[int], written: int) -> None:
         pending[:2] = [pending[0] | pending[1]]
 
 
+def _drain_after_each_access(machine: MachineFunction) -> None:
+    """For +precise-memory, under which a fault must be reported at the instruction that caused it."""
+    for label in machine.labels:
+        code: list[Inst] = []
+        for inst in label.insts:
+            code.append(inst)
+            if inst.op.effects & (LOAD | STORE | ATOMIC):
+                code.append(MachineInst(ORDER, [], [], {"counters": LOADS | STORES | LDS_ACCESSES | SCALAR_LOADS}))
+        label.insts = code
+
+
 def insert_waits(machine: MachineFunction) -> None:
+    if machine.subtarget.precise_memory:
+        _drain_after_each_access(machine)
     unknown = _State((0,), (0,), _PENDING, True)
     rewrite_forward(machine.labels, _State() if machine.is_entry else unknown, _Waits(machine).transfer, _join)
 

@@ -3,7 +3,6 @@
 from dagisel.ir.model import Module, Unsupported
 from dagisel.options import Options
 from dagisel.target.chips import CHIPS, Chip
-from dagisel.target.subtarget import SWITCHABLE_FEATURES
 
 
 def chip_named(name: str) -> Chip:
@@ -23,22 +22,22 @@ def choose_chip(module: Module, options: Options) -> Chip:
             f"the IR names {'several chips' if named else 'no chip'}: choose one with -mcpu, such as -mcpu=gfx1100"
         )
     chip = chip_named(name)
+    for suffix in options.mcpu.split(":")[1:]:
+        if suffix not in ("xnack-", "sramecc-"):
+            raise Unsupported(f"{name} cannot have the suffix :{suffix}")
     others = [other for other in named if other != name]
     if others and not options.retarget:
         raise Unsupported(f"-mcpu={name} contradicts the IR, whose target-cpu is {others[0]}")
     return chip
 
 
-def check_features(mattr: str) -> None:
-    """LLVM has hundreds that change nothing here, so only a word that cannot be one, or a misspelling, is refused."""
-    for word in filter(None, mattr.split(",")):
-        if word[0] not in "+-":
-            raise Unsupported(f"a feature in -mattr starts with + or -: try +{word}")
-        if word[1:] not in SWITCHABLE_FEATURES:
-            from difflib import get_close_matches
-
-            for near in get_close_matches(word[1:], SWITCHABLE_FEATURES, 1, 0.85):
-                raise Unsupported(f"no feature is named {word[1:]}; try {near}")
+def choose_code_object_version(module: Module, options: Options) -> int:
+    named, asked = module.code_object_version, options.code_object_version
+    if asked not in (0, 4, 5, 6):
+        raise Unsupported(f"the code object version {asked} cannot be written: choose 4, 5 or 6")
+    if named and asked and named != asked:
+        raise Unsupported(f"the code object version {asked} contradicts the IR, which names {named}")
+    return named or asked or 6
 
 
 def choose_triple(module: Module, options: Options) -> str:

@@ -3,14 +3,14 @@
 from typing import Final
 
 from dagisel.ir.model import Function, Module, Unsupported
-from dagisel.isa.table import instruction_set
 from dagisel.options import Options
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS, Chip
+from dagisel.target.features import features_of
 from dagisel.target.mode import DENORMALS, IEEE, ROUNDING
 
 MAX_WORKGROUP_SIZE: Final = 1024
 KEEP_DENORMALS: Final = 3
-SWITCHABLE_FEATURES: Final = ("wavefrontsize32", "wavefrontsize64", "cumode", "unaligned-access-mode")
+_UNALIGNED: Final = ("unaligned-buffer-access", "unaligned-ds-access", "unaligned-scratch-access")
 _GRAPHICS_STAGES: Final = ("amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
 
 
@@ -44,19 +44,25 @@ class Subtarget:
     ) -> None:
         attributes = self.attributes = function.attributes
         self.chip = chip
-        self.isa = instruction_set(chip)
-        self.options = options
+        features = features_of(chip, "" if options.retarget else attributes.get("target-features", ""), options.mattr)
+        self.isa = features.isa
+        self.feature_words = features.words
+        self.options = (
+            options._replace(disable=(*options.disable, *features.disabled)) if features.disabled else options
+        )
         self.optimize = options.opt_level > 0
         self.is_hsa = "amdhsa" in triple
         self.kernarg_start = 0 if self.is_hsa or "amdpal" in triple or "mesa3d" in triple else 36
 
-        words = ("" if options.retarget else attributes.get("target-features", "")) + "," + options.mattr
-        switches = {word[1:]: word[0] == "+" for word in words.split(",") if word}
+        switches = features.switches
         self.wave_size = 64 if switches.get("wavefrontsize64", not switches.get("wavefrontsize32", True)) else 32
         self.mask_dwords = self.wave_size // 32
         self.cu_mode = switches.get("cumode", False)
         self.mode_is_open = "cumode" not in switches  # to the cu-mode pass
-        self.unaligned_access = switches.get("unaligned-access-mode", self.is_hsa)
+        self.unaligned_access = switches.get("unaligned-access-mode", self.is_hsa) and not (
+            features.words and any(not switches.get(name, True) for name in _UNALIGNED)
+        )
+        self.precise_memory = switches.get("precise-memory", False)
 
         every_type = attributes.get("denormal-fp-math", "")
         self.denormals_f16_f64 = _denormal_mode(every_type)
@@ -101,7 +107,7 @@ class Subtarget:
             "dynamic_denormals": any_denormals,
             "dynamic_rounding": unknown & ROUNDING != 0,
         }
-        self.features = chip.features | {name for name, on in modes.items() if on}
+        self.features = features.own | {name for name, on in modes.items() if on}
 
     @property
     def simds(self) -> int:

@@ -21,7 +21,7 @@ __all__ = ["STAGES", "Graph", "Vertex", "dag", "diff", "dump", "explain", "page"
 
 
 def _options(mcpu: str, options: dict[str, Any]) -> Options:
-    for key in ("disable", "rules"):
+    for key in ("disable", "rules", "link"):
         options[key] = tuple(map(str, options.get(key, ())))
     return Options(mcpu, **options)
 

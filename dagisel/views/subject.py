@@ -23,6 +23,7 @@ class Subject:
     def __init__(self, source: Source, options: Options) -> None:
         self.source = source
         self.options = options
+        source.prepare(options)
         self.functions = {function.name: function for function in source.read().functions}
         self._names: dict[str, Names] = {}
 

@@ -137,15 +137,6 @@ def test_a_product_narrowed_to_half_keeps_the_sign_of_zero(chip):
     assert (run(body, np.uint32(0), chip) == 0x8000).all()
 
 
-def test_hidden_arguments_in_the_layout_of_code_object_v4_are_refused():
-    body = (
-        "%hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()\n%result = load i32, ptr addrspace(4) %hidden"
-    )
-    flag = '\n!llvm.module.flags = !{!1}\n!1 = !{i32 1, !"amdhsa_code_object_version", i32 400}'
-    with pytest.raises(dagisel.CompileError, match=":6: .*code object v4"):
-        dagisel.compile(kernel(body) + flag, "gfx1100")
-
-
 def test_messages_are_sent_but_for_the_one_that_frees_the_vgprs():
     body = "call void @llvm.amdgcn.s.sendmsg(i32 {}, i32 77)\n%result = add i32 %x, 1"
     asm = dagisel.compile(kernel(body.format(1)), "gfx1100", verify=True).asm

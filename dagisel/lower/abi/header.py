@@ -2,6 +2,7 @@
 
 from dagisel.ir.types import LOCAL, VOID
 from dagisel.lower.abi.kernel import KernelLayout
+from dagisel.lower.abi.metadata import kernel_properties
 from dagisel.lower.context import Context
 from dagisel.lower.variables import symbol_of
 from dagisel.mir.model import MachineFunction
@@ -24,5 +25,6 @@ def empty_function(context: Context, layout: KernelLayout | None) -> MachineFunc
         launch.user_sgprs = [name.replace("-", "_") for name in layout.user_sgprs]
         launch.workgroup_ids = [axis for axis, on in zip("xyz", layout.workgroup_ids, strict=True) if on]
         launch.workitem_ids = layout.workitem_ids
-        launch.uniform_workgroups = function.attributes.get("uniform-work-group-size") == "true"
+        launch.uniform_workgroups = function.attributes.get("uniform-work-group-size") in ("true", "")
+        launch.properties = kernel_properties(context.module, function)
     return machine

@@ -3,13 +3,13 @@
 from typing import Final
 
 from dagisel.ir.model import Function, Module, Value
-from dagisel.ir.types import LOCAL, POINTER, Type, align_up
+from dagisel.ir.types import LOCAL, Type, align_up
+from dagisel.lower.abi.metadata import Entry, describe_argument, opencl_qualifiers
 from dagisel.mir.abi import user_sgpr_count
 from dagisel.prepare.linkage import Linkage
 from dagisel.target.subtarget import Subtarget
 
 HIDDEN_BYTES: Final = 256
-_SPACES: Final = {0: "generic", 1: "global", 2: "region", 3: "local", 4: "constant", 5: "private"}
 # Name, offset, size, and the attribute that promises it is unused.
 _HIDDEN: Final = (
     *[(f"block_count_{axis}", 4 * at, 4, "") for at, axis in enumerate("xyz")],
@@ -26,6 +26,14 @@ _HIDDEN: Final = (
     ("dynamic_lds_size", 120, 4, "dynamic-lds"),
     ("queue_ptr", 200, 8, "amdgpu-no-queue-ptr"),
 )
+# Those of code object v4, where one that is unused keeps its place as "none". printf's buffer replaces hostcall's.
+_HIDDEN_V4: Final = (
+    *[(f"global_offset_{axis}", "") for axis in "xyz"],
+    ("hostcall_buffer", "amdgpu-no-hostcall-ptr"),
+    ("default_queue", "amdgpu-no-default-queue"),
+    ("completion_action", "amdgpu-no-completion-action"),
+    ("multigrid_sync_arg", "amdgpu-no-multigrid-sync-arg"),
+)
 
 
 def _stored_as(argument: Value) -> tuple[Type, int]:
@@ -36,7 +44,11 @@ def _stored_as(argument: Value) -> tuple[Type, int]:
 
 
 class KernelLayout:
-    def __init__(self, module: Module, function: Function, subtarget: Subtarget, linkage: Linkage) -> None:
+    def __init__(
+        self, module: Module, function: Function, subtarget: Subtarget, linkage: Linkage, version: int
+    ) -> None:
+        """`version` is the code object's."""
+        self.version = version
         self.module = module
         self.function = function
         self.linkage = linkage
@@ -51,7 +63,13 @@ class KernelLayout:
             self.align = max(self.align, align)
         self.hidden_offset = align_up(end, 8) + subtarget.kernarg_start
         self.has_hidden = "implicitarg-ptr" in inputs or "amdgpu-no-implicitarg-ptr" not in function.attributes
-        self.size = align_up(self.hidden_offset + HIDDEN_BYTES if self.has_hidden else end + subtarget.kernarg_start, 4)
+        self.hidden_bytes = HIDDEN_BYTES if version > 4 else 8 * len(_HIDDEN_V4)
+        stated = function.attributes.get("amdgpu-implicitarg-num-bytes", "")
+        if stated.isdecimal() and int(stated) < self.hidden_bytes:
+            self.hidden_bytes = int(stated)
+            self.has_hidden = self.has_hidden and self.hidden_bytes > 0
+        end = self.hidden_offset + self.hidden_bytes if self.has_hidden else end + subtarget.kernarg_start
+        self.size = align_up(end, 4)
         if self.has_hidden:
             self.align = max(self.align, 8)
 
@@ -67,29 +85,25 @@ class KernelLayout:
         enabled = [axis for axis, on in zip("xyz", self.workgroup_ids, strict=True) if on]
         self.registers.update({f"workgroup-id-{axis}": self.user_sgpr_count + at for at, axis in enumerate(enabled)})
 
-    def metadata(self) -> list[dict[str, int | str | bool]]:
+    def metadata(self) -> list[Entry]:
         """The note's entry for each argument, the hidden ones too."""
+        described = zip(self.function.args, self.offsets, opencl_qualifiers(self.module, self.function), strict=True)
         entries = [
-            self._describe(argument, offset) for argument, offset in zip(self.function.args, self.offsets, strict=True)
+            describe_argument(argument, _stored_as(argument)[0], offset, opencl)
+            for argument, offset, opencl in described
         ]
-        unused = set(self.function.attributes)
-        unused.update([] if self.module.has_printf else ["printf"])
-        takes_lds = any(argument.type.space == LOCAL for argument in self.function.args)
-        unused.update([] if takes_lds or self.function in self.linkage.lds.has_dynamic else ["dynamic-lds"])
-        for name, offset, size, promise in _HIDDEN if self.has_hidden else ():
-            if promise not in unused or not promise:
+        for name, offset, size in self._hidden() if self.has_hidden else ():
+            if offset + size <= self.hidden_bytes:
                 entries.append({".offset": self.hidden_offset + offset, ".size": size, ".value_kind": f"hidden_{name}"})
         return entries
 
-    def _describe(self, argument: Value, offset: int) -> dict[str, int | str | bool]:
-        type, _ = _stored_as(argument)
-        entry: dict[str, int | str | bool] = {".offset": offset, ".size": type.size, ".value_kind": "by_value"}
-        if not argument.name[1:].isdigit():
-            entry[".name"] = argument.name[1:].strip('"')
-        if type.kind == POINTER:
-            entry[".value_kind"] = "dynamic_shared_pointer" if type.space == LOCAL else "global_buffer"
-            if type.space in _SPACES:
-                entry[".address_space"] = _SPACES[type.space]
-            if type.space == LOCAL:
-                entry[".pointee_align"] = argument.attributes[0].align or 1
-        return entry
+    def _hidden(self) -> list[tuple[str, int, int]]:
+        unused = set(self.function.attributes) - {""}
+        if self.version == 4:
+            names = ["none" if promise in unused else name for name, promise in _HIDDEN_V4]
+            names[3] = "printf_buffer" if self.module.has_printf else names[3]
+            return [(name, 8 * at, 8) for at, name in enumerate(names)]
+        unused.update([] if self.module.has_printf else ["printf"])
+        takes_lds = any(argument.type.space == LOCAL for argument in self.function.args)
+        unused.update([] if takes_lds or self.function in self.linkage.lds.has_dynamic else ["dynamic-lds"])
+        return [(name, offset, size) for name, offset, size, promise in _HIDDEN if promise not in unused]

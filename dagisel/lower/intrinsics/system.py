@@ -39,8 +39,6 @@ def launch_input(context: Context, call: Value, args: list[Node]) -> Node:
         if name == "kernarg-segment-ptr":
             return context.dag.constant(I64, 0)
         raise context.unsupported(f"llvm.{call.text} is not available in a shader")
-    if name == "implicitarg-ptr" and context.module.code_object_version < 5:
-        raise context.unsupported(f"llvm.{call.text} is not supported with the hidden arguments of code object v4")
     if name.startswith("workgroup"):
         limit = context.subtarget.workgroup_counts["xyz".index(name[-1])]
         return context.dag.bounded(context.inputs[name], up_to(limit - 1), NOUNDEF)
