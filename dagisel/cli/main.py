@@ -20,6 +20,7 @@ COMMANDS: Final = {
     "dag": "draw or list the DAG at any stage, or write a page of them all",
     "explain": "say why a value is divergent, and which rules legalized and selected it",
     "diff": "show where two chips' selections part",
+    "update-checks": "write the CHECK lines of .ll and .mir tests from their RUN lines",
     "passes": "list the passes, in the order that they run",
     "rules": "list rules, or check each one's result against its pattern",
     "check": "look for missing waits and hazards in any compiler's code",
@@ -60,7 +61,7 @@ def whole_parser(
             name, help=summary, description=summary, formatter_class=layout, allow_abbrev=False
         )
         if only:
-            module = import_module(f"dagisel.cli.{name}")
+            module = import_module(f"dagisel.cli.{name.replace('-', '_')}")
             module.add_arguments(command)
             command.set_defaults(command_main=module.main, usage_error=command.error)
             filled.append(command)

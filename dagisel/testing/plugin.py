@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from dagisel.testing.isel import check_isel
-from dagisel.testing.run_lines import RunLine, check_run_line, read_run_lines
+from dagisel.testing.run_lines import RunLine, check_run_line, read_run_lines, skip_reason
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,6 +42,8 @@ class RunItem(pytest.Item):
         self.run = run
 
     def runtest(self) -> None:
+        if reason := skip_reason(self.path, self.run):
+            pytest.skip(reason)
         check_run_line(self.path, self.run)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:

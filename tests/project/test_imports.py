@@ -24,8 +24,8 @@ LAYERS = [
     "pipeline",
     "api verify",
     "views integrations __init__",
-    "cli",
-    "testing __main__",
+    "cli testing",
+    "__main__",
 ]
 RANK = {name: rank for rank, row in enumerate(LAYERS) for name in row.split()}
 # The simulator and the checker judge the compiler, so they share only the tables and the file formats with it.
