@@ -10,6 +10,7 @@ from dagisel.analysis.memory import Pointers
 from dagisel.analysis.mode import changed_modes
 from dagisel.dag.build import build_dag
 from dagisel.dag.combine import combine_dag
+from dagisel.dag.fields import combine_fields
 from dagisel.dag.graph import Dag, Legalizer
 from dagisel.dag.hoist import hoist_nodes
 from dagisel.dag.regroup import regroup_sums
@@ -227,6 +228,7 @@ PASSES: Final = (
     Pass("legalize", "lowers types, operations, memory and calls", _legalize),
     Pass("shuffles", "makes shuffles in registers", lambda job: shuffle_in_registers(job.context.dag), optional=True),
     Pass("merge-accesses", "joins neighbouring accesses", lambda job: merge_accesses(job.context.dag), optional=True),
+    Pass("fields", "joins bit fields a dword at a time", lambda job: combine_fields(job.context.dag), optional=True),
     Pass("regroup", "reorders the terms of sums", lambda job: regroup_sums(job.context.dag), optional=True),
     Pass("hoist", "moves invariant nodes out of loops", lambda job: hoist_nodes(job.context.dag), optional=True),
     Pass("sink", "moves nodes down to their users", lambda job: sink_nodes(job.context.dag), optional=True),

@@ -172,6 +172,10 @@ class Dag:
         node.shape = shape_of(op, type, args)
         return node
 
+    def change(self, node: Node, op: str, args: tuple[Node, ...]) -> None:
+        """Works a node's value out in another legal way. The caller sees to the counts of uses."""
+        node.op, node.args, node.flags, node.shape = op, args, 0, shape_of(op, node.type, args)
+
     def _place(self, op: str, type: Type, args: tuple[Node, ...], flags: int, level: int) -> Node:
         for arg in args:
             level |= arg.level

@@ -11,7 +11,7 @@ turns out to be needed.
 
 from typing import Final
 
-from dagisel.dag.graph import Dag, shape_of
+from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.model import Block
 from dagisel.ir.types import I32, I64
@@ -92,8 +92,7 @@ def _make_chains(dag: Dag, block: Block, trees: dict[Node, tuple[list[Node], lis
             for term in terms[1:-1]:
                 total = dag.apart(node.op, I32, (term, total) if total.op == "const" else (total, term))
                 total.uses, depths[total] = 1, max([depths.get(arg, 0) for arg in total.args])
-            node.args, node.flags = (total, terms[-1]), 0
-            node.shape = shape_of(node.op, I32, node.args)
+            dag.change(node, node.op, (total, terms[-1]))
         depth = 0
         for arg in node.args:
             depth = max(depth, depths.get(arg, 0))
