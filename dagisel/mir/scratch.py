@@ -7,29 +7,35 @@ from dagisel.mir.abi import SCRATCH_SGPRS
 from dagisel.mir.model import IS_RELOAD, IS_SPILL, MachineFunction, MachineInst
 
 
-def scratch_access(
-    machine: MachineFunction, is_store: bool, vgpr: Operand, offset: int, base: int | None = None
-) -> list[Inst]:
-    """Leaves SCC as it is, since a reload may come between a comparison and its user."""
-    isa = machine.subtarget.isa
-    base = machine.frame.base if base is None else base
-    address = NO_ADDRESS if base < 0 else register(base)
-    code: list[Inst] = []
-    if offset >= offset_limit(isa.chip.generation, "SCRATCH"):
-        sum, scc = register(SCRATCH_SGPRS), register(SCRATCH_SGPRS + 1)
-        if base < 0:
-            code.append(MachineInst(isa["s_mov_b32"], [sum], [word(offset)]))
-        else:
-            code.append(MachineInst(isa["s_cselect_b32"], [scc], [word(1), word(0)]))
-            code.append(MachineInst(isa["s_add_i32"], [sum], [address, word(offset)]))
-            code.append(MachineInst(isa["s_cmp_lg_u32"], [], [scc, word(0)]))
-        address, offset = sum, 0
-    if is_store:
-        return [
-            *code,
-            MachineInst(isa["scratch_store_b32"], [], [NO_ADDRESS, vgpr, address], {"offset": offset}, IS_SPILL),
-        ]
-    return [*code, MachineInst(isa["scratch_load_b32"], [vgpr], [NO_ADDRESS, address], {"offset": offset}, IS_RELOAD)]
+class Scratch:
+    """Accesses to the frame, in straight code. One past the offset field's reach leaves its base for the next."""
+
+    def __init__(self, machine: MachineFunction, base: int) -> None:
+        self.isa = machine.subtarget.isa
+        self.base = base
+        self.far = 0  # SCRATCH_SGPRS holds the base plus this, unless it is 0
+
+    def access(self, is_store: bool, data: Operand, offset: int) -> list[Inst]:
+        """Leaves SCC as it is, since a reload may come between a comparison and its user."""
+        isa = self.isa
+        address = NO_ADDRESS if self.base < 0 else register(self.base)
+        code: list[Inst] = []
+        if far := offset & -offset_limit(isa.chip.generation, "SCRATCH"):
+            sum, scc = register(SCRATCH_SGPRS), register(SCRATCH_SGPRS + 1)
+            if far != self.far and self.base < 0:
+                code.append(MachineInst(isa["s_mov_b32"], [sum], [word(far)]))
+            elif far != self.far:
+                code.append(MachineInst(isa["s_cselect_b32"], [scc], [word(1), word(0)]))
+                code.append(MachineInst(isa["s_add_i32"], [sum], [address, word(far)]))
+                code.append(MachineInst(isa["s_cmp_lg_u32"], [], [scc, word(0)]))
+            address, self.far = sum, far
+        fields, bits = {"offset": offset - far}, 32 * data.size
+        if is_store:
+            return [
+                *code,
+                MachineInst(isa[f"scratch_store_b{bits}"], [], [NO_ADDRESS, data, address], fields, IS_SPILL),
+            ]
+        return [*code, MachineInst(isa[f"scratch_load_b{bits}"], [data], [NO_ADDRESS, address], fields, IS_RELOAD)]
 
 
 def lane_access(machine: MachineFunction, is_store: bool, sgpr: int, place: int) -> MachineInst:

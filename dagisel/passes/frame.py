@@ -20,7 +20,7 @@ from dagisel.mir.model import (
     is_tail_call,
 )
 from dagisel.mir.registers import noted
-from dagisel.mir.scratch import lane_access, scratch_access
+from dagisel.mir.scratch import Scratch, lane_access
 
 _GET_DOORBELL: Final = 128
 _INTERRUPT: Final = 1
@@ -79,11 +79,17 @@ class _Frames:
         return MachineInst(op, defs, uses, {"simm16": simm16} if simm16 >= 0 else {})
 
     def _vgprs(self, is_store: bool, places: dict[int, int]) -> list[Inst]:
-        accesses = [
-            scratch_access(self.machine, is_store, register(VGPR + code), at, STACK_POINTER)
-            for code, at in places.items()
+        """Neighbours go in one access."""
+        runs: list[list[int]] = []
+        for code, at in places.items():
+            if runs and len(runs[-1]) < 4 and runs[-1][-1] == code - 1 and places[code - 1] == at - 4:
+                runs[-1].append(code)
+            else:
+                runs.append([code])
+        scratch = Scratch(self.machine, STACK_POINTER)
+        return [
+            inst for run in runs for inst in scratch.access(is_store, register(VGPR + run[0], len(run)), places[run[0]])
         ]
-        return [inst for access in accesses for inst in access]
 
     def _every_lane(self, is_store: bool) -> list[Inst]:
         """The caller's inactive lanes are in the VGPRs that hold SGPRs here."""

@@ -23,21 +23,27 @@ from dagisel.mir.model import (
     MachineInst,
 )
 from dagisel.mir.registers import bits_of
-from dagisel.mir.scratch import lane_access, scratch_access
+from dagisel.mir.scratch import Scratch, lane_access
 
 _MOST_WASTED_MOVES: Final = 2
 
 
 def lower_moves(machine: MachineFunction) -> None:
+    scratch = Scratch(machine, machine.frame.base)
     for block in machine.blocks:
         if len(block.labels) > 3:
             _move_edges_before_test(machine, block)
         for label in block.labels:
             code: list[Inst] = []
+            scratch.far = 0
             for inst in label.insts:
                 if inst.op.format == "PSEUDO":
                     assert isinstance(inst, MachineInst)
-                    expanded = _expand(machine, inst)
+                    if inst.op is SPILL or inst.op is RELOAD:
+                        expanded = _access(machine, scratch, inst)
+                    else:
+                        expanded = _expand(machine, inst)
+                        scratch.far = scratch.far if inst.op is FENCE else 0
                     for each in expanded:
                         assert isinstance(each, MachineInst)
                         each.stands_for(inst)
@@ -79,13 +85,14 @@ def _expand(machine: MachineFunction, inst: MachineInst) -> list[Inst]:
             if _written(code) & inst.fields["busy"]:
                 return _for_other_lanes(machine, inst, code)
         return code
-    if op is not SPILL and op is not RELOAD:
-        return [] if op is FENCE else [inst]
-    temp = (inst.defs + inst.uses)[0]
-    place = inst.fields["slot"]
-    if temp.bank == VECTOR:
-        return scratch_access(machine, op is SPILL, temp, 4 * place)
-    return [lane_access(machine, op is SPILL, temp.code, place)]
+    return [] if op is FENCE else [inst]
+
+
+def _access(machine: MachineFunction, scratch: Scratch, inst: MachineInst) -> list[Inst]:
+    data, slot = (inst.defs + inst.uses)[0], inst.fields["slot"]
+    if data.bank == VECTOR:
+        return scratch.access(inst.op is SPILL, data, 4 * slot)
+    return [lane_access(machine, inst.op is SPILL, data.code, slot)]
 
 
 def _for_other_lanes(machine: MachineFunction, edge: MachineInst, moves: list[Inst]) -> list[Inst]:

@@ -46,7 +46,10 @@ def _must_precede(earlier: MachineInst, reload: MachineInst) -> bool:
         if earlier.defs:  # loads return in order, so the one needed first stays first
             return True
         distance = reload.fields.get("offset", 0) - earlier.fields.get("offset", 0)
-        return earlier.uses[-1].code != reload.uses[-1].code or 0 <= distance < 4 * _data(earlier).size
+        return (
+            earlier.uses[-1].code != reload.uses[-1].code
+            or -4 * _data(reload).size < distance < 4 * _data(earlier).size
+        )
     return op.unit not in (SALU, VALU, VMEM) or op.effects & (CALL | INVALIDATE) != 0
 
 
@@ -62,9 +65,9 @@ def _merge(machine: MachineFunction, first: MachineInst, second: MachineInst) ->
         _data(second).code == data.code + data.size
         and second.fields.get("offset", 0) == first.fields.get("offset", 0) + 4 * data.size
     )
-    if not follows or data.size == _MOST_DWORDS or first.uses[-1].code == SCRATCH_SGPRS:
+    if not follows or data.size + _data(second).size > _MOST_DWORDS or first.uses[-1].code == SCRATCH_SGPRS:
         return False
-    wider = register(data.code, data.size + 1)
+    wider = register(data.code, data.size + _data(second).size)
     first.op = machine.subtarget.isa[f"scratch_{'load' if first.defs else 'store'}_b{32 * wider.size}"]
     first.defs, first.uses = ([wider], first.uses) if first.defs else ([], [first.uses[0], wider, first.uses[2]])
     noted(first)

@@ -2,7 +2,7 @@
 
 A record made before allocation says which values each instruction reads and writes. Afterwards a forward analysis
 follows the places, registers and spill slots, that hold each value. Instructions that are not in the record are the
-allocator's own, and may only copy. SGPRs are followed along the branches that the wave takes, and VGPRs along the
+allocator's own, and may only copy, or repeat integer arithmetic of the record on the same values. SGPRs are followed along the branches that the wave takes, and VGPRs along the
 edges that a lane takes. Nothing here knows about live ranges.
 
 A value that is missing from a state has not been made on any path so far, so it does not narrow a join.
@@ -10,10 +10,11 @@ A value that is missing from a state has not been made on any path so far, so it
 
 from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
+from itertools import product
 from typing import Final, NamedTuple
 
 from dagisel.isa.inst import CONSTANT, EXEC, SCALAR, UNASSIGNED, VCC, VECTOR, VGPR, Inst, Operand
-from dagisel.isa.table import BRANCH, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD64, VCC_IN
+from dagisel.isa.table import BRANCH, COMMUTES, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD64, VALU, VCC_IN, Opcode
 from dagisel.mir.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER
 from dagisel.mir.model import (
     CALL_SITE,
@@ -100,6 +101,17 @@ def _is_move(inst: Inst) -> bool:
     return inst.op.name in ("s_mov_b32", "v_mov_b32") and not inst.fields
 
 
+def _is_repeatable(inst: Inst, original: _Original) -> bool:
+    """Whether each lane's result follows from that lane's VGPRs and from constants, wherever it runs."""
+    op = inst.op
+    if op.unit != VALU or op.effects & ~COMMUTES or inst.fields or len(original.defs) != 1:
+        return _is_move(inst) and inst.uses[0].bank == CONSTANT and isinstance(original.defs[0], Temp)
+    names = original.defs + original.uses
+    return not any("f" in slot.type for slot in op.results + op.sources) and all(
+        name.bank == VECTOR if isinstance(name, Temp) else name is not None and name[0] == "constant" for name in names
+    )
+
+
 class _Walk:
     """One bank's values through straight-line code."""
 
@@ -180,19 +192,30 @@ class _Walk:
             if operand.bank == self.bank:
                 slot = _FIRST_SLOT + inst.fields["slot"]
                 target, source = (operand.code, slot) if inst.defs else (slot, operand.code)
-                self._copy(target, self._held(source))
+                for at in range(operand.size):
+                    self._copy(target + at, self._held(source + at))
             return
         if not _is_move(inst):
-            raise VerifyError(f"allocation added {describe(inst)}, which is no copy")
+            if inst.fields or len(inst.defs) != 1 or inst.op not in self.checker.repeated:
+                raise VerifyError(f"allocation added {describe(inst)}, which is no copy and repeats nothing")
+            if self.bank == VECTOR:
+                self._copy(operand.code, self._repeats(inst))
+            return
         source = _places(inst.uses)[0]
         if operand.bank != self.bank:
             if self.bank == SCALAR:
                 self.checker.crossings[inst] = self._held(source) if self._is_ours(source) else []
         elif self._is_ours(source) and isinstance(inst.uses[0], Temp):
-            self._copy(operand.code, self._held(source))
+            self._copy(operand.code, self._held(source) + self._repeats(inst))
         else:
             # What an SGPR held was found when that bank was followed.
             self._copy(operand.code, [_name(inst.uses[0]), *self.checker.crossings.get(inst, ())])
+
+    def _repeats(self, inst: MachineInst) -> list[Name]:
+        """The values of the record that are this operation on what its sources hold."""
+        held = [self._held(use.code) if use.bank != CONSTANT else [_name(use)] for use in inst.uses]
+        known = self.checker.repeated.get(inst.op, {})
+        return [name for sources in product(*held) for name in known.get(sources, ())]
 
     def _original(self, inst: MachineInst, original: _Original) -> None:
         uses, defs = _places(inst.uses), _places(inst.defs)
@@ -243,11 +266,11 @@ class _Walk:
 
     def result(self) -> State:
         """Values of the other bank are only passing through."""
-        leaving = self.record.leaving
+        leaving, remade = self.record.leaving, self.checker.remade
         return {
             name: places
             for name, places in self.state.items()
-            if name in leaving and isinstance(name, Temp) and name.bank == self.bank
+            if name in remade or name in leaving and isinstance(name, Temp) and name.bank == self.bank
         }
 
 
@@ -256,9 +279,23 @@ class _Checker:
         self.machine = machine
         self.record = record
         self.crossings: dict[Inst, list[Name]] = {}  # what each added move from an SGPR to a VGPR carries
+        insts = machine.instructions()
+        added = [inst for inst in insts if inst not in record.insts]
+        present, ops = set(insts), {inst.op for inst in added}
+        self.repeated: dict[Opcode, dict[tuple[Name | None, ...], list[Name]]] = {}  # what each makes of its sources
+        # These may be made in more than one place, so a path that makes them nowhere must count.
+        self.remade = {_name(inst.uses[0]) for inst in added if _is_move(inst) and inst.uses[0].bank == CONSTANT}
+        for inst, original in record.insts.items():
+            name = original.defs[0] if original.defs else None
+            if name is not None and (inst.op in ops or inst not in present) and _is_repeatable(inst, original):
+                self.repeated.setdefault(inst.op, {}).setdefault(tuple(original.uses), []).append(name)
+                record.leaving.update(original.uses)
+                self.remade.update([] if inst in present else [name])
+            elif inst not in present:
+                raise VerifyError("allocation dropped or reordered instructions")
 
     def _settle(self, step: Callable[[int, State], list[tuple[int, State]]]) -> None:
-        states: dict[int, State] = {0: {}}
+        states: dict[int, State] = {0: dict.fromkeys(self.remade, 0)}
         pending = [0]
         while pending:
             at = heappop(pending)
@@ -277,7 +314,7 @@ class _Checker:
         return {
             name: places
             for name, places in state.items()
-            if first[name] < header or isinstance(name, Temp) and homes.get(name) == header
+            if first.get(name, -1) < header or isinstance(name, Temp) and homes.get(name) == header
         }
 
     def follow_wave(self) -> None:
@@ -379,7 +416,8 @@ def verify_registers(machine: MachineFunction) -> None:
 
 
 def verify_allocation(machine: MachineFunction, record: Record) -> None:
-    if [inst for inst in machine.instructions() if inst in record.insts] != list(record.insts):
+    kept = dict.fromkeys([inst for inst in machine.instructions() if inst in record.insts])
+    if list(kept) != [inst for inst in record.insts if inst in kept]:
         raise VerifyError("allocation dropped or reordered instructions")
     checker = _Checker(machine, record)
     checker.follow_wave()

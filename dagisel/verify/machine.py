@@ -95,10 +95,12 @@ def _is_well_formed(machine: MachineFunction, inst: MachineInst, form: int) -> b
         return op is not EDGE or form < ALLOCATED or "busy" in inst.fields
     if op is SPILL or op is RELOAD:
         shape = [len(uses), len(defs)] if op is SPILL else [len(defs), len(uses)]
-        if shape != [1, 0] or not isinstance((defs + uses)[0], Temp) or "slot" not in inst.fields:
+        if shape != [1, 0] or not isinstance((defs + uses)[0], Temp | Group) or "slot" not in inst.fields:
             return False
         lanes = len(machine.lane_vgprs) * machine.subtarget.wave_size
-        return inst.fields["slot"] < (machine.frame.size // 4 if (defs + uses)[0].bank == VECTOR else lanes)
+        data = (defs + uses)[0]
+        widest, slots = (4, machine.frame.size // 4) if data.bank == VECTOR else (1, lanes)
+        return data.size <= widest and inst.fields["slot"] + data.size <= slots
     if op is CALL_SITE or op is RETURN:
         return not any(isinstance(each, Temp | Group) or each.bank == CONSTANT for each in defs + uses)
     if op is ASSEMBLY:

@@ -1,24 +1,25 @@
 """Register allocation: SGPRs first, since their spills take VGPRs. A bank is spilled only if colouring fails."""
 
-from itertools import accumulate
 from typing import Final
 
 from dagisel.ir.model import Unsupported
 from dagisel.isa.inst import SCALAR, UNASSIGNED, VECTOR, VGPR, Inst
 from dagisel.mir.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER, preserved_sgprs
 from dagisel.mir.model import (
+    CALL_SITE,
     EDGE,
     IS_COPY,
-    RELOAD,
-    SPILL,
     Group,
     MachineFunction,
     MachineInst,
 )
+from dagisel.mir.statement import Statement, in_bank
 from dagisel.passes.allocate.coalesce import Coalescer, Web, parts_of
 from dagisel.passes.allocate.colour import Colouring
-from dagisel.passes.allocate.liveness import Liveness, ranges_of
-from dagisel.passes.allocate.spill import Spiller, share_slots
+from dagisel.passes.allocate.evict import Evictions
+from dagisel.passes.allocate.gaps import Survey
+from dagisel.passes.allocate.liveness import Liveness, pressure
+from dagisel.passes.allocate.spill import Spills
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
 
 _MOST_ROUNDS: Final = 24
@@ -70,45 +71,72 @@ class _Allocator:
 
     def _bank(self, bank: int, limit: int, most: int, reserved: int) -> int:
         """Returns how many spill slots it takes."""
-        machine = self.machine
-        preserved = CALLEE_SAVED_VGPRS if bank == VECTOR else machine.frame.kept_sgprs
-        slack = limit // (16 if bank == SCALAR else 32)
+        liveness = Liveness(self.machine, bank)
+        coalescer = Coalescer(liveness)
+        coalescer.run()
+        allowed = (1 << limit) - 1 & ~reserved
+        if len(liveness.lives) <= allowed.bit_count() * 2 or max(pressure(liveness)) <= allowed.bit_count():
+            if bank == VECTOR:
+                coalescer.keep_clear_of_other_lanes()
+            if self._colour(coalescer, allowed, False):
+                return 0
+        survey = Survey(liveness)
+        slack = limit // (16 if bank == SCALAR else 64)
         for attempt in range(_MOST_ROUNDS):
             allowed = (1 << limit) - 1 & ~reserved
-            liveness = Liveness(machine, bank)
-            coalescer = Coalescer(liveness)
+            is_roomy = bank == VECTOR and attempt < 5
+            excess = self._excess(liveness, allowed, slack)
+            spills = Spills(Evictions(survey, excess, limit, limit // 6 * is_roomy), limit // 8 * is_roomy)
+            spills.write()
+            coalescer = Coalescer(Liveness(self.machine, bank))
             coalescer.run()
-            if bank == VECTOR and not attempt:
-                coalescer.keep_clear_of_other_lanes()
-            may_fit = len(liveness.lives) < 200 or _peak(liveness) <= allowed.bit_count()
-            for longest_first in (False, True) if may_fit else ():
-                colouring = Colouring(liveness, allowed)
-                if colouring.run(coalescer.copies, longest_first):
-                    self._finish_bank(liveness, coalescer, colouring)
-                    return self._place_slots(liveness)
+            if self._colour(coalescer, allowed, True):
+                return self._place_slots(spills)
+            spills.undo()
             for temp in liveness.lives:
                 temp.code = UNASSIGNED
             # Tuples leave gaps, so each round aims lower.
-            while slack <= limit:
-                spiller = Spiller(liveness)
-                across_calls = max(0, (allowed & preserved).bit_count() - slack)
-                found = spiller.choose(allowed.bit_count() - slack, across_calls, allowed)
-                slack += limit // 4 if bank == SCALAR else 2 + slack // 2
-                if found:
-                    spiller.rewrite()
-                    break
-            if attempt >= 6 or slack > limit // 2:
+            slack += limit // 4 if bank == SCALAR else 2 + slack // 2
+            if attempt >= 7 or slack > limit:
                 limit = min(most, limit + 8)
         raise Unsupported(
             f"an instruction needs more {'SV'[bank]}GPRs at once than the {limit} that this function may use"
         )
 
-    def _place_slots(self, liveness: Liveness) -> int:
-        places, count = share_slots(liveness)
-        first = self.machine.frame.reserve(4 * count, 4) // 4 if count and liveness.bank == VECTOR else 0
-        for _, inst in liveness.constrained if count else ():
-            if (inst.op is SPILL or inst.op is RELOAD) and (inst.defs + inst.uses)[0].bank == liveness.bank:
-                inst.fields = {"slot": first + places[inst.fields["slot"]]}
+    def _excess(self, liveness: Liveness, allowed: int, slack: int) -> list[int]:
+        """How many more values are live in each slot than should be."""
+        bank = liveness.bank
+        preserved = CALLEE_SAVED_VGPRS if bank == VECTOR else self.machine.frame.kept_sgprs
+        room = allowed.bit_count() - slack
+        excess = [count - room for count in pressure(liveness)]
+        for slot, inst in liveness.constrained:
+            if inst.op is CALL_SITE:
+                excess[slot] += room - max(0, (allowed & preserved).bit_count() - slack)
+            elif isinstance(inst, Statement):
+                # Several statements may leave a temp no one register, so each round keeps fewer across them.
+                taken = (allowed & in_bank(inst.taken_before | inst.taken_after, bank)).bit_count()
+                for each in (slot - 1, slot):
+                    excess[each] += taken * (1 + slack)
+        return excess
+
+    def _colour(self, coalescer: Coalescer, allowed: int, has_spills: bool) -> bool:
+        liveness = coalescer.liveness
+        for longest_first in (False, True):
+            colouring = Colouring(liveness, allowed, has_spills)
+            if colouring.run(coalescer.copies, longest_first):
+                self._finish_bank(liveness, coalescer, colouring)
+                return True
+            for temp in liveness.lives:
+                temp.code = UNASSIGNED
+        return False
+
+    def _place_slots(self, spills: Spills) -> int:
+        count = spills.slots.count
+        self.machine.spills[spills.bank] = len(spills.slots.places)
+        if count and spills.bank == VECTOR:
+            first = self.machine.frame.reserve(4 * count, 4) // 4
+            for inst in spills.accesses:
+                inst.fields = {"slot": first + inst.fields["slot"]}
         return count
 
     def _finish_bank(self, liveness: Liveness, coalescer: Coalescer, colouring: Colouring) -> None:
@@ -143,11 +171,3 @@ class _Allocator:
         for block in self.machine.blocks if self.copies else ():
             for label in block.labels:
                 label.insts = [each for inst in label.insts for each in (*self.copies.get(inst, ()), inst)]
-
-
-def _peak(liveness: Liveness) -> int:
-    changes = [0] * (liveness.bounds[-1] + 2)
-    for life in liveness.lives.values():
-        for at, slot in enumerate(ranges_of(life)):
-            changes[slot] += -1 if at & 1 else 1
-    return max(accumulate(changes))

@@ -10,12 +10,12 @@ from itertools import accumulate
 from operator import or_, xor
 from typing import Final
 
-from dagisel.isa.inst import SCALAR, VCC, VECTOR, VGPR
+from dagisel.isa.inst import SCALAR, VCC, VGPR
 from dagisel.mir.abi import CALLEE_SAVED_VGPRS
 from dagisel.mir.model import CALL_SITE, EDGE
 from dagisel.mir.statement import Statement, in_bank
 from dagisel.passes.allocate.coalesce import Web
-from dagisel.passes.allocate.liveness import Life, Liveness, members, ranges_of
+from dagisel.passes.allocate.liveness import Life, Liveness, members, ranges_of, slots_of
 from dagisel.target.chips import MAX_VGPRS
 
 _ALIGNED: Final = {align: sum(1 << at for at in range(0, 256, align)) for align in (1, 2, 4)}
@@ -28,15 +28,9 @@ def _priority(width: int, life: Life, longest_first: bool) -> int:
     return -width - (_LONG + (life.end - life.start) if longest_first and life.end - life.start > _LONG else 0)
 
 
-def _slots(ranges: list[int]) -> int:
-    slots = 0
-    for at in range(0, len(ranges), 2):
-        slots |= (1 << ranges[at + 1] - ranges[at]) - 1 << ranges[at]
-    return slots
-
-
 class Colouring:
-    def __init__(self, liveness: Liveness, allowed: int) -> None:
+    def __init__(self, liveness: Liveness, allowed: int, has_spills: bool) -> None:
+        self.has_spills = has_spills
         self.liveness = liveness
         self.allowed = allowed
         self.is_scalar = liveness.bank == SCALAR
@@ -53,12 +47,12 @@ class Colouring:
             elif isinstance(inst, Statement):
                 clobbers[slot - 1] = clobbers.get(slot - 1, 0) | in_bank(inst.taken_before, liveness.bank)
                 clobbers[slot] = in_bank(inst.taken_after, liveness.bank)
-        slots_of: dict[int, int] = {}
+        clobbered: dict[int, int] = {}
         for slot, registers in clobbers.items():
-            slots_of[registers] = slots_of.get(registers, 0) | 1 << slot
+            clobbered[registers] = clobbered.get(registers, 0) | 1 << slot
             self._changes[slot] ^= registers
             self._changes[slot + 1] ^= registers
-        for registers, slots in slots_of.items():
+        for registers, slots in clobbered.items():
             for register in members(registers):
                 self._occupied[register] |= slots
 
@@ -77,7 +71,7 @@ class Colouring:
         starts = _ALIGNED[align]
         for lane in range(len(lanes)):
             starts &= usable >> lane
-        wanted = [_slots(ranges) for ranges in lanes]
+        wanted = [slots_of(ranges) for ranges in lanes]
         occupied = self._occupied
         first = hint if self._may_take_hint(hint, starts, length) else -1
         starts &= self.allowed
@@ -144,7 +138,7 @@ class Colouring:
         active = bit = 0
         preferred = -1
         # Once there are spills every register is paid for. Going round them leaves room to move reloads up.
-        rotates = not self.is_scalar and self.liveness.machine.spills[VECTOR] > 0
+        rotates = not self.is_scalar and self.has_spills
         for life in lives:
             start = life.start
             while ending and ending[0][0] <= start:

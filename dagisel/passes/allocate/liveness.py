@@ -7,6 +7,7 @@ order, and all through any loop that it enters, since the wave runs every block 
 from __future__ import annotations
 
 from bisect import bisect_right
+from itertools import accumulate
 from typing import Final
 
 from dagisel.isa.inst import SCALAR, VCC, VECTOR, Operand
@@ -208,3 +209,24 @@ def members(bits: int) -> list[int]:
 def ranges_of(life: Life) -> list[int]:
     """Starts and ends, in turn."""
     return life.ranges or [life.start, life.end]
+
+
+def slots_of(ranges: list[int]) -> int:
+    """A bit for each."""
+    slots = 0
+    for at in range(0, len(ranges), 2):
+        slots |= (1 << ranges[at + 1] - ranges[at]) - 1 << ranges[at]
+    return slots
+
+
+def pressure(liveness: Liveness) -> list[int]:
+    """How many temps are live in each slot."""
+    changes = [0] * (liveness.bounds[-1] + 2)
+    for life in liveness.lives.values():
+        if life.ranges:
+            for at, slot in enumerate(life.ranges):
+                changes[slot] += -1 if at & 1 else 1
+        else:
+            changes[life.start] += 1
+            changes[life.end] -= 1
+    return list(accumulate(changes))

@@ -1,261 +1,261 @@
-"""Brings the number of live temps under a limit. VGPRs go to scratch memory, and SGPRs to the lanes of VGPRs.
+"""Writes the spills and reloads for the gaps that were cut. VGPRs go to scratch memory, and SGPRs to lanes of VGPRs.
 
-One sweep evicts, wherever too many are live, the temp whose next use is furthest (Belady). An evicted temp is stored
-after its definition and loaded before its next use. One that outlives its label then stays in memory between labels.
-A constant is made again instead. A spilled phi is stored on its edges, through a second slot if its own is in use.
+    [%v1 %v2] = ds_load_b64 ...            [%v1 %v2] = ds_load_b64 ...
+    ...                              ->    spill [%v1 %v2] slot:0
+    ds_store_b64 ..., [%v1 %v2]            ...
+                                           [%v3 %v4] = reload slot:0
+                                           ds_store_b64 ..., [%v3 %v4]
+
+A value is stored once, where it is made or after the loop that makes it. A reloaded VGPR serves the blocks that it
+dominates until the next cut, so no phi is added. A phi in memory leaves its edges, which store what is not there yet.
 """
 
-from bisect import bisect_right
-from heapq import heappop, heappush
+from typing import Final
 
-from dagisel.isa.inst import CONSTANT, Address, Inst, Label, Operand
-from dagisel.mir.model import CALL_SITE, EDGE, IS_COPY, IS_RELOAD, RELOAD, SPILL, Group, MachineInst, Temp, temps_in
-from dagisel.mir.statement import Statement, in_bank
-from dagisel.passes.allocate.coalesce import is_live, parts_of
-from dagisel.passes.allocate.liveness import Liveness, ranges_of
+from dagisel.isa.inst import CONSTANT, VECTOR, Inst, Label, Operand
+from dagisel.mir.model import EDGE, IS_COPY, IS_RELOAD, RELOAD, SPILL, Group, MachineInst, Temp, temps_in
+from dagisel.passes.allocate.coalesce import parts_of
+from dagisel.passes.allocate.evict import Evictions
+from dagisel.passes.allocate.gaps import AFTER_LOOP, BEFORE_LOOP, KINDS, PHI, READ, Value, is_barrier
+from dagisel.passes.allocate.slots import MOST_DWORDS, Place, Slots
+
+_NOTHING: Final = MachineInst(SPILL, [], [])  # where a spill stood before it joined a later one
 
 
-class Spiller:
-    def __init__(self, liveness: Liveness) -> None:
-        self.liveness = liveness
-        self.machine = liveness.machine
-        self.bank = liveness.bank
-        self.lives = liveness.lives
-        self.labels: list[tuple[int, Label]] = []  # each with its own slot
-        self.touches: dict[Temp, list[int]] = {life.temp: [] for life in self.lives.values()}
-        self.constants: dict[Temp, Inst] = {}
-        self.homed: set[Temp] = set()  # in memory between labels
-        self.cuts: dict[int, list[Temp]] = {}  # those that leave their registers before each instruction
-        self.evicted: set[object] = set()  # the homes of all those
-        self.slots: dict[object, int] = {}
-        self.in_own_slot: set[Temp] = set()  # phis
-        self.rewritten: list[list[Temp]] = []  # groups that several instructions define: the masks of wave64
-        edges = [inst for _, inst in liveness.constrained if inst.op is EDGE]
-        self.in_phis = {operand for edge in edges for operand in edge.uses + edge.moves}  # dear to spill
-        defined: set[Temp] = set()
-        slot = 0
-        for block in self.machine.blocks:
-            for label in block.labels:
-                self.labels.append((slot, label))
-                for inst in label.insts:
-                    slot += 1
-                    for temp in self._own(inst.uses + inst.defs):
-                        self.touches[temp].append(slot)
-                    if inst.defs and isinstance(inst.defs[0], Group) and inst.defs[0].parts[0] in defined:
-                        self.rewritten.append(inst.defs[0].parts)
-                    for temp in self._own(inst.defs):
-                        source = inst.uses[0] if inst.op.name[1:] == "_mov_b32" and not inst.fields else temp
-                        self.constants.pop(temp, None)
-                        is_constant = source.bank == CONSTANT and not isinstance(source, Address)
-                        if (is_constant or inst.op is RELOAD and inst.fields["slot"] >= 0) and temp not in defined:
-                            self.constants[temp] = inst
-                        defined.add(temp)
-                slot += 1
+def _operand(temps: list[Temp]) -> Operand:
+    return Group(temps) if len(temps) > 1 else temps[0]
 
-    def _home(self, temp: Temp) -> object:
-        life = self.lives[temp]
-        return (life.web, life.lane) if life.web is not None else temp
 
-    def _own(self, operands: list[Operand]) -> list[Temp]:
-        return [temp for temp in temps_in(operands) if temp.bank == self.bank]
+class Spills:
+    """Accesses up to `reach` instructions apart are joined."""
 
-    def choose(self, most: int, across_calls: int, allowed: int) -> bool:
-        """Says whether anything is to be spilled."""
-        starts: dict[int, list[Temp]] = {}
-        ends: dict[int, list[Temp]] = {}
-        for life in self.lives.values():
-            temp, ranges = life.temp, ranges_of(life)
-            for at in range(0, len(ranges), 2):
-                starts.setdefault(ranges[at], []).append(temp)
-                ends.setdefault(ranges[at + 1], []).append(temp)
-        held: dict[Temp, None] = {}
-        for first, label in self.labels:
-            last = first + len(label.insts)
-            for slot in range(first, last + 1):
-                inst = label.insts[slot - first - 1] if slot > first else None
-                limit = most
-                if isinstance(inst, Statement):
-                    # Several statements may leave a temp no one register, so each round keeps fewer across them.
-                    taken = (allowed & in_bank(inst.taken_before | inst.taken_after, self.bank)).bit_count()
-                    limit = max(0, most - taken * (1 + allowed.bit_count() - most))
-                if inst is not None and inst.op is not EDGE:
-                    needed = self._own(inst.uses)
-                    held.update(dict.fromkeys(needed))
-                    self._evict(held, limit, slot, needed, first, last)
-                for temp in ends.get(slot, ()):
-                    held.pop(temp, None)
-                made = self._own(inst.defs) if inst is not None else []
-                held.update(dict.fromkeys(made + [temp for temp in starts.get(slot, ()) if temp not in self.homed]))
-                self._evict(
-                    held, across_calls if inst is not None and inst.op is CALL_SITE else limit, slot, made, first, last
-                )
-            for temp in [temp for temp in held if temp in self.homed]:
-                del held[temp]
-        return bool(self.cuts)
-
-    def _evict(self, held: dict[Temp, None], limit: int, slot: int, needed: list[Temp], first: int, last: int) -> None:
-        if len(held) <= limit:
-            return
-        distances = []
-        for temp in held:
-            life, touches = self.lives[temp], self.touches[temp]
-            place = bisect_right(touches, slot)
-            following = touches[place] if place < len(touches) else life.end
-            if (
-                temp not in needed
-                and not life.fixed
-                and (following > slot + 1 or life.start < slot - 1 or len(touches) > 1 or temp in self.liveness.phis)
-            ):
-                distances.append(
-                    (
-                        temp in self.homed and following > last,
-                        (following - slot) * (32 if self._is_cheap(temp) else 1 if temp in self.in_phis else 8),
-                        temp.number,
-                        temp,
-                    )
-                )
-        distances.sort(reverse=True)
-        for _, _, _, temp in distances[: len(held) - limit]:
-            del held[temp]
-            self.cuts.setdefault(slot, []).append(temp)
-            self.evicted.add(self._home(temp))
-            if self.lives[temp].start <= first or self.lives[temp].end > last:
-                self.homed.add(temp)
-
-    def _is_cheap(self, temp: Temp) -> bool:
-        """Once a phi or one of its values is in memory, so are the others."""
-        return temp in self.constants or temp in self.homed or temp in self.in_phis and self._home(temp) in self.evicted
-
-    def _slot(self, temp: Temp) -> dict[str, int]:
-        """Temps that would have shared a register share a slot."""
-        return {"slot": self.slots.setdefault(self._home(temp), temp.number)}
-
-    def _plan_phis(self, spilled: set[Temp]) -> dict[Temp, dict[str, int]]:
-        """The slot that each edge stores to, for the phis that are no longer moves between registers."""
-        moves = [
-            (slot, inst, phi, source)
-            for slot, inst in self.liveness.constrained
-            if inst.op is EDGE
-            for phi, source in zip(inst.moves, inst.uses, strict=False)
-            if isinstance(phi, Temp) and phi.bank == self.bank
+    def __init__(self, evictions: Evictions, reach: int) -> None:
+        self.survey = survey = evictions.survey
+        self.machine = survey.machine
+        self.bank = survey.bank
+        self.in_memory = evictions.in_memory
+        self.reach = reach if self.bank == VECTOR else 0
+        cut = [
+            value
+            for value in evictions.values
+            if value.temps[0] in self.in_memory or any(gap.is_cut for gap in value.gaps)
         ]
-        homes = {self._home(temp) for temp in spilled if temp not in self.constants and temp in self.in_phis}
-        spilled.update(phi for _, _, phi, _ in moves if self._home(phi) in homes)
-        read = {inst: {self._home(temp) for temp in self._own(inst.uses)} for inst in {inst for _, inst, _, _ in moves}}
-        demoted: dict[Temp, dict[str, int]] = {}
-        for slot, inst, phi, source in moves:
-            is_in_place = (
-                source.bank == self.bank and isinstance(source, Temp) and self._home(source) == self._home(phi)
-            )
-            is_wanted = not is_in_place and (is_live(self.lives[phi], slot) or self._home(phi) in read[inst])
-            if is_wanted if phi in spilled else source in spilled:
-                demoted[phi] = {"slot": ~phi.number}
-        self.in_own_slot = {phi for _, _, phi, _ in moves if phi in spilled and phi not in demoted}
-        return demoted | {phi: self._slot(phi) for _, _, phi, _ in moves if phi in self.in_own_slot}
+        halves = [half for value in cut for temp in value.temps for half in survey.rewritten.get(temp, ())]
+        cut = list(dict.fromkeys(cut + [survey.values[half] for half in halves]))
+        self.spilled = {temp: value for value in cut for temp in value.temps}
+        stored = [value for value in cut if value.recipe is None]
+        self.slots = Slots(survey, stored, self.in_memory, MOST_DWORDS if self.reach else 1)
+        self.accesses: list[MachineInst] = []
+        self.drops: dict[int, list[Temp]] = {}  # by slot: those that leave their registers after it
+        self.loads: dict[int, list[tuple[int, Place, Temp]]] = {}  # those that come back before it, and their use
+        self.stored_at: dict[Temp, int] = {}  # the slot of a label, for those that are not stored where they are made
+        self.unread: set[Temp] = set()  # made again before any use
+        for value in cut:
+            self._plan(value)
+        self.current: dict[Temp, tuple[Temp, int]] = {}  # each one's copy in a register, and the block that made it
+        self.block = 0
+        self.out: list[Inst] = []
+        self._open: dict[int, tuple[int, MachineInst]] = {}  # by quad: its last access, and that one's place in `out`
+        self._insts: list[tuple[MachineInst, list[Operand], list[Operand], list[Operand]]] = []
+        self._labels = [(label, label.insts) for _, _, label in survey.labels]
+        self._phis = [block.phis for block in self.machine.blocks]
 
-    def rewrite(self) -> None:
-        spilled = {temp for temps in self.cuts.values() for temp in temps}
-        for parts in self.rewritten:  # one half cannot stay beside each new copy of the other
-            if not spilled.isdisjoint(parts):
-                spilled.update(parts)
-        demoted = self._plan_phis(spilled)
-        self.machine.spills[self.bank] += len(spilled - self.constants.keys())
-        entering = {block.labels[0]: block for block in self.machine.blocks}
-        carried: list[Temp] = []
-        for first, label in self.labels:
-            self.out: list[Inst] = []
-            self.current: dict[Temp, Temp] = {}
-            self.spilled = spilled
-            block = entering.get(label)
-            # A block's first label sets EXEC, so its phis are loaded in the next.
-            for phi in carried:
-                self._define(MachineInst(RELOAD, [phi], [], demoted[phi]))
-                self.current.pop(phi, None)
-            carried = [phi for phi in block.phis if phi in demoted and phi not in self.in_own_slot] if block else []
-            if block:
-                block.phis = [phi for phi in block.phis if phi not in demoted]
-            for slot, inst in enumerate(label.insts, first + 1):
+    def _plan(self, value: Value) -> None:
+        first = value.touches[0]
+        store = first if first % KINDS == PHI and value.temps[0] not in self.in_memory else -1
+        is_held = value.temps[0] not in self.in_memory
+        for at, gap in enumerate(value.gaps):
+            if gap.before % KINDS == AFTER_LOOP and is_held:
+                store = gap.before
+            if not gap.is_cut:
+                continue
+            is_held = False
+            self.drops.setdefault(gap.before // KINDS, []).extend(value.temps)
+            kind = gap.after % KINDS
+            if kind == READ or kind == BEFORE_LOOP and not value.gaps[at + 1].is_cut:
+                slot = min(max(gap.until + 1, gap.before // KINDS + 1), gap.after // KINDS)
+                loads = self.loads.setdefault(slot, [])
+                loads += [(gap.after, self.slots.places.get(temp, (-1, 0)), temp) for temp in value.temps]
+        if value.recipe is not None:
+            self.unread.update(value.temps if value.gaps[0].is_cut else ())
+        elif store >= 0:
+            block = self.survey.block_at(store // KINDS)
+            body = self.survey.liveness.bounds[block] + len(self.machine.blocks[block].labels[0].insts) + 1
+            self.stored_at.update(dict.fromkeys(value.temps, body))
+
+    def undo(self) -> None:
+        for inst, defs, uses, moves in self._insts:
+            inst.defs, inst.uses, inst.moves = defs, uses, moves
+        for label, insts in self._labels:
+            label.insts = insts
+        for block, phis in zip(self.machine.blocks, self._phis, strict=True):
+            block.phis = phis
+
+    def write(self) -> None:
+        stores: dict[int, list[Temp]] = {}
+        for temp in sorted(self.stored_at, key=self.slots.places.__getitem__):
+            stores.setdefault(self.stored_at[temp], []).append(temp)
+        phis: list[Temp] = []
+        for first, index, label in self.survey.labels:
+            block = self.machine.blocks[index]
+            self.block, self.out = index, []
+            self._open.clear()
+            if label is block.labels[0]:
+                phis = [phi for phi in block.phis if phi in self.spilled]
+                block.phis = [phi for phi in block.phis if phi not in self.in_memory]
+                self.current.update({phi: (phi, index) for phi in phis if phi not in self.in_memory})
+            elif label is block.labels[1]:  # the head has set EXEC
+                for phi in phis:
+                    if phi in self.slots.transits:
+                        self._store(self._load(self.slots.transits[phi]), self.slots.places[phi])
+                        self._open.clear()
+                for temp in stores.get(first, ()):
+                    self._store(temp, self.slots.places[temp])
+            self._write_label(first, label, label in block.labels[:2])
+
+    def _write_label(self, first: int, label: Label, dominates: bool) -> None:
+        spilled, current = self.spilled, self.current
+        held = {} if dominates else dict(current)
+        for slot in range(first, first + len(label.insts) + 1):
+            if slot > first:
+                inst = label.insts[slot - first - 1]
                 assert isinstance(inst, MachineInst)
-                touched = temps_in(inst.uses + inst.defs) if slot in self.cuts else []
-                for temp in self.cuts.get(slot, ()):
-                    self.current.pop(temp, None)
-                if inst.op is EDGE:
-                    self._split_edge(inst, demoted)
-                inst.uses = [self._renamed(use, False) for use in inst.uses]
-                self._define(inst)
-                for temp in self.cuts.get(slot, ()):
-                    if temp in touched:
-                        self.current.pop(temp, None)
-            label.insts = self.out
+                if inst.op is EDGE or not spilled.keys().isdisjoint(temps_in(inst.uses + inst.defs)):
+                    self._rewrite(inst, slot)
+                else:
+                    self.out.append(inst)
+                    if self._open and is_barrier(inst):
+                        self._open.clear()
+            for temp in self.drops.get(slot, ()):
+                current.pop(temp, None)
+            for _, _, temp in sorted(self.loads.get(slot + 1, ()), key=lambda load: load[:2]):
+                self._in_register(temp)
+        label.insts = [inst for inst in self.out if inst is not _NOTHING]
+        if self.bank != VECTOR:
+            current.clear()
+        elif not dominates:
+            self.current = {temp: copy for temp, copy in current.items() if held.get(temp) == copy}
 
-    def _split_edge(self, edge: MachineInst, demoted: dict[Temp, dict[str, int]]) -> None:
-        moves = list(zip(edge.moves, edge.uses, strict=False))
+    def _rewrite(self, inst: MachineInst, slot: int) -> None:
+        self._insts.append((inst, inst.defs, inst.uses, inst.moves))
+        if inst.op is EDGE:
+            self._split_edge(inst, slot)
+        made = [temp for temp in temps_in(inst.defs) if temp in self.spilled]
+        if made and made[0] in self.unread:
+            return
+        inst.uses = [self._read(use) for use in inst.uses]
+        for temp in made:
+            self.current[temp] = (self.machine.temp(self.bank) if temp in self.survey.rewritten else temp, self.block)
+        if made and made[0] in self.survey.rewritten:
+            inst.defs = [self._read(result) for result in inst.defs]
+        self.out.append(inst)
+        if is_barrier(inst):
+            self._open.clear()
+        for temp in made:
+            if temp in self.slots.places and temp not in self.stored_at:
+                self._store(self.current[temp][0], self.slots.places[temp])
+                self.accesses[-1].at(inst)
+
+    def _read(self, operand: Operand) -> Operand:
+        parts = parts_of(operand)
+        if self.spilled.keys().isdisjoint(parts):
+            return operand
+        return _operand([self._in_register(part) for part in parts])
+
+    def _held(self, temp: Temp) -> Temp | None:
+        if temp not in self.spilled:
+            return temp
+        copy = self.current.get(temp)
+        return copy[0] if copy is not None and self.survey.dominates(copy[1], self.block) else None
+
+    def _in_register(self, temp: Temp) -> Temp:
+        copy = self._held(temp)
+        if copy is None:
+            copy = self._bring_back(temp)
+            self.current[temp] = (copy, self.block)
+        return copy
+
+    def _bring_back(self, temp: Temp) -> Temp:
+        recipe = self.spilled[temp].recipe
+        if recipe is None:
+            return self._load(self.slots.places[temp])
+        copy = self.machine.temp(self.bank)
+        self.out.append(MachineInst(recipe.op, [copy], list(recipe.uses), flags=IS_RELOAD).stands_for(recipe))
+        return copy
+
+    def _joinable(self, place: Place, is_load: bool) -> tuple[int, list[Temp]]:
+        """Where the access to the slots just before this one stands, and its temps."""
+        at, last = self._open.get(place[0], (-1, _NOTHING))
+        temps = temps_in(last.defs if is_load else last.uses)
+        if temps and last.fields["slot"] + len(temps) == place[1] and len(self.out) - at <= self.reach:
+            return at, temps
+        return -1, []
+
+    def _load(self, place: Place) -> Temp:
+        copy = self.machine.temp(self.bank)
+        at, temps = self._joinable(place, True)
+        if temps:
+            self.out[at].defs = [Group([*temps, copy])]
+        else:
+            self._access(MachineInst(RELOAD, [copy], [], {"slot": place[1]}), place)
+        return copy
+
+    def _store(self, temp: Temp, place: Place) -> None:
+        at, temps = self._joinable(place, False)
+        if temp in temps:
+            temps = []
+        elif temps:
+            self.out[at] = _NOTHING
+        self._access(MachineInst(SPILL, [], [_operand([*temps, temp])], {"slot": place[1] - len(temps)}), place)
+
+    def _access(self, inst: MachineInst, place: Place) -> None:
+        self._open[place[0]] = (len(self.out), inst)
+        self.out.append(inst)
+        self.accesses.append(inst)
+
+    def _copy(self, source: Operand, bank: int) -> Temp:
+        copy = self.machine.temp(bank)
+        move = self.machine.subtarget.isa["sv"[bank] + "_mov_b32"]
+        self.out.append(MachineInst(move, [copy], [source], flags=IS_COPY))
+        return copy
+
+    def _briefly(self, source: Operand) -> Operand:
+        """An edge may have more values than fit at once, so what it reloads for a store is not kept."""
+        return self._held(source) or self._bring_back(source) if isinstance(source, Temp) else source
+
+    def _split_edge(self, edge: MachineInst, slot: int) -> None:
+        moves = list(zip(edge.phis(), edge.uses, strict=False))
+        places, transits = self.slots.places, self.slots.transits
+        quads: dict[int, list[tuple[Place, Operand]]] = {}
         for phi, source in moves:
-            if isinstance(phi, Temp) and phi in demoted:
-                is_stored = isinstance(source, Temp) and source in self.spilled and source not in self.constants
-                if is_stored and isinstance(source, Temp) and self._slot(source) == demoted[phi]:
-                    continue
-                was_held = source in self.current
-                stored = self._renamed(source, False)
-                if stored.bank != self.bank or not isinstance(stored, Temp):
-                    move = self.machine.subtarget.isa["sv"[self.bank] + "_mov_b32"]
-                    self.out.append(MachineInst(move, [self.machine.temp(self.bank)], [stored], flags=IS_COPY))
-                    stored = self.out[-1].defs[0]
-                self.out.append(MachineInst(SPILL, [], [stored], demoted[phi]))
-                if not was_held and isinstance(source, Temp):
-                    self.current.pop(source, None)
-        kept = [(phi, self._in_bank_of(phi, source)) for phi, source in moves if phi not in demoted]
+            if phi in self.in_memory:
+                place = transits.get(phi) or places[phi]
+                if not (isinstance(source, Temp) and places.get(source) == place and self._is_stored(source, slot)):
+                    quads.setdefault(place[0], []).append((place, source))
+        constants: dict[tuple[int, int], Temp] = {}
+        for stores in quads.values():
+            stores.sort(key=lambda store: store[0])
+            temps = []
+            before, constants = constants, {}
+            for at, (_, source) in enumerate(stores):
+                value = self._briefly(source)
+                if value.bank == CONSTANT:
+                    value = before.get((at, source.value)) or self._copy(source, self.bank)
+                    constants[at, source.value] = value
+                temps.append(
+                    value if value.bank == self.bank and isinstance(value, Temp) else self._copy(value, self.bank)
+                )
+            for (place, _), temp in zip(stores, temps, strict=True):
+                self._store(temp, place)
+        kept = []
+        for phi, source in moves:
+            if phi not in self.in_memory:
+                crosses = phi.bank != self.bank and source in self.spilled and source not in self.current
+                kept.append((phi, self._copy(self._briefly(source), phi.bank) if crosses else source))
+        for source in sorted([source for _, source in kept if source in places], key=lambda temp: places[temp]):
+            self._read(source)
         edge.uses = [source for _, source in kept] + edge.uses[len(moves) :]
         edge.moves = [phi for phi, _ in kept]
 
-    def _in_bank_of(self, phi: Operand, source: Operand) -> Operand:
-        """Spilled SGPRs go to an edge's VGPRs one at a time, since there may be more of them than fit at once."""
-        if phi.bank == self.bank or source not in self.spilled or source in self.current:
-            return source
-        assert isinstance(source, Temp)
-        copy = self.machine.temp(phi.bank)
-        reloaded = self._renamed(source, False)
-        self.out.append(MachineInst(self.machine.subtarget.isa["v_mov_b32"], [copy], [reloaded], flags=IS_COPY))
-        del self.current[source]
-        return copy
-
-    def _renamed(self, operand: Operand, is_result: bool) -> Operand:
-        parts = parts_of(operand)
-        if operand.bank != self.bank or not any(part in self.spilled for part in parts):
-            return operand
-        renamed = []
-        for part in parts:
-            if part in self.spilled and (is_result or part not in self.current):
-                fresh = self.current[part] = self.machine.temp(self.bank)
-                if not is_result and part in self.constants:
-                    model = self.constants[part]
-                    self.out.append(MachineInst(model.op, [fresh], list(model.uses), model.fields, IS_RELOAD))
-                elif not is_result:
-                    self.out.append(MachineInst(RELOAD, [fresh], [], self._slot(part)))
-            renamed.append(self.current[part] if part in self.spilled else part)
-        return Group(renamed) if isinstance(operand, Group) else renamed[0]
-
-    def _define(self, inst: MachineInst) -> None:
-        stored = [temp for temp in self._own(inst.defs) if temp in self.spilled and temp not in self.constants]
-        inst.defs = [self._renamed(result, True) for result in inst.defs]
-        self.out.append(inst)
-        for temp in stored:
-            self.out.append(MachineInst(SPILL, [], [self.current[temp]], self._slot(temp)).at(inst))
-
-
-def share_slots(liveness: Liveness) -> tuple[dict[int, int], int]:
-    """A place for each slot, and how many places that takes. A slot is busy as an SGPR would be live."""
-    machine = liveness.machine
-    spans: dict[int, list[int]] = {}
-    for slot, inst in liveness.constrained:
-        if (inst.op is SPILL or inst.op is RELOAD) and (inst.defs + inst.uses)[0].bank == liveness.bank:
-            spans.setdefault(inst.fields["slot"], [slot, slot])[1] = slot
-    bounds = liveness.bounds
-    loops = [(bounds[block.index], bounds[block.loop_last + 1]) for block in machine.blocks if block.loop_last >= 0]
-    places: dict[int, int] = {}
-    busy: list[tuple[int, int]] = []
-    for name, (start, end) in spans.items():
-        end = max([end] + [last for first, last in loops if start < first <= end < last])
-        places[name] = heappop(busy)[1] if busy and busy[0][0] < start else len(busy)
-        heappush(busy, (end, places[name]))
-    return places, len(busy)
+    def _is_stored(self, temp: Temp, slot: int) -> bool:
+        return self.stored_at.get(temp, 0) < slot
