@@ -28,7 +28,7 @@ from dagisel.isa.table import (
     WRITEBACK,
     Opcode,
 )
-from dagisel.mir.abi import FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER
+from dagisel.mir.abi import CALLEE_SAVED_VGPRS, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER
 from dagisel.mir.access import Access
 from dagisel.mir.location import Location
 from dagisel.target.subtarget import Subtarget
@@ -204,6 +204,10 @@ class Frame:
     def base(self) -> int:
         """The register that holds its address, or -1: an entry function's frame starts at address zero."""
         return -1 if self.is_entry else FRAME_POINTER if self.moves_stack else STACK_POINTER
+
+    def kept_in(self, bank: int) -> int:
+        """The registers of a bank that survive every call, a bit for each number."""
+        return CALLEE_SAVED_VGPRS if bank else self.kept_sgprs
 
     def reserve(self, size: int, align: int) -> int:
         self.size += -self.size % align + size

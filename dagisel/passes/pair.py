@@ -4,17 +4,19 @@ from typing import Final
 
 from dagisel.isa.inst import CONSTANT, LITERAL, SCALAR, VCC, VECTOR, Inst, Operand
 from dagisel.isa.limits import VGPR_BANKS, ports, ports_collide
-from dagisel.isa.table import CALL, COMMUTES, SALU, VALU, Opcode
+from dagisel.isa.table import CALL, SALU, VALU, Opcode
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS
 
-_WINDOW: Final = 12  # how far back an instruction looks for a partner
+WINDOW: Final = 16  # how far back an instruction looks for a partner
 _FIRST_Y_ONLY: Final = 16
-_PAIRABLE: Final = frozenset(
+PAIRABLE: Final = frozenset(
     f"v_{name}"
     for name in "fmac_f32 fmaak_f32 fmamk_f32 mul_f32 add_f32 sub_f32 subrev_f32 mov_b32 cndmask_b32 max_f32 min_f32 "
     "add_nc_u32 lshlrev_b32 and_b32".split()
 )
+SECOND_ONLY: Final = frozenset(("v_add_nc_u32", "v_lshlrev_b32", "v_and_b32"))
+SWAPPABLE: Final = PAIRABLE - {"v_fmamk_f32", "v_mov_b32", "v_cndmask_b32", "v_lshlrev_b32"}
 _OPPOSITE_ORDER: Final = {"v_sub_f32": "v_dual_subrev_f32", "v_subrev_f32": "v_dual_sub_f32"}
 
 _Form = tuple[Opcode, list[Operand]]
@@ -33,10 +35,10 @@ def pair_instructions(machine: MachineFunction) -> None:
         for inst in label.insts:
             assert isinstance(inst, MachineInst)
             name, uses = inst.op.name, inst.uses
-            if name in _PAIRABLE and not inst.fields and _may_be_half(inst):
+            if name in PAIRABLE and not inst.fields and may_be_half(inst):
                 dual = isa["v_dual" + name[1:]]
                 forms = [(dual, uses)]
-                if uses[0].bank == VECTOR and (dual.effects & COMMUTES or name in _OPPOSITE_ORDER):
+                if uses[0].bank == VECTOR and name in SWAPPABLE:
                     forms.append((isa[_OPPOSITE_ORDER.get(name, dual.name)], [uses[1], uses[0], *uses[2:]]))
                 if unpaired and _join_earlier(out, unpaired, inst, forms, banks, x_may_overwrite):
                     continue
@@ -45,7 +47,7 @@ def pair_instructions(machine: MachineFunction) -> None:
         label.insts = list(out)
 
 
-def _may_be_half(inst: Inst) -> bool:
+def may_be_half(inst: Inst) -> bool:
     """It needs a 32-bit form, and may read only one of an SGPR, VCC and a literal."""
     uses, name = inst.uses, inst.op.name
     if name == "v_cndmask_b32" and uses[2].code != VCC:
@@ -53,6 +55,10 @@ def _may_be_half(inst: Inst) -> bool:
     if len(uses) == 3 and sum([use.bank == SCALAR or use.code == LITERAL for use in uses]) > 1:
         return False
     return len(uses) == 1 or uses[2 if name == "v_fmamk_f32" else 1].bank == VECTOR
+
+
+def ends_window(inst: Inst) -> bool:
+    return inst.op.effects & CALL != 0 or inst.op.format in ("PSEUDO", "SOPP", "SOPK")
 
 
 def _join_earlier(
@@ -66,7 +72,7 @@ def _join_earlier(
     """Moves `inst` up to a partner or, failing that, a partner down to it."""
     read = written = 0  # by the instructions between the two
     passed_memory = False
-    for at in range(len(out) - 1, max(len(out) - _WINDOW, 0) - 1, -1):
+    for at in range(len(out) - 1, max(len(out) - WINDOW, 0) - 1, -1):
         other = out[at]
         others = unpaired.get(other)
         if others and (other.defs[0].code ^ inst.defs[0].code) & 1 and not other.writes & inst.reads:
@@ -82,7 +88,7 @@ def _join_earlier(
                     del out[at]
                     out.append(dual)
                 return True
-        if other.writes & EXEC_BITS or other.op.effects & CALL or other.op.format in ("PSEUDO", "SOPP", "SOPK"):
+        if other.writes & EXEC_BITS or ends_window(other):
             return False
         passed_memory |= other.op.unit != VALU and other.op.unit != SALU
         read |= other.reads

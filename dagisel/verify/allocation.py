@@ -2,8 +2,8 @@
 
 A record made before allocation says which values each instruction reads and writes. Afterwards a forward analysis
 follows the places, registers and spill slots, that hold each value. Instructions that are not in the record are the
-allocator's own, and may only copy, or repeat integer arithmetic of the record on the same values. SGPRs are followed along the branches that the wave takes, and VGPRs along the
-edges that a lane takes. Nothing here knows about live ranges.
+allocator's own. They may only copy, or repeat integer arithmetic of the record on the same values. SGPRs are followed
+along the branches that the wave takes, and VGPRs along the edges that a lane takes. Nothing here knows of live ranges.
 
 A value that is missing from a state has not been made on any path so far, so it does not narrow a join.
 """

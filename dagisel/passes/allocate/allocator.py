@@ -3,7 +3,7 @@
 from typing import Final
 
 from dagisel.ir.model import Unsupported
-from dagisel.isa.inst import SCALAR, UNASSIGNED, VECTOR, VGPR, Inst
+from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Inst
 from dagisel.mir.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER, preserved_sgprs
 from dagisel.mir.model import (
     CALL_SITE,
@@ -15,14 +15,18 @@ from dagisel.mir.model import (
 )
 from dagisel.mir.statement import Statement, in_bank
 from dagisel.passes.allocate.coalesce import Coalescer, Web, parts_of
-from dagisel.passes.allocate.colour import Colouring
+from dagisel.passes.allocate.colour import CROWDED_FIRST, LARGEST_FIRST, OVERFLOW, WIDEST_FIRST, Colouring
 from dagisel.passes.allocate.evict import Evictions
 from dagisel.passes.allocate.gaps import Survey
 from dagisel.passes.allocate.liveness import Liveness, pressure
+from dagisel.passes.allocate.partners import Partners
 from dagisel.passes.allocate.spill import Spills
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
 
 _MOST_ROUNDS: Final = 24
+_LEAD: Final = 6
+_ROOM_TO_PAIR: Final = 8
+_NEAR_GOAL: Final = 20
 _ARGUMENT_VGPRS: Final = (1 << 32) - 1
 
 
@@ -75,28 +79,27 @@ class _Allocator:
         coalescer = Coalescer(liveness)
         coalescer.run()
         allowed = (1 << limit) - 1 & ~reserved
-        if len(liveness.lives) <= allowed.bit_count() * 2 or max(pressure(liveness)) <= allowed.bit_count():
+        peak = max(pressure(liveness)) if len(liveness.lives) > limit // 2 else len(liveness.lives)
+        if peak <= allowed.bit_count():
             if bank == VECTOR:
                 coalescer.keep_clear_of_other_lanes()
-            if self._colour(coalescer, allowed, False):
+            if not self._colour(coalescer, allowed, peak):
                 return 0
         survey = Survey(liveness)
-        slack = limit // (16 if bank == SCALAR else 64)
+        slack = limit // (16 if bank == SCALAR else 40)
         for attempt in range(_MOST_ROUNDS):
             allowed = (1 << limit) - 1 & ~reserved
-            is_roomy = bank == VECTOR and attempt < 5
+            is_roomy = bank == VECTOR and attempt < 4
             excess = self._excess(liveness, allowed, slack)
-            spills = Spills(Evictions(survey, excess, limit, limit // 6 * is_roomy), limit // 8 * is_roomy)
+            spills = Spills(Evictions(survey, excess, limit, limit // _LEAD * is_roomy), limit // 8 * is_roomy)
             spills.write()
             coalescer = Coalescer(Liveness(self.machine, bank))
             coalescer.run()
-            if self._colour(coalescer, allowed, True):
+            over = self._colour(coalescer, allowed, allowed.bit_count() - slack)
+            if not over:
                 return self._place_slots(spills)
             spills.undo()
-            for temp in liveness.lives:
-                temp.code = UNASSIGNED
-            # Tuples leave gaps, so each round aims lower.
-            slack += limit // 4 if bank == SCALAR else 2 + slack // 2
+            slack += limit // 4 if bank == SCALAR else min(over, limit // 8) + 1 + attempt
             if attempt >= 7 or slack > limit:
                 limit = min(most, limit + 8)
         raise Unsupported(
@@ -106,7 +109,7 @@ class _Allocator:
     def _excess(self, liveness: Liveness, allowed: int, slack: int) -> list[int]:
         """How many more values are live in each slot than should be."""
         bank = liveness.bank
-        preserved = CALLEE_SAVED_VGPRS if bank == VECTOR else self.machine.frame.kept_sgprs
+        preserved = self.machine.frame.kept_in(bank)
         room = allowed.bit_count() - slack
         excess = [count - room for count in pressure(liveness)]
         for slot, inst in liveness.constrained:
@@ -119,16 +122,36 @@ class _Allocator:
                     excess[each] += taken * (1 + slack)
         return excess
 
-    def _colour(self, coalescer: Coalescer, allowed: int, has_spills: bool) -> bool:
-        liveness = coalescer.liveness
-        for longest_first in (False, True):
-            colouring = Colouring(liveness, allowed, has_spills)
-            if colouring.run(coalescer.copies, longest_first):
-                self._finish_bank(liveness, coalescer, colouring)
-                return True
-            for temp in liveness.lives:
-                temp.code = UNASSIGNED
-        return False
+    def _colour(self, coalescer: Coalescer, allowed: int, peak: int) -> int:
+        """Returns by how many registers it fails. Another order is tried only if it may gain a wave."""
+        liveness, chip, wave_size = coalescer.liveness, self.subtarget.chip, self.subtarget.wave_size
+        limit = goal = allowed.bit_length()
+        partners = None
+        if liveness.bank == VECTOR:
+            goal = min(limit, chip.vgprs_for_waves(chip.waves_for_vgprs(peak, wave_size), wave_size))
+            allowed |= (1 << OVERFLOW) - 1 << limit
+            if wave_size == 32 and self.subtarget.enabled("pair"):
+                partners = Partners(liveness, peak + _ROOM_TO_PAIR <= goal)
+        tries = [(order, partners) for order in (WIDEST_FIRST, CROWDED_FIRST, LARGEST_FIRST)]
+        if liveness.bank == VECTOR and peak + _NEAR_GOAL > goal > 3 * _NEAR_GOAL:
+            tries[:2] = tries[1::-1]
+        if partners is not None and partners.parities:
+            tries += [(CROWDED_FIRST, None), (WIDEST_FIRST, None)]
+        best = (limit + OVERFLOW, 0)
+        for at in [*range(len(tries)), -1]:
+            if at < 0 and best[0] > limit:
+                break
+            order, wishes = tries[at if at >= 0 else best[1]]
+            colouring = Colouring(coalescer, allowed, (1 << goal) - 1, wishes)
+            if colouring.run(order):
+                count = (colouring.used & allowed).bit_length()
+                if count <= goal or at < 0:
+                    self._finish_bank(liveness, coalescer, colouring)
+                    return 0
+                step = chip.vgprs_for_waves(chip.waves_for_vgprs(count, wave_size), wave_size)
+                best = min(best, (count if count > limit else min(step, limit), at))
+            colouring.clear()
+        return best[0] - limit
 
     def _place_slots(self, spills: Spills) -> int:
         count = spills.slots.count
@@ -150,12 +173,10 @@ class _Allocator:
             inst.uses[position] = Group(stand_ins) if len(stand_ins) > 1 else stand_ins[0]
         for inst, position in coalescer.repeats:
             inst.uses[position] = inst.uses[0]
-        used = set()
-        for life in [*liveness.lives.values(), *coalescer.copies]:
-            used.add(life.temp.code)
+        for life in colouring.lives:
             if isinstance(life.web, Web):
                 life.web.lives.clear()  # no cycles are left for the garbage collector
-        self.machine.used |= sum([1 << code for code in used])
+        self.machine.used |= colouring.used << colouring.base
         for slot, inst in liveness.constrained:
             if inst.op is EDGE:
                 inst.fields = inst.fields | {

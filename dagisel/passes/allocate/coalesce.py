@@ -7,7 +7,7 @@ get a copy where they cannot; phis and moves join one where that causes no confl
 from bisect import bisect_right
 
 from dagisel.isa.inst import CONSTANT, SCALAR, Operand
-from dagisel.isa.table import REPEATS_SOURCE
+from dagisel.isa.table import REPEATS_SOURCE, VALU
 from dagisel.mir.model import EDGE, Group, MachineInst, Temp
 from dagisel.mir.statement import Statement
 from dagisel.passes.allocate.liveness import Life, Liveness, ranges_of
@@ -126,6 +126,24 @@ class Coalescer:
                     if phi.bank == bank == source.bank and isinstance(phi, Temp) and isinstance(source, Temp):
                         one, other = lives[phi], lives[source]
                         _join(web_of(one), web_of(other), one.lane - other.lane)
+        if bank != SCALAR:
+            self._chain_sums()
+
+    def _chain_sums(self) -> None:
+        """A multiply-add in its addend's register is shorter, and can be paired. A loaded tuple is not held for it."""
+        lives = self.liveness.lives
+        loaded = {inst.defs[0] for _, inst in self.liveness.constrained if inst.defs and inst.op.unit > VALU}
+        in_loads = {part for operand in loaded for part in parts_of(operand) if operand.size > 1}
+        for life in lives.values():
+            if life.like is not None:
+                addend = lives[life.like]
+                if life.like not in in_loads and (addend.ranges or addend.end == life.start):
+                    if addend.web is not None and life.web is None and not life.ranges:
+                        web = web_of(addend)
+                        if not _overlap([life.start, life.end], web.lanes[addend.lane]):
+                            web.adopt(life, addend.lane)
+                    else:
+                        _join(web_of(addend), web_of(life), addend.lane - life.lane)
 
     def keep_clear_of_other_lanes(self) -> None:
         """A constant for the lanes that leave is cheapest to set if those that stay may get it as well."""

@@ -1,6 +1,7 @@
 """Gives each web and each lone temp the lowest registers that are free wherever it is live.
 
 Each register keeps its busy slots as a bit set, so one AND tests a whole life. Short lives come last, in one sweep.
+Tuples leave gaps, and the order of placing decides how many, so there are several orders to try.
 """
 
 from bisect import bisect_left
@@ -10,40 +11,45 @@ from itertools import accumulate
 from operator import or_, xor
 from typing import Final
 
-from dagisel.isa.inst import SCALAR, VCC, VGPR
-from dagisel.mir.abi import CALLEE_SAVED_VGPRS
+from dagisel.isa.inst import SCALAR, UNASSIGNED, VCC, VGPR
 from dagisel.mir.model import CALL_SITE, EDGE
 from dagisel.mir.statement import Statement, in_bank
-from dagisel.passes.allocate.coalesce import Web
-from dagisel.passes.allocate.liveness import Life, Liveness, members, ranges_of, slots_of
+from dagisel.passes.allocate.coalesce import Coalescer, Web
+from dagisel.passes.allocate.liveness import Life, members, pressure, ranges_of, slots_of
+from dagisel.passes.allocate.partners import Partners
 from dagisel.target.chips import MAX_VGPRS
 
-_ALIGNED: Final = {align: sum(1 << at for at in range(0, 256, align)) for align in (1, 2, 4)}
-_LOW_EVEN: Final = _ALIGNED[2] & (1 << 32) - 1
-_LONG: Final = 100
+WIDEST_FIRST: Final = 0
+CROWDED_FIRST: Final = 1  # those that are live in most of the slots near the peak
+LARGEST_FIRST: Final = 2  # by width times length
+OVERFLOW: Final = 64  # imaginary VGPRs past the last, which show by how much a colouring fails
+
+_MOST: Final = MAX_VGPRS + OVERFLOW
+_EVERY: Final = {step: sum(1 << at for at in range(0, _MOST, step)) for step in (1, 2, 4)}
+_NEAR_PEAK: Final = 24
 _LONGEST_IN_VCC: Final = 12  # slots; a mask that lives longer would keep others from the short encodings
 
 
-def _priority(width: int, life: Life, longest_first: bool) -> int:
-    return -width - (_LONG + (life.end - life.start) if longest_first and life.end - life.start > _LONG else 0)
-
-
 class Colouring:
-    def __init__(self, liveness: Liveness, allowed: int, has_spills: bool) -> None:
-        self.has_spills = has_spills
-        self.liveness = liveness
+    """One attempt. Wishes are granted among the registers of `roomy`."""
+
+    def __init__(self, coalescer: Coalescer, allowed: int, roomy: int, partners: Partners | None) -> None:
+        self.liveness = liveness = coalescer.liveness
+        self.lives = [*liveness.lives.values(), *coalescer.copies]
         self.allowed = allowed
+        self.roomy = roomy
+        self.partners = partners
         self.is_scalar = liveness.bank == SCALAR
         self.base = 0 if self.is_scalar else VGPR
         self.vcc = 3 << VCC if self.is_scalar else 0
+        self.used = 0
         self.busy: list[int] = []  # each slot's registers
-        self._occupied = [0] * MAX_VGPRS  # each register's slots
+        self._occupied = [0] * _MOST  # each register's slots
         self._changes = [0] * (liveness.bounds[-1] + 1)  # the registers that become busy or free at each slot
-        preserved = liveness.machine.frame.kept_sgprs if self.is_scalar else CALLEE_SAVED_VGPRS
         clobbers: dict[int, int] = {}
         for slot, inst in liveness.constrained:
             if inst.op is CALL_SITE:
-                clobbers[slot] = (allowed | self.vcc) & ~preserved
+                clobbers[slot] = (allowed | self.vcc) & ~liveness.machine.frame.kept_in(liveness.bank)
             elif isinstance(inst, Statement):
                 clobbers[slot - 1] = clobbers.get(slot - 1, 0) | in_bank(inst.taken_before, liveness.bank)
                 clobbers[slot] = in_bank(inst.taken_after, liveness.bank)
@@ -56,6 +62,12 @@ class Colouring:
             for register in members(registers):
                 self._occupied[register] |= slots
 
+    def clear(self) -> None:
+        for life in self.lives:
+            life.temp.code = UNASSIGNED
+        if self.partners is not None:
+            self.partners.forget_places()
+
     def _hint(self, life: Life) -> int:
         like = life.like
         return (
@@ -65,52 +77,66 @@ class Colouring:
     def _may_take_hint(self, hint: int, free: int, length: int) -> bool:
         return hint >= 0 and free >> hint & 1 != 0 and (hint != VCC or not self.is_scalar or length <= _LONGEST_IN_VCC)
 
-    def _take_row(self, lanes: list[list[int]], align: int, hint: int, length: int) -> int:
+    def _wishes(self, job: Life | Web, width: int) -> list[int]:
+        """Sets of first registers, the best first."""
+        if self.partners is None or job not in self.partners.parities:
+            return []
+        pairing, best = self.partners.banks_for(job)
+        starts = self.roomy >> width - 1
+        return [_EVERY[4] * banks & starts for banks in ((best, pairing) if best != pairing else (best,))]
+
+    def _take_row(self, job: Life | Web, lanes: list[list[int]], align: int, hint: int, length: int) -> int:
         """The first of some neighbouring registers, each free over its lane's ranges, or -1."""
         usable = self.allowed | self.vcc if len(lanes) <= 2 else self.allowed  # no tuple runs on into VCC
-        starts = _ALIGNED[align]
+        starts = _EVERY[align]
         for lane in range(len(lanes)):
             starts &= usable >> lane
         wanted = [slots_of(ranges) for ranges in lanes]
         occupied = self._occupied
-        first = hint if self._may_take_hint(hint, starts, length) else -1
-        starts &= self.allowed
-        while first >= 0 or starts:
-            if first < 0:
-                first = (starts & -starts).bit_length() - 1
-                starts &= starts - 1
-            register = first
-            for slots in wanted:
-                if occupied[register] & slots:
-                    first = -1
-                    break
-                register += 1
-            else:
-                for lane, ranges in enumerate(lanes):
-                    occupied[first + lane] |= wanted[lane]
-                    for slot in ranges:
-                        self._changes[slot] ^= 1 << first + lane
+        first = -1
+        hinted = 1 << hint if self._may_take_hint(hint, starts, length) else 0
+        starts &= self.allowed | hinted
+        for choice in (hinted, *self._wishes(job, len(lanes)), -1):
+            first = _first_free(occupied, wanted, starts & choice)
+            if first >= 0:
                 break
+            starts &= ~choice
+        else:
+            return -1
+        for lane, ranges in enumerate(lanes):
+            occupied[first + lane] |= wanted[lane]
+            bit = 1 << first + lane
+            self.used |= bit
+            for slot in ranges:
+                self._changes[slot] ^= bit
+        if self.partners is not None and job in self.partners.parities:
+            self.partners.place(job, first)
         return first
 
-    def run(self, stand_ins: list[Life], longest_first: bool) -> bool:
-        """Says whether everything found a register. Fixed and hinted temps go first, then the widest webs."""
-        jobs: dict[Life | Web, tuple[int, int, int]] = {}
+    def run(self, order: int) -> bool:
+        """Says whether everything found a register. Fixed and hinted temps go first."""
+        jobs: dict[Life | Web, tuple[int, int, int, int]] = {}
         simple = []
         edges = [slot for slot, inst in self.liveness.constrained if inst.op is EDGE] + [len(self._changes)]
-        for life in [*self.liveness.lives.values(), *stand_ins]:
+        weights = self._weights(order)
+        for life in self.lives:
             web = life.web
             rank = 0 if life.fixed else 1 if life.start <= 1 and life.hint >= 0 and life.hint != VCC else 2
             if isinstance(web, Web):
-                key = (rank, _priority(len(web.lanes), life, longest_first), life.start)
-                jobs[web] = min(key, jobs.get(web, key))
-            elif rank < 2 or life.ranges or longest_first or edges[bisect_left(edges, life.start)] < life.end:
-                jobs[life] = (rank, _priority(1, life, longest_first), life.start)
+                key = jobs.get(web)
+                if key is None:
+                    jobs[web] = (rank, -_size(web.lanes, weights, order), -len(web.lanes), life.start)
+                elif rank < key[0] or life.start < key[3]:
+                    jobs[web] = (min(rank, key[0]), key[1], key[2], min(life.start, key[3]))
+                continue
+            size = _size([ranges_of(life)], weights, order) if weights else 0
+            if rank < 2 or life.ranges or size > 3 or edges[bisect_left(edges, life.start)] < life.end:
+                jobs[life] = (rank, -size, -1, life.start)
             else:
                 simple.append(life)
         for job in sorted(jobs, key=jobs.__getitem__):
             if isinstance(job, Life):
-                register = self._take_row([ranges_of(job)], 1, self._hint(job), job.end - job.start)
+                register = self._take_row(job, [ranges_of(job)], 1, self._hint(job), job.end - job.start)
                 job.temp.code = self.base + register
             else:
                 register = self._place_web(job)
@@ -119,47 +145,78 @@ class Colouring:
         self.busy = list(accumulate(self._changes, xor))
         return self._sweep(simple)
 
+    def _weights(self, order: int) -> list[int]:
+        """The sum of the slots' weights before each."""
+        if order == WIDEST_FIRST:
+            return []
+        counts = pressure(self.liveness)
+        near = max(counts) - _NEAR_PEAK
+        return [0, *accumulate([int(count > near) * (1 if order == CROWDED_FIRST else 2) for count in counts])]
+
     def _place_web(self, web: Web) -> int:
         hint = max([life.hint - life.lane for life in web.lives if life.hint >= 0], default=-1)
         length = web.lanes[0][-1] - web.lanes[0][0] if web.lanes[0] else 0
-        register = self._take_row(web.lanes, web.align, hint - self.base, length)
+        register = self._take_row(web, web.lanes, web.align, hint - self.base, length)
         for life in web.lives:
             life.temp.code = self.base + register + life.lane
         return register
 
     def _sweep(self, lives: list[Life]) -> bool:
-        """Most temps have one short range. Taken in order, they need not be entered in `busy`.
-
-        Neighbouring results get one even and one odd VGPR where that costs no occupancy, so that they can be paired.
-        """
+        """Most temps have one short range. Taken in order, they need not be entered in `busy`."""
         lives.sort(key=_start)
-        busy, usable = self.busy, self.allowed | self.vcc
+        busy, usable, partners = self.busy, self.allowed | self.vcc, self.partners
         ending: list[tuple[int, int]] = []
-        active = bit = 0
-        preferred = -1
-        # Once there are spills every register is paid for. Going round them leaves room to move reloads up.
-        rotates = not self.is_scalar and self.has_spills
+        active = used = 0
         for life in lives:
             start = life.start
             while ending and ending[0][0] <= start:
                 active ^= heappop(ending)[1]
-            if rotates:
-                preferred = -(bit << 1)
             free = usable & ~reduce(or_, busy[start : life.end], active)
             register = self._hint(life) if life.hint >= 0 or life.like is not None else -1
+            is_paired = partners is not None and life in partners.parities
             if register < 0 or not self._may_take_hint(register, free, life.end - start):
                 free &= self.allowed
                 if not free:
                     return False
-                free = free & preferred or free
+                for wish in self._wishes(life, 1) if is_paired else ():
+                    if free & wish:
+                        free &= wish
+                        break
                 register = (free & -free).bit_length() - 1
+            if is_paired and partners is not None:
+                partners.place(life, register)
             life.temp.code = self.base + register
             bit = 1 << register
             active |= bit
+            used |= bit
             heappush(ending, (life.end, bit))
-            if not self.is_scalar:
-                preferred = _LOW_EVEN << (bit & _ALIGNED[2] != 0)
+        self.used |= used
         return True
+
+
+def _first_free(occupied: list[int], wanted: list[int], starts: int) -> int:
+    while starts:
+        first = register = (starts & -starts).bit_length() - 1
+        starts &= starts - 1
+        for slots in wanted:
+            if occupied[register] & slots:
+                break
+            register += 1
+        else:
+            return first
+    return -1
+
+
+def _size(lanes: list[list[int]], weights: list[int], order: int) -> int:
+    """A class of sizes, since those of one class pack best by width and then in the program's order."""
+    if order == WIDEST_FIRST:
+        return 0
+    sizes = [
+        sum([weights[ranges[at + 1]] - weights[ranges[at]] for at in range(0, len(ranges), 2)]) for ranges in lanes
+    ]
+    if order == CROWDED_FIRST:
+        return max(sizes).bit_length()
+    return (sum(sizes) + sum([sum(ranges[1::2]) - sum(ranges[::2]) for ranges in lanes]) // 8).bit_length()
 
 
 def _start(life: Life) -> int:
