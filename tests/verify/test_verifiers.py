@@ -148,7 +148,8 @@ FAULTS = {
     "call": ("allocate", keep_a_value_where_a_call_clobbers_it, "wants"),
     "group": ("allocate", break_a_group, "not in a row"),
     "edge": ("allocate", feed_a_phi_the_wrong_value, "edge.* wants"),
-    "dropped": ("allocate", lambda job: remove(job, insts(job, "v_xor_b32")[0]), "dropped or reordered"),
+    "unmade": ("allocate", lambda job: remove(job, insts(job, "v_xor_b32")[0]), "wants"),
+    "dropped": ("allocate", lambda job: remove(job, insts(job, "global_store_b32")[0]), "dropped or reordered"),
     "unassigned": (
         "long-branches",
         lambda job: setattr(insts(job, "v_xor_b32")[0].defs[0], "code", UNASSIGNED),
