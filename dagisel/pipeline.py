@@ -455,4 +455,5 @@ class Compilation:
             code = program.Function(
                 machine.symbol, machine.labels, machine.subtarget.wave_size, machine.is_entry, kernel
             )
+            code.source = machine.source
             self.program.functions.append(code)

@@ -37,3 +37,11 @@ def corpus_cases(*patterns):
         for folder in sorted(CORPUS.glob(pattern))
         for chip in json.loads((folder / "case.json").read_text())["cpus"]
     ]
+
+
+def on_one_chip(cases):
+    """Each of these cases once, on its chips by turns."""
+    by_folder = {}
+    for case in cases:
+        by_folder.setdefault(case.values[0], []).append(case)
+    return [same[at % len(same)] for at, same in enumerate(by_folder.values())]

@@ -6,11 +6,10 @@ from typing import Final
 from dagisel.emit import hsa
 from dagisel.emit.code import PREFETCHED_BYTES, S_CODE_END, Text
 from dagisel.emit.program import Function, Kernel, Program, Symbol, Variable
+from dagisel.host import NO_FORK
 from dagisel.isa.inst import Address, Inst, Label
 from dagisel.isa.printer import format_inst
 from dagisel.isa.table import instruction_set
-from dagisel.mir.location import SourcePoint
-from dagisel.mir.model import MachineInst
 
 _PLAIN_NAME: Final = re.compile(r"\.?[A-Za-z_][\w.$]*", re.ASCII)
 _PLAIN_YAML: Final = re.compile(r"[A-Za-z_][\w.*-]*", re.ASCII)
@@ -48,8 +47,8 @@ class _Printer:
         self.program = program
         self.isa = instruction_set(program.chip)
         self.lines: list[str] = []
-        self.files: dict[str, int] = {}
-        self.location: object = None
+        self.rows: dict[int, tuple[int, int, int]] = {}  # of the line table
+        self.debug_lines: list[str] = []
         self.getpc_count = 0
         # Descriptors give the size of the code, and relocations the distance from s_getpc_b64.
         self.layout = Text(program)
@@ -61,6 +60,8 @@ class _Printer:
             lines.append(f'\t.amdgcn_target "{hsa.target_id(program)}"')
             lines.append(f"\t.amdhsa_code_object_version {program.code_object_version}")
         lines.append("\t.text")
+        if program.has_debug_info:
+            self._start_debug_info()
         for number, function in enumerate(program.functions):
             self._function(function, number)
         lines += ["", f"\t.p2alignl 7, {S_CODE_END:#x}", f"\t.fill {PREFETCHED_BYTES // 4}, 4, {S_CODE_END:#x}"]
@@ -74,6 +75,7 @@ class _Printer:
         for symbol, target in program.aliases:
             self._attributes(symbol)
             lines.append(f"\t.set {quote_name(symbol.name)}, {quote_name(target)}")
+        lines += self.debug_lines
         if hsa.is_hsa(program):
             lines += ["", "\t.amdgpu_metadata", "---", *_yaml(hsa.metadata(program)), "...", "\t.end_amdgpu_metadata"]
         return "\n".join(lines) + "\n"
@@ -89,18 +91,16 @@ class _Printer:
         lines.append("")
         self._attributes(function.symbol)
         lines += [f"\t.p2align {8 if function.is_entry else 2}", f"\t.type {name},@function", f"{name}:"]
-        self.location = None
         getpc = self.isa["s_getpc_b64"]
         has_getpc = False
-        located = None
+        offsets = iter(self.layout.offsets[number])
         named = _named_labels(function)
         for block in function.blocks:
             if block in named:
                 lines.append(f".LBB{number}_{block.index}:")
             for inst in block.insts:
-                if isinstance(inst, MachineInst) and inst.location is not None and inst.location is not located:
-                    located = inst.location
-                    self._locate(located.source_point() if located.source_point else None)
+                if self.rows and (row := self.rows.get(next(offsets))):
+                    lines.append(f"\t.loc {row[0]} {row[1]} {row[2]}")
                 reference = ""
                 if inst.target is not None:
                     reference = f".LBB{number}_{inst.target.index}"
@@ -119,15 +119,23 @@ class _Printer:
                 f"{kernel.scratch_bytes} bytes of scratch, occupancy {kernel.occupancy}"
             )
 
-    def _locate(self, location: SourcePoint | None) -> None:
-        if not location or location == self.location:
-            return
-        self.location = location
-        file, line, column = location
-        if file not in self.files:
-            self.files[file] = len(self.files) + 1
-            self.lines.append(f"\t.file {self.files[file]} {_quote_string(file)}")
-        self.lines.append(f"\t.loc {self.files[file]} {line} {column}")
+    def _start_debug_info(self) -> None:
+        with NO_FORK:
+            from dagisel.emit.dwarf import Dwarf
+
+        dwarf = Dwarf(self.program, self.layout)
+        self.rows = dwarf.rows
+        self.lines += [f"\t.file {number} {_quote_string(path)}" for path, number in dwarf.files.items()]
+        for section in dwarf.sections():
+            self.debug_lines += ["", f'\t.section {section.name},"",@progbits', f".L{section.name[1:]}:"]
+            data, done = bytes(section.data), 0
+            for at, size, target, offset in section.links:
+                self.debug_lines += _data_lines(data, done, at)
+                self.debug_lines.append(f"\t{'.quad' if size == 8 else '.long'} .L{target[1:]}{_addend(offset)}")
+                done = at + size
+            self.debug_lines += _data_lines(data, done, len(data))
+        self.debug_lines += ["", '\t.section .debug_line,"",@progbits', ".Ldebug_line:"]
+        self.lines.append(".Ltext:")
 
     def _address(self, inst: Inst, number: int) -> str:
         for operand in inst.uses:
@@ -153,18 +161,17 @@ class _Printer:
         lines += [f"\t.p2align {variable.align.bit_length() - 1}", f"\t.type {name},@object", f"{name}:"]
         done = 0
         for offset, target, addend in sorted(variable.pointers):
-            self._bytes(variable.data, done, offset)
+            lines += _data_lines(variable.data, done, offset)
             lines.append(f"\t.quad {quote_name(target)}{_addend(addend)}")
             done = offset + 8
-        self._bytes(variable.data, done, variable.size)
+        lines += _data_lines(variable.data, done, variable.size)
         lines.append(f"\t.size {name}, {variable.size}")
 
-    def _bytes(self, data: bytes, start: int, stop: int) -> None:
-        given = data[start:stop].rstrip(b"\0")
-        for at in range(0, len(given), 16):
-            self.lines.append("\t.byte " + ", ".join([str(byte) for byte in given[at : at + 16]]))
-        if stop - start > len(given):
-            self.lines.append(f"\t.zero {stop - start - len(given)}")
+
+def _data_lines(data: bytes, start: int, stop: int) -> list[str]:
+    given = data[start:stop].rstrip(b"\0")
+    lines = ["\t.byte " + ", ".join([str(byte) for byte in given[at : at + 16]]) for at in range(0, len(given), 16)]
+    return lines + [f"\t.zero {stop - start - len(given)}"] * (stop - start > len(given))
 
 
 def _addend(value: int) -> str:

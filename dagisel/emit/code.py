@@ -37,6 +37,7 @@ class Text:
         self.code = bytearray()
         self.extents: list[tuple[int, int]] = []  # each function's offset and size
         self.references: list[Reference] = []  # to symbols
+        self.offsets: list[list[int]] = []  # of each function's instructions
         isa = instruction_set(program.chip)
         for function in program.functions:
             if function.is_entry:
@@ -54,9 +55,12 @@ class Text:
         offsets: dict[Label, int] = {}
         branches: list[tuple[int, Label]] = []
         long_branches: list[tuple[Reference, Label]] = []
+        starts: list[int] = []
+        self.offsets.append(starts)
         for block in function.blocks:
             offsets[block] = len(code)
             for inst in block.insts:
+                starts.append(len(code))
                 code += encode(inst, isa)
                 if inst.target is not None:
                     branches.append((len(code), inst.target))

@@ -45,6 +45,20 @@ class _Contents:
         self._add_aliases(program)
         if hsa.is_hsa(program):
             self._add_metadata(program)
+        self.debug: dict[Section, list[tuple[int, int, Section, int]]] = {}  # each with its links, as in dwarf.py
+        if program.has_debug_info:
+            self._add_debug_info(program, layout)
+
+    def _add_debug_info(self, program: Program, layout: Text) -> None:
+        with NO_FORK:
+            from dagisel.emit.dwarf import Dwarf
+
+        dwarf = Dwarf(program, layout)
+        written = [*dwarf.sections(), dwarf.line_table()]
+        named = {".text": self.text} | {each.name: Section(each.name, elf.SHT_PROGBITS, 0, 1) for each in written}
+        for each in written:
+            named[each.name].data = each.data
+            self.debug[named[each.name]] = [(at, size, named[name], offset) for at, size, name, offset in each.links]
 
     def _define(self, symbol: Symbol, type: int, section: Section | None, offset: int, size: int) -> None:
         if symbol.name in self.symbols:
@@ -99,7 +113,9 @@ class _Contents:
 def write_object(program: Program) -> bytes:
     contents = _Contents(program)
     contents.referenced()  # gives every undefined symbol its entry
-    table = SymbolTable(list(contents.symbols.values()), dynamic=False)
+    starts = [contents.text, *contents.debug] if contents.debug else []  # they come first, and have no names
+    unnamed = [Definition(Symbol("", "local"), elf.STT_SECTION, section, 0, 0) for section in starts]
+    table = SymbolTable([*unnamed, *contents.symbols.values()], dynamic=False)
     numbers = {definition.symbol.name: number for number, definition in enumerate(table.definitions, 1)}
     in_text = []
     for reference in contents.references:
@@ -113,13 +129,23 @@ def write_object(program: Program) -> bytes:
     ]
     in_data = [(at, elf.R_ABS64, name, addend) for at, name, addend in contents.pointers]
     sections = contents.in_use([contents.text, contents.rodata, contents.data, contents.bss, contents.note])
-    for patched, entries in ((contents.text, in_text), (contents.rodata, in_rodata), (contents.data, in_data)):
+    sections += contents.debug
+    relocations = {
+        patched: [(offset, type, numbers[name], addend) for offset, type, name, addend in named]
+        for patched, named in ((contents.text, in_text), (contents.rodata, in_rodata), (contents.data, in_data))
+    }
+    for patched, links in contents.debug.items():
+        relocations[patched] = [
+            (at, elf.R_ABS64 if size == 8 else elf.R_ABS32, starts.index(target) + 1, offset)
+            for at, size, target, offset in links
+        ]
+    for patched, entries in relocations.items():
         if entries:
             # LLVM leaves the addends in the code outside HSA, but ld.lld cannot link that.
             section = Section(".rela" + patched.name, elf.SHT_RELA, elf.SHF_INFO_LINK, 8)
             section.link, section.info = table.section, sections.index(patched) + 1
-            for offset, type, name, addend in entries:
-                section.data += elf.RELOCATION.pack(offset, type, numbers[name], addend)
+            for entry in entries:
+                section.data += elf.RELOCATION.pack(*entry)
             sections.append(section)
     sections += [table.section, table.strings]
     _place(sections, elf.HEADER.size, 0)
@@ -154,7 +180,7 @@ def write_code_object(program: Program) -> bytes:
         [contents.note, dynamic_table.section, hashes, dynamic_table.strings, relocations, contents.rodata]
     )
     writable = contents.in_use([dynamic, contents.data, contents.bss])
-    sections = [*read_only, contents.text, *writable, table.section, table.strings]
+    sections = [*read_only, contents.text, *writable, *contents.debug, table.section, table.strings]
     page = max(_PAGE, *[section.align for section in sections])
     _place(sections, elf.HEADER.size + elf.SEGMENT.size * _SEGMENT_COUNT, page)
 
@@ -187,6 +213,9 @@ def _link(contents: _Contents, slots: dict[str, int], relocations: Section) -> N
     for at, name in contents.entries:
         distance = contents.symbols[name].address - contents.rodata.address - at
         struct.pack_into("<q", contents.rodata.data, at + descriptor.ENTRY_FIELD, distance)
+    for section, links in contents.debug.items():
+        for at, size, start, offset in links:
+            section.data[at : at + size] = (start.address + offset).to_bytes(size, "little")
     for index, (at, name, addend) in enumerate(contents.pointers):
         place, value = contents.data.address + at, contents.symbols[name].address + addend
         elf.RELOCATION.pack_into(relocations.data, index * elf.RELOCATION.size, place, elf.R_RELATIVE64, 0, value)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from dagisel.ir.debug import SourceFrame
 from dagisel.isa.inst import Label
 from dagisel.target.chips import Chip
 
@@ -50,6 +51,7 @@ class Function:
         self.wave_size = wave_size
         self.is_entry = is_entry  # a kernel or a shader, aligned to 256 bytes
         self.kernel = kernel
+        self.source: SourceFrame | None = None  # if it has debug information
 
 
 class Variable:
@@ -96,3 +98,7 @@ class Program:
         self.variables = variables
         self.undefined = undefined  # declared and referred to, but not defined here
         self.aliases = aliases or []  # each with the name that it stands for
+
+    @property
+    def has_debug_info(self) -> bool:
+        return any(function.source is not None for function in self.functions)

@@ -216,6 +216,7 @@ class Function:
         self.variadic = False
         self.attributes: dict[str, str] = {}
         self.metadata = ""
+        self.attachments: list[str] = []  # with debug information: each instruction's metadata, by its ordinal
         self.blocks: list[Block] = []
         self.loops: list[Loop] = []  # outer before inner
         self.ops: set[str] = set()  # opcodes and intrinsics present, so that passes with nothing to do cost nothing

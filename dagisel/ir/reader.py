@@ -224,6 +224,8 @@ class _Reader(Cursor):
                     function.ops.add(value.text)
         self.current = None
         function.globals = list(self.named)
+        if "!dbg" in function.metadata:
+            function.attachments = [inst.metadata for block in function.blocks for inst in block.phis + block.insts]
         if function.symbol.linkage != "available_externally":
             self.module.functions.append(function)
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-SourcePoint = tuple[str, int, int]  # a file, a line and a column of the program that the IR was made from
+from dagisel.ir.debug import SourcePoint
 
 
 class Location:
@@ -12,4 +12,4 @@ class Location:
         self.value = value  # the IR's name for it, if it has one
         self.ordinal = ordinal  # among the input function's instructions as written, which finds its line
         self.line = 0  # of the IR, if the input is machine IR and names one
-        self.source_point = source_point  # debug information is slow to read, and only text shows it
+        self.source_point = source_point  # debug information is slow to read, and only the output needs it

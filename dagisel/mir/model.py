@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Final
 
 from dagisel.emit.program import Symbol
+from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import KERNEL_CONVENTIONS, is_entry_convention
 from dagisel.isa.inst import NO_FIELDS, UNASSIGNED, Inst, Label, Operand
 from dagisel.isa.table import (
@@ -238,6 +239,7 @@ class MachineFunction:
         self.subtarget = subtarget
         self.frame = frame
         self.launch = Launch()
+        self.source: SourceFrame | None = None  # if it has debug information
         self.has_results = False
         self.callees: list[str] = []  # those of this module that it calls by name
         self.calls_unknown = False

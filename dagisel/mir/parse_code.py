@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import Ordering
 from dagisel.ir.types import FLAT, GLOBAL, LOCAL, PRIVATE, RESOURCE
 from dagisel.isa.assemble import assemble
@@ -59,6 +60,7 @@ class CodeReader:
         self.form = form
         self.isa = machine.subtarget.isa
         self.line = 0
+        self.frames: list[SourceFrame] = []  # the function's own, and then those that are inlined
         self.block_lines: list[int] = []
         self._temps: dict[str, Temp] = {}
         self._labels: dict[str, Label] = {}
@@ -275,7 +277,12 @@ class CodeReader:
             self.machine.named |= inst.taken_before | inst.taken_after
         inst.reason = notes.name("by", syntax.WRITTEN)
         point = notes.value("source", (str, range(1 << 32), range(1 << 32)))
-        inst.location = Location(notes.name("from"), self.line, point and (lambda: (point[0], point[1], point[2])))
+        if point and not self.frames:
+            self.frames.append(SourceFrame(self.machine.symbol.name, "", point[0], point[1]))
+        inst.location = Location(notes.name("from"), self.line)
+        if point:
+            frame = self.frames[notes.number("inlined", 0, 0, len(self.frames) - 1)]
+            inst.location.source_point = lambda: (point[0], point[1], point[2], frame)
         inst.location.line = notes.number("line", 0)
         notes.finish()
 

@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from dagisel.emit.program import Program, Symbol, Variable
 from dagisel.errors import CompileError, DagiselError
+from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import Function, Global, Module, Unsupported
 from dagisel.isa.inst import Address
 from dagisel.isa.words import read_integer
@@ -25,6 +26,7 @@ _HALF_SIZE: Final = range(1 << 31)
 _USER_SGPRS: Final = ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id")
 # Of each directive's JSON value. Any other that sets a property takes true or false.
 _SHAPES: Final[dict[str, object]] = {
+    ".source": (str, str, str, _SIZE), ".inlined": (str, str, str, _SIZE, str, _SIZE, _SIZE, _SIZE),
     ".features": str, ".attribute": (str, str), ".required_size": (range(1, 1025),) * 3, ".unknown_mode": _SIZE,
     ".argument": dict, ".metadata": dict,
     ".callees": [str], ".spills": (_SIZE, _SIZE), ".lane_vgprs": [range(MAX_VGPRS)],
@@ -207,12 +209,15 @@ class _Reader:
         machine = MachineFunction(symbol, convention, subtarget, Frame(False))
         machine.frame.is_entry = machine.is_entry
         properties = syntax.properties(machine)
+        frames: list[SourceFrame] = []
         for line, directive, value in directives:
             self.line = line
             if directive in properties:
                 setattr(*properties[directive], value)
             elif directive == ".argument" and machine.is_kernel:
                 _add_argument(machine, value)
+            elif directive in (".source", ".inlined"):
+                frames.append(_source_frame(value, frames))
             elif directive == ".metadata" and machine.is_kernel:
                 _add_metadata(machine, value)
             elif directive not in (".features", ".attribute", ".required_size", ".unknown_mode"):
@@ -224,6 +229,7 @@ class _Reader:
                     raise TextError("each comes once, in the order that the hardware gives them registers")
         stage = self.stages[module.after]
         code = CodeReader(machine, stage.form)
+        code.frames = frames
         try:
             while self.pending and not self._next_is(("kernel", "function", "variable", "alias", "undefined")):
                 code.line = self.pending[-1][0]
@@ -233,6 +239,7 @@ class _Reader:
             self.line = code.line or first
         if not machine.all_labels():
             raise TextError(f"@{symbol.name} has no code")
+        machine.source = frames[0] if frames else None
         self._complete(machine, stage, {directive for _, directive, _ in directives})
         module.functions.append(machine)
         module.lines[symbol.name] = [first, *code.block_lines]
@@ -256,6 +263,13 @@ class _Reader:
             frame.kept_sgprs = kept_by_call("ccc")
         ends = [int(argument[".offset"]) + int(argument[".size"]) for argument in launch.arguments]
         launch.kernarg_bytes = max([launch.kernarg_bytes, *ends])
+
+
+def _source_frame(written: list[Any], earlier: list[SourceFrame]) -> SourceFrame:
+    name, linkage_name, file, line, *call = written
+    if call[3] >= len(earlier) if call else earlier:
+        raise TextError("a function has one .source, and then each .inlined frame after its caller")
+    return SourceFrame(name, linkage_name, file, line, (call[0], call[1], call[2], earlier[call[3]]) if call else None)
 
 
 def _add_metadata(machine: MachineFunction, written: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Final
 
 from dagisel.emit.program import Program, Symbol
+from dagisel.ir.debug import SourceFrame
 from dagisel.isa import syntax as assembly
 from dagisel.isa.inst import CONSTANT, VCC, VGPR, Address, Inst, Label, Operand
 from dagisel.isa.printer import format_immediate, format_source, register_name
@@ -78,6 +79,7 @@ class Printer:
         self.machine = machine
         self.form = form
         self.line_of = line_of
+        self.frames = _source_frames(machine)
         self.names = {label: f".L{label.index}" for label in machine.all_labels()}
         self.block_names = [f"bb{block.index}" for block in machine.blocks]
         for block, name in zip(machine.blocks, self.block_names, strict=True):
@@ -126,6 +128,12 @@ class Printer:
                 yield f"  {directive} {_register_set(setting) if name in syntax.REGISTER_SETS else json.dumps(setting)}"
         for key, entry in machine.launch.properties.items():
             yield f"  .metadata {json.dumps({key[1:]: entry})}"
+        for frame in self.frames:
+            described: list[str | int] = [frame.name, frame.linkage_name, frame.file, frame.line]
+            if frame.call is None:
+                yield f"  .source {json.dumps(described)}"
+            else:
+                yield f"  .inlined {json.dumps([*described, *frame.call[:3], self.frames[frame.call[3]]])}"
         for argument in machine.launch.arguments:
             yield f"  .argument {json.dumps({key[1:]: value for key, value in argument.items()})}"
 
@@ -182,8 +190,26 @@ class Printer:
             if line := self.line_of(location.ordinal) if self.line_of else location.line:
                 notes.append(f"line={line}")
             if point := location.source_point and location.source_point():
-                notes.append(f"source={json.dumps(point)}")
+                notes.append(f"source={json.dumps(point[:3])}")
+                notes += [f"inlined={number}"] if (number := self.frames.get(point[3])) else []
         return f"{text:<{column}} ! {' '.join(notes)}" if notes else text
+
+
+def _source_frames(machine: MachineFunction) -> dict[SourceFrame, int]:
+    """Numbered from the function's own, each after its caller."""
+    if machine.source is None:
+        return {}
+    numbers = {machine.source: 0}
+    for inst in [half for whole in machine.instructions() for half in (whole, whole.partner)]:
+        location = inst.location if isinstance(inst, MachineInst) else None
+        point = location.source_point() if location is not None and location.source_point else None
+        new = []
+        while point is not None and point[3] not in numbers:
+            new.append(point[3])
+            point = point[3].call
+        for frame in reversed(new):
+            numbers[frame] = len(numbers)
+    return numbers
 
 
 def _fields(inst: Inst) -> Iterator[str]:

@@ -11,7 +11,7 @@ from dagisel.dag.graph import Dag
 from dagisel.dag.node import NO_PARTS, Node, register_of
 from dagisel.dag.payloads import MachineOp, Transfer
 from dagisel.host import NO_FORK
-from dagisel.ir.debug import source_point
+from dagisel.ir.debug import debug_info
 from dagisel.ir.model import UNIFORM, Block, Global, Module, Value
 from dagisel.ir.types import I1
 from dagisel.isa.constants import word
@@ -81,7 +81,8 @@ class _Selector:
         self.emitter = Emitter(machine, dag.function)
         self.matcher = Matcher(dag.rules, self.emitter, dag.twins)
         self.roots = set(dag.roots)
-        self.has_lines = "!dbg" in dag.function.metadata
+        self.debug = debug_info(module, dag.function) if "!dbg" in dag.function.metadata else None
+        machine.source = self.debug.frame if self.debug else None
         self._locations: dict[Value, Location] = {}
 
     def block(self, block: Block, code: MachineBlock) -> None:
@@ -109,7 +110,7 @@ class _Selector:
     def _location(self, source: Value) -> Location:
         location = self._locations.get(source)
         if location is None:
-            point = partial(source_point, self.module, source.metadata) if self.has_lines else None
+            point = partial(self.debug.point, source.ordinal) if self.debug else None
             location = self._locations[source] = Location(source.name, source.ordinal, point)
         return location
 

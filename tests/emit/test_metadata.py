@@ -3,7 +3,7 @@
 import msgpack
 import pytest
 from llc_code import assemble, llc_object
-from oracles import corpus_cases
+from oracles import corpus_cases, on_one_chip
 
 import dagisel
 from dagisel import views
@@ -57,7 +57,7 @@ def comparable(data):
     return note
 
 
-@pytest.mark.parametrize(("folder", "chip"), corpus_cases("clang/*/", "ir/k*/", "ir/[a-c]*/", "tinygrad/[a-m]*/"))
+@pytest.mark.parametrize(("folder", "chip"), on_one_chip(corpus_cases("*/*/")))
 def test_the_corpus_has_llcs_metadata(folder, chip):
     ir = load_case(folder).ir_path(chip).read_bytes()
     assert comparable(dagisel.compile(ir, chip).object) == comparable(llc_object(ir, chip))

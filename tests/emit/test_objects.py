@@ -1,7 +1,6 @@
 """Assembly text, objects and code objects, held against llvm-mc, ld.lld and llvm-readelf."""
 
 import struct
-from types import SimpleNamespace
 
 import pytest
 from llc_code import TRIPLE, assemble, link
@@ -160,17 +159,6 @@ def test_names_cannot_add_lines_to_assembly(name):
     code = next(section.data for section in Elf(assemble(text, "gfx1100")).sections if section.is_code)
     assert code in write_object(program)
     assert name.encode(errors="surrogateescape") + b".kd\0" in write_code_object(program)
-
-
-def test_locations_become_file_and_loc_lines():
-    program = example()
-    insts = program.functions[1].blocks[0].insts
-    for inst, location in zip(insts, [('a "b".cl', 3, 7), ('a "b".cl', 3, 7), None, ("c.h", 9, 1)], strict=False):
-        inst.origin = SimpleNamespace(location=location)
-    text = print_assembly(program)
-    lines = [line.strip() for line in text.splitlines() if line.startswith(("\t.loc", "\t.file"))]
-    assert lines == [r'.file 1 "a \"b\".cl"', ".loc 1 3 7", '.file 2 "c.h"', ".loc 2 9 1"]
-    assert b".debug_line" in assemble(text, "gfx1100")
 
 
 @pytest.mark.parametrize("triple", ["amdgcn", "amdgcn--amdpal", "amdgcn-mesa-mesa3d"])
