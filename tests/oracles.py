@@ -13,12 +13,14 @@ CORPUS = ROOT / "tests/corpus"
 CHIPS = ["gfx1100", "gfx1200"]
 
 
+def missing(reason):
+    """Skips the test, or fails it under CI=true."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 def tool(name):
-    """The path of a program. Without it the test is skipped, or fails under CI=true."""
-    path = shutil.which(name)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
-    return path
+    """The path of a program that the test needs."""
+    return shutil.which(name) or missing(f"{name} is not installed")
 
 
 def run_tool(name, *args, input=b""):

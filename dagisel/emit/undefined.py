@@ -15,9 +15,7 @@ _OPENCL: Final = (
     r"mad|m(?:ul|ad)(?:24|_hi)|(?:add|sub|mad)_sat|clz|ctz|popcount|rotate|(?:bit)?select|shuffle2?|any|all|"
     r"is(?:nan|inf|finite|normal)|signbit|__printf_alloc"
 )
-_OPENCL_ADVICE: Final = (
-    "is an OpenCL built-in: --link libclc's amdgcn-amd-amdhsa.bc, or ROCm's opencl.bc, ocml.bc and ockl.bc"
-)
+_OPENCL_ADVICE: Final = "is an OpenCL built-in: --link ROCm's opencl.bc, ocml.bc and ockl.bc, or under Mesa, libclc"
 
 
 def undefined_message(names: list[str]) -> str:

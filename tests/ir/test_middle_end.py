@@ -152,7 +152,7 @@ def test_a_volatile_poll_stays_in_its_loop():
     [
         ("sin", "__ocml_sin_f64 .*ocml.bc"),
         ("_Z3sinf", "libclc"),
-        ("_Z13get_global_idj", "libclc.*opencl.bc"),
+        ("_Z13get_global_idj", "opencl.bc.*libclc"),
         ("get_global_id", "libclc"),
         ("__ockl_get_local_id", "--link ockl.bc"),
         ("_Z6sinkerf", "_Z6sinkerf; --link the IR that defines them"),
