@@ -47,6 +47,7 @@ from dagisel.passes.cu_mode import choose_cu_mode
 from dagisel.passes.delays import insert_delays
 from dagisel.passes.exec import lower_control_flow
 from dagisel.passes.frame import lower_frame
+from dagisel.passes.guards import lower_masks, mask_guarded_accesses
 from dagisel.passes.hazards import fix_hazards
 from dagisel.passes.memory_model import apply_memory_model
 from dagisel.passes.moves import lower_moves
@@ -233,6 +234,8 @@ PASSES: Final = (
     Pass("hoist", "moves invariant nodes out of loops", lambda job: hoist_nodes(job.context.dag), optional=True),
     Pass("sink", "moves nodes down to their users", lambda job: sink_nodes(job.context.dag), optional=True),
     Pass("select", "matches the selection rules, and makes machine IR", _select, form=forms.SELECTED),
+    Pass("guards", "gives guarded accesses masks in place of branches",
+         lambda job: mask_guarded_accesses(job.machine), optional=True),
     Pass("exec", "turns branches into jumps and EXEC masks", lambda job: lower_control_flow(job.machine),
          form=forms.VIRTUAL, replaces="jump branch_scc branch_lanes"),
     Pass("memory-model", "adds cache bits, waits and invalidates", lambda job: apply_memory_model(job.machine)),
@@ -244,6 +247,7 @@ PASSES: Final = (
          form=forms.PHYSICAL, replaces="inputs outputs edge spill reload fence"),
     Pass("frame", "writes the prologue, calls and returns", lambda job: lower_frame(job.machine),
          replaces="call return trap"),
+    Pass("masks", "sets EXEC around masked accesses", lambda job: lower_masks(job.machine)),
     Pass("branches", "removes needless branches", lambda job: branches.simplify_branches(job.machine)),
     Pass("peephole", "picks shorter encodings", lambda job: simplify_instructions(job.machine), optional=True),
     Pass("reloads", "gathers spills and reloads", lambda job: gather_spill_accesses(job.machine), optional=True),

@@ -68,6 +68,7 @@ IS_SPILL: Final = 4
 IS_RELOAD: Final = 8
 IS_COPY: Final = 16  # it only brings a value to the register or the bank where it is wanted
 IS_ASSEMBLY: Final = 32  # the user wrote it
+MASKED: Final = 64  # an access whose last two sources are the lanes that make it, and a copy of EXEC
 
 NO_OPERANDS: Final[list[Operand]] = []
 _KEEPS_ORDER: Final = WAIT | BARRIER | CALL | MESSAGE | INVALIDATE | WRITEBACK | ATOMIC

@@ -23,7 +23,7 @@ PSEUDOS: Final = {
 }  # fmt: skip
 FLAGS: Final = {
     "ordered": model.ORDERED, "spill": model.IS_SPILL, "reload": model.IS_RELOAD, "copy": model.IS_COPY,
-    "assembly": model.IS_ASSEMBLY,
+    "assembly": model.IS_ASSEMBLY, "masked": model.MASKED,
 }  # fmt: skip
 COUNTERS: Final = {
     "loads": model.LOADS, "stores": model.STORES, "lds": model.LDS_ACCESSES, "scalar_loads": model.SCALAR_LOADS,
@@ -71,7 +71,8 @@ def implied_tie(inst: Inst) -> int:
     op = inst.op
     if not inst.defs or op.format == "PSEUDO" or op.effects & VCC_IN:
         return -1
-    if len(inst.uses) > len(op.sources):
+    masks = 2 if isinstance(inst, model.MachineInst) and inst.flags & model.MASKED else 0
+    if len(inst.uses) > len(op.sources) + masks:
         return len(op.sources)
     if op.effects & WMMA and len(inst.uses) == 3 and inst.uses[2].bank != CONSTANT:
         return 2

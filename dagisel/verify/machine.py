@@ -8,13 +8,28 @@ from dagisel.isa.inst import CONSTANT, NULL, OFF, SCALAR, UNASSIGNED, VECTOR, VG
 from dagisel.isa.limits import modifier_fault, operand_fault
 from dagisel.isa.printer import register_name
 from dagisel.isa.shapes import returns_nothing, width_of
-from dagisel.isa.table import ATOMIC, BRANCH, CALL, CONDITIONAL, ENDS, PSEUDO, RELATIVE, SWAPS, TIED, VCC_IN, WMMA
+from dagisel.isa.table import (
+    ATOMIC,
+    BRANCH,
+    CALL,
+    CONDITIONAL,
+    ENDS,
+    LDS,
+    PSEUDO,
+    RELATIVE,
+    SWAPS,
+    TIED,
+    VCC_IN,
+    VMEM,
+    WMMA,
+)
 from dagisel.mir.forms import ALLOCATED, SELECTED, Stage
 from dagisel.mir.model import (
     BRANCH_LANES,
     CALL_SITE,
     EDGE,
     INPUTS,
+    MASKED,
     ORDER,
     OUTPUTS,
     RELOAD,
@@ -115,7 +130,13 @@ def _check_operands(machine: MachineFunction, inst: Inst) -> None:
     if len(inst.defs) > len(op.results) and not op.effects & (CALL | RELATIVE | SWAPS):
         raise VerifyError(f"{describe(inst)} has too many results")
     takes_one_more = op.effects & (TIED | VCC_IN | RELATIVE | SWAPS) or inst.fields.keys() & {"dpp_ctrl", "dpp8", "tfe"}
-    if len(inst.uses) > len(op.sources) + bool(takes_one_more) and not op.effects & (CALL | ENDS):
+    most = len(op.sources) + bool(takes_one_more)
+    if isinstance(inst, MachineInst) and inst.flags & MASKED:
+        most = len(op.sources) + (inst.tied >= 0) + 2
+        masks = [(use.bank, use.size) for use in inst.uses[most - 2 :]]
+        if op.unit not in (LDS, VMEM) or masks != [(SCALAR, subtarget.mask_dwords)] * 2:
+            raise VerifyError(f"{describe(inst)} is masked, so it must be an access that ends in two lane masks")
+    if len(inst.uses) > most and not op.effects & (CALL | ENDS):
         raise VerifyError(f"{describe(inst)} has too many operands")
     for is_result, operands, slots in ((True, inst.defs, op.results), (False, inst.uses, op.sources)):
         for at, (operand, slot) in enumerate(zip(operands, slots, strict=False)):

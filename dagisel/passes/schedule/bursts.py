@@ -12,7 +12,7 @@ from typing import Final
 
 from dagisel.isa.inst import VECTOR
 from dagisel.isa.table import CALL, SMEM, VALU, VMEM
-from dagisel.mir.model import Temp
+from dagisel.mir.model import MASKED, Temp, temps_in
 from dagisel.passes.schedule.pressure import Block, Order, position_of
 from dagisel.passes.schedule.target import Target
 from dagisel.passes.schedule.units import Unit
@@ -199,7 +199,7 @@ class Bursts:
             self._emit(unit)
         if needs_stores:
             self._send_stores()
-        for load in sorted(burst, key=_sending_order):
+        for load in _in_sending_order(burst):
             self._emit(load)
         if burst[-1].kind != SMEM and all(self._arrival(store) <= self.now for store in self.stores):
             self._send_stores()
@@ -210,6 +210,12 @@ class Bursts:
         return any(load.kind == VMEM for load in burst) and 2 * size >= self.last_size
 
 
-def _sending_order(load: Unit) -> int:
-    """Scalar loads need not wait for vector results. Of the others, the slower go first."""
-    return 0 if load.kind == SMEM else 1 if load.kind == VMEM else 2
+def _in_sending_order(burst: list[Unit]) -> list[Unit]:
+    """Scalar loads need not wait for vector results. Then the slower go first, those of a mask together."""
+    groups: dict[tuple[int, Temp | None], list[Unit]] = {}
+    for load in burst:
+        inst = load.insts[-1]
+        mask = temps_in(inst.uses[-2:])[0] if inst.flags & MASKED else None
+        rank = 0 if load.kind == SMEM else 3 if load.kind != VMEM else 2 if load.other_half else 1
+        groups.setdefault((rank, mask), []).append(load)
+    return [load for key in sorted(groups, key=lambda key: key[0]) for load in groups[key]]
