@@ -139,7 +139,7 @@ class Affine:
         if op not in ("add", "sub", "mul", "shl", "or") or not self._is_exact(value, extension):
             return None
         left, right = args
-        if extension and right.op != "const" and not self.is_inside(value) and not self._splits(value):
+        if extension and "const" not in (left.op, right.op) and not self.is_inside(value) and not self._splits(value):
             return None
         if op == "shl":
             is_scaling = right.op == "const" and right.number < width

@@ -227,9 +227,14 @@ class _Reducer:
 
     def _roots(self, needed: set[Value], bits: int) -> list[_Root]:
         roots = []
+        extended = {arg for value in self.candidates if value.type.bits > bits for arg in value.args}
         for value in reversed(self.candidates):
             if value in needed and value not in self.kept and value.type.bits == bits:
-                evolution = self.affine.evolution(value)
+                # Under an extension, a constant joins an offset only by the flags, which a new sum would lack.
+                is_offset = (
+                    value in extended and value.flags and value.op in ("add", "or") and value.args[1].op == "const"
+                )
+                evolution = None if is_offset else self.affine.evolution(value)
                 if evolution is not None and evolution.step:
                     roots.append(_Root(value, evolution, self.affine))
                 else:
