@@ -34,12 +34,14 @@ from dagisel.lower.shuffles import shuffle_in_registers
 from dagisel.lower.variables import add_data
 from dagisel.mir import forms
 from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.opt.overlap import overlap_trips
 from dagisel.opt.scalars import load_both_choices, move_to_scalars
 from dagisel.opt.shared_atomics import share_atomic
 from dagisel.opt.short_division import add_short_divisions
 from dagisel.opt.small_branches import convert_branches
 from dagisel.opt.strength import reduce_strength
 from dagisel.opt.unroll import unroll_loops
+from dagisel.opt.versions import version_loops
 from dagisel.options import Options
 from dagisel.passes import branches
 from dagisel.passes.allocate.allocator import allocate_registers
@@ -118,6 +120,11 @@ def _unroll(job: Job) -> None:
         canonicalize(job.function)
 
 
+def _overlap_trips(job: Job) -> None:
+    if overlap_trips(job.module, job.function):
+        canonicalize(job.function)
+
+
 def _find_levels(job: Job) -> None:
     job.pointers = Pointers(job.function)
     job.pointers.find_unchanging_loads()
@@ -159,6 +166,12 @@ def _share_atomics(job: Job) -> None:
 def _expand_late(job: Job) -> None:
     if any(op.startswith(("atomicrmw", "amdgcn.wave.reduce")) for op in job.function.ops):
         _expand_by_level(job, lambda inst: late_expansion(inst, job.subtarget))
+
+
+def _version_loops(job: Job) -> None:
+    if version_loops(job.function, job.subtarget):
+        canonicalize(job.function)
+        _find_levels(job)
 
 
 def _build(job: Job) -> None:
@@ -211,6 +224,7 @@ PASSES: Final = (
     Pass("promote-allocas", "keeps allocas in registers", _promote, optional=True),
     # After promotion, which makes the counters phis.
     Pass("unroll", "unrolls counted loops", _unroll, optional=True),
+    Pass("overlap-trips", "unrolls small loops that wait for their loads", _overlap_trips, optional=True),
     Pass("short-division", "gives 64-bit divisions a 32-bit path",
          lambda job: add_short_divisions(job.module, job.function), optional=True),
     Pass("stack", "lays out the dynamic allocas that are left", lambda job: give_lanes_stacks(job.function)),
@@ -222,6 +236,7 @@ PASSES: Final = (
     Pass("waterfall", "loops over the values of an operand that must be uniform", _waterfall),
     Pass("share-atomics", "lets one lane do an atomic for the wave", _share_atomics, optional=True),
     Pass("expand-late", "expands wave reductions, and the atomics that must be retried", _expand_late),
+    Pass("version-loops", "copies a loop for when its indices do not wrap", _version_loops, optional=True),
     Pass("reduce-strength", "steps a loop's indices and addresses with shared counters",
          lambda job: reduce_strength(job.function, job.subtarget), optional=True),
     Pass("build", "builds the generic DAG", _build, form=forms.DAG),

@@ -16,6 +16,7 @@ from dagisel.ir.types import POINTER, signed
 
 Factor = tuple[Value, str]  # with "sext" or "zext" if it is narrower than the polynomial
 Polynomial = dict[tuple[Factor, ...], int]  # each product's coefficient, never 0; the constant's product is empty
+Key = frozenset[tuple[tuple[Factor, ...], int]]
 
 _DEEPEST_SEARCH: Final = 80
 _MOST_TERMS: Final = 10
@@ -26,6 +27,10 @@ _SMALL: Final = 1 << 26  # an index that is likely to stay within 32 bits when s
 class Evolution(NamedTuple):
     first: Polynomial
     step: Polynomial
+
+
+def key_of(polynomial: Polynomial) -> Key:
+    return frozenset(polynomial.items())
 
 
 def plus(
@@ -56,6 +61,13 @@ class Affine:
 
     def level(self, value: Value) -> int:
         return level_in(value, self.loop.header)
+
+    def level_of(self, polynomial: Polynomial) -> int:
+        level = 0
+        for product in polynomial:
+            for value, _ in product:
+                level |= self.level(value)
+        return level
 
     def evolution(self, value: Value) -> Evolution | None:
         """Over values from before the loop. None if trips add different amounts."""

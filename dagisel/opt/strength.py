@@ -13,12 +13,12 @@ Levels must be known, and stay so. What becomes unused is left for the DAG to dr
 
 from typing import Final
 
-from dagisel.analysis.affine import Affine, Evolution, Factor, Polynomial, plus
-from dagisel.analysis.divergence import level_in
+from dagisel.analysis.affine import Affine, Evolution, Key, Polynomial, key_of, plus
 from dagisel.analysis.ranges import KnownBits, sum_bits
 from dagisel.ir.edit import constant, derived, new_phi, replace_uses
 from dagisel.ir.model import DISJOINT, DIVERGENT, Block, Function, Loop, Value
-from dagisel.ir.types import CONSTANT, FLAT, GLOBAL, I32, I64, LOCAL, POINTER, Type, integer
+from dagisel.ir.types import CONSTANT, FLAT, GLOBAL, I32, I64, LOCAL, POINTER, Type
+from dagisel.opt.polynomials import Builder
 from dagisel.target.subtarget import Subtarget
 
 _MAY_BE_AFFINE: Final = frozenset("add sub mul shl or sext zext trunc getelementptr".split())
@@ -26,8 +26,6 @@ _SPARE_VGPRS: Final = 6  # that an innermost loop may take
 _SPARE_SGPRS: Final = 24
 _LEAST_GAIN: Final = 2  # in the units of `_cost`
 _LARGEST_OFFSET: Final = 1 << 12
-
-Key = frozenset[tuple[tuple[Factor, ...], int]]
 
 
 def reduce_strength(function: Function, subtarget: Subtarget) -> None:
@@ -48,10 +46,6 @@ def reduce_strength(function: Function, subtarget: Subtarget) -> None:
     for loop in reversed(function.loops):
         _Reducer(function.blocks[loop.first - 1], own_blocks[loop], Affine(loop, known), replacements).run(escaping)
     replace_uses(function, replacements)
-
-
-def _key(polynomial: Polynomial) -> Key:
-    return frozenset(polynomial.items())
 
 
 def _can_step(value: Value) -> bool:
@@ -89,12 +83,12 @@ class _Root:
         for product, coefficient in evolution.first.items():
             if product:
                 is_base = product[0][0].type.kind == POINTER
-                (base if is_base else lanes if _level(affine, {product: 1}) else uniform)[product] = coefficient
+                (base if is_base else lanes if affine.level_of({product: 1}) else uniform)[product] = coefficient
         is_global = value.type.kind == POINTER and value.type.space in (GLOBAL, CONSTANT)
-        is_scalar = not _level(affine, base | self.step) and (not lanes or is_global and _fits(affine.known, lanes))
-        self.start = base | (uniform if is_scalar else lanes)  # what tells its counter from others
+        is_scalar = not affine.level_of(base | self.step) and (not lanes or is_global and _fits(affine.known, lanes))
+        self.start = base if is_scalar else base | lanes  # what tells its counter from others
         self.lane = lanes if is_scalar else {}
-        self.uniform = {} if is_scalar else uniform
+        self.uniform = uniform
         self.in_vgprs = not is_scalar
 
 
@@ -109,21 +103,13 @@ def _links(family: list[_Root]) -> dict[_Root, tuple[_Root | None, Polynomial]]:
     for root in family:
         if root.uniform == family[0].uniform:
             links[root] = None, {}
-        elif (first := firsts.setdefault((_key(root.uniform), root.value.block), root)) is not root:
+        elif (first := firsts.setdefault((key_of(root.uniform), root.value.block), root)) is not root:
             links[root] = first, {}
         else:
             source = last if last is not None and last.value.block is root.value.block else None
             links[root] = source, plus(root.uniform, (source or family[0]).uniform, root.value.type.bits, -1)
             last = root
     return links
-
-
-def _level(affine: Affine, polynomial: Polynomial) -> int:
-    level = 0
-    for product in polynomial:
-        for value, _ in product:
-            level |= affine.level(value)
-    return level
 
 
 def _fits(known: KnownBits, offset: Polynomial) -> bool:
@@ -176,29 +162,27 @@ class _Reducer:
         self.spare_sgprs = _SPARE_SGPRS
         self.candidates: dict[Value, None] = {}  # made of the header's phis by operations that may keep them affine
         self.kept: set[Value] = set()  # those that stay whatever else is rewritten
-        self.before: dict[Value, list[Value]] = {}  # new instructions, by the old one that they precede
+        self.builder = Builder(preheader, affine)
         self.tested: list[Value] = []  # by the branches that leave the loop
-        self.made: dict[tuple[Key, Type, bool], Value] = {}
-        self.freezes = False  # while a root is made from another, whose poison must not reach it
 
     def run(self, escaping: set[Value]) -> None:
         needed = self._find_candidates(escaping)
         for bits in (64, 32):  # if an address stays as it is, its index may still be stepped
             groups: dict[tuple[Type, Key], list[_Root]] = {}
             for root in self._roots(needed, bits):
-                groups.setdefault((root.value.type, _key(root.step)), []).append(root)
+                groups.setdefault((root.value.type, key_of(root.step)), []).append(root)
             for roots in groups.values():
                 families: dict[Key, list[_Root]] = {}
                 for root in roots:
-                    families.setdefault(_key(root.start), []).append(root)
+                    families.setdefault(key_of(root.start), []).append(root)
                 old = self._sources([root.value for root in roots])
                 if self._pays(old, list(families.values())):
                     for family in families.values():
                         self._rewrite(family)
                 else:
                     needed.update([value for value in old if value.type.bits < bits and self._feeds_wider(value, old)])
-        for block in self.blocks if self.before else ():
-            block.insts = [new for inst in block.insts for new in (*self.before.get(inst, ()), inst)]
+        for block in self.blocks if self.builder.before else ():
+            block.insts = [new for inst in block.insts for new in (*self.builder.before.get(inst, ()), inst)]
 
     def _find_candidates(self, escaping: set[Value]) -> set[Value]:
         """Returns those that are used by something else."""
@@ -265,15 +249,15 @@ class _Reducer:
         held = {arg for value in old if value.op != "phi" for arg in value.args if not affine.is_inside(arg)}
         held.update([value for value in old if value.op == "phi"])
         vgprs = -sum([value.type.dwords for value in held if affine.level(value)])
-        vgprs += len({_key(root.lane) for family in families for root in family if root.lane})
-        vgprs += dwords if _level(affine, first.step) else 0
+        vgprs += len({key_of(root.lane) for family in families for root in family if root.lane})
+        vgprs += dwords if affine.level_of(first.step) else 0
         sgprs = 0
         distances: set[Key] = set()
         for family in families:
             leader = family[0]
-            own = [_key(distance) for _, distance in _links(family).values() if distance]
+            own = [key_of(distance) for _, distance in _links(family).values() if distance]
             distances.update(own)
-            gain -= (1 + len(own) - (own == [_key(leader.step)])) * dwords * (2 if leader.in_vgprs else 1)
+            gain -= (1 + len(own) - (own == [key_of(leader.step)])) * dwords * (2 if leader.in_vgprs else 1)
             vgprs += dwords * leader.in_vgprs
             sgprs += dwords * (not leader.in_vgprs)
         sgprs += dwords * len(distances)
@@ -292,85 +276,33 @@ class _Reducer:
         stepped = -(stepped & -stepped)  # the bits that the trips may change
         start = plus(leader.start | leader.uniform, {(): least}, bits)
         is_next = len(family) == 1 and model in self.tested  # so that the counter can step in place before the test
-        self.freezes = any(root.uniform != leader.uniform for root in family)
-        first = self._invariant(plus(start, leader.step, bits, -is_next), type, model)
+        self.builder.freezes = any(root.uniform != leader.uniform for root in family)
+        first = self.builder.invariant(plus(start, leader.step, bits, -is_next), type, model)
         counter = new_phi(header, type, [first], [self.preheader])
         counter.ordinal = model.ordinal
-        counter.level = self.affine.level(first) | _level(self.affine, leader.step) | DIVERGENT * header.is_masked
-        counter.args.append(self._moved(counter, leader.step, latch.insts[-1]))
+        counter.level = self.affine.level(first) | self.affine.level_of(leader.step) | DIVERGENT * header.is_masked
+        counter.args.append(self.builder.moved(counter, leader.step, latch.insts[-1]))
         counter.targets.append(latch)
         sums: dict[_Root | None, Value] = {None: counter}
         for root, (source, distance) in _links(family).items():
             place = header.insts[0] if root.value.op == "phi" else root.value
-            new = sums[root] = self._moved(sums[source], leader.step if is_next else distance, place)
+            new = sums[root] = self.builder.moved(sums[source], leader.step if is_next else distance, place)
             if root.lane:
-                offset = self._emit("zext", I64, [self._invariant(_narrowed(root.lane), I32, model)], model, None)
-                new = self._sum(new, offset, model, place)
+                offset = self.builder.emit(
+                    "zext", I64, [self.builder.invariant(_narrowed(root.lane), I32, model)], model, None
+                )
+                new = self.builder.sum(new, offset, model, place)
             # A constant in bits that are clear cannot carry, so it may join an offset even under an extension.
             low = root.number - least & ~stepped
             if type.kind == POINTER or low & _bits(known, root.start | root.uniform | {(): least}):
                 low = 0
-            new = self._moved(new, plus({}, {(): root.number - low - least}, bits), place)
+            new = self.builder.moved(new, plus({}, {(): root.number - low - least}, bits), place)
             if low:
-                new = self._emit("or", type, [new, constant(type, low)], model, place)
+                new = self.builder.emit("or", type, [new, constant(type, low)], model, place)
                 new.flags = DISJOINT
             new.name = new.name or root.value.name
             root.value.name = ""
             self.replacements[root.value] = new
-
-    def _emit(self, op: str, type: Type, args: list[Value], model: Value, place: Value | None) -> Value:
-        """Before an instruction of the loop, or else in the preheader."""
-        value = derived(place or model, op, type, args)
-        value.block = block = place.block if place is not None and place.block is not None else self.preheader
-        for arg in args:
-            value.level |= level_in(arg, block)
-        if place is None:
-            block.insts.insert(-1, value)
-        else:
-            self.before.setdefault(place, []).append(value)
-        return value
-
-    def _sum(self, left: Value, right: Value, model: Value, place: Value | None) -> Value:
-        if left.type.kind != POINTER:
-            return self._emit("add", left.type, [left, right], model, place)
-        is_constant = right.op == "const"
-        address = self._emit("getelementptr", left.type, [left] if is_constant else [left, right], model, place)
-        address.number, address.numbers = (right.number, ()) if is_constant else (0, (1,))
-        return address
-
-    def _moved(self, value: Value, distance: Polynomial, place: Value) -> Value:
-        if not distance:
-            return value
-        return self._sum(value, self._invariant(distance, integer(value.type.bits), place), place, place)
-
-    def _invariant(self, polynomial: Polynomial, type: Type, model: Value) -> Value:
-        key = (_key(polynomial), type, self.freezes)
-        if key not in self.made:
-            self.made[key] = self._evaluated(polynomial, type, model)
-        return self.made[key]
-
-    def _evaluated(self, polynomial: Polynomial, type: Type, model: Value) -> Value:
-        """Uniform terms are added first, and those that end in one factor share its multiplication."""
-        number = integer(type.bits)
-        terms = [constant(number, polynomial[()])] if () in polynomial else []
-        multiples: dict[tuple[Factor, bool], Polynomial] = {}
-        for product, coefficient in polynomial.items():
-            if product:
-                is_uniform = not _level(self.affine, {product: 1})
-                multiples.setdefault((product[-1], is_uniform), {})[product[:-1]] = coefficient
-        for ((value, extension), _), others in multiples.items():
-            if self.freezes and value.block is not None and value.type.kind != POINTER and not self.affine.level(value):
-                value = self._emit("freeze", value.type, [value], model, None)
-            if value.type.bits != type.bits:
-                value = self._emit(extension or "trunc", number, [value], model, None)
-            if others != {(): 1}:
-                value = self._emit("mul", number, [value, self._invariant(others, number, model)], model, None)
-            terms.append(value)
-        terms.sort(key=lambda term: (term.type.kind != POINTER, self.affine.level(term)))
-        total = terms[0] if terms else constant(type, 0)
-        for term in terms[1:]:
-            total = self._sum(total, term, model, None)
-        return total
 
 
 def _narrowed(polynomial: Polynomial) -> Polynomial:

@@ -23,8 +23,16 @@ from dagisel.views.nodes import node_of, values_of
 from dagisel.views.selection import Run, Selection, holders
 from dagisel.views.subject import Subject
 
-_ANALYZE_AGAIN: Final = ("if-convert", "scalarize", "waterfall", "share-atomics", "expand-late")
-_IR_PASSES: Final = ("control-flow", "expand", "promote-allocas", "launch-loads", *_ANALYZE_AGAIN, "reduce-strength")
+_ANALYZE_AGAIN: Final = ("if-convert", "scalarize", "waterfall", "share-atomics", "expand-late", "version-loops")
+_IR_PASSES: Final = (
+    "control-flow",
+    "expand",
+    "promote-allocas",
+    "overlap-trips",
+    "launch-loads",
+    *_ANALYZE_AGAIN,
+    "reduce-strength",
+)
 _MOST_NODES_TOLD: Final = 12
 
 
