@@ -22,6 +22,7 @@ from dagisel.host import NO_FORK, collector_paused
 from dagisel.ir import intrinsics
 from dagisel.ir.edit import Expansion, expand
 from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value, Written
+from dagisel.ir.reader import UnreadableLine
 from dagisel.ir.source import Source
 from dagisel.legalize.legalizer import legalize
 from dagisel.lower.abi.header import empty_function
@@ -62,6 +63,7 @@ from dagisel.passes.waits import insert_waits
 from dagisel.prepare import allocas
 from dagisel.prepare.control import canonicalize
 from dagisel.prepare.expansions import expand_all, late_expansion
+from dagisel.prepare.lifetimes import share_allocas
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.stack import give_lanes_stacks
 from dagisel.prepare.uniform import serve_each_value
@@ -113,6 +115,11 @@ def _expand(job: Job) -> None:
 def _promote(job: Job) -> None:
     if "alloca" in job.function.ops:
         allocas.promote_allocas(job.function)
+
+
+def _share_allocas(job: Job) -> None:
+    if "lifetime.start.p5" in job.function.ops or "lifetime.start.p0" in job.function.ops:
+        share_allocas(job.function)
 
 
 def _unroll(job: Job) -> None:
@@ -227,6 +234,7 @@ PASSES: Final = (
     Pass("overlap-trips", "unrolls small loops that wait for their loads", _overlap_trips, optional=True),
     Pass("short-division", "gives 64-bit divisions a 32-bit path",
          lambda job: add_short_divisions(job.module, job.function), optional=True),
+    Pass("lifetimes", "lets allocas that never live at once share memory", _share_allocas),
     Pass("stack", "lays out the dynamic allocas that are left", lambda job: give_lanes_stacks(job.function)),
     Pass("launch-loads", "reads both fields that a launch's size is chosen from",
          lambda job: load_both_choices(job.function), optional=True),
@@ -354,6 +362,8 @@ class Compilation:
             # Almost nothing made here is garbage before the end, so collecting on the way would only cost time.
             with collector_paused():
                 self._run(stop_after, observe)
+        except UnreadableLine as refusal:
+            raise self.source.error(str(refusal), refusal.symbol, refusal.where) from None
         except Unsupported as refusal:
             raise self._error(str(refusal), refusal.where) from None
         except DagiselError:

@@ -8,7 +8,13 @@ from dagisel.ir.model import Function, Value
 from dagisel.target.mode import DENORMALS, EVERY_BIT, ROUNDING, mode_bits
 
 _SETREG: Final = "amdgcn.s.setreg"
-_SETTERS: Final = {"set.rounding": ROUNDING, "set.fpenv.i64": EVERY_BIT, "set.fpmode.i32": EVERY_BIT}
+_SETTERS: Final = {
+    "set.rounding": ROUNDING,
+    "set.fpenv.i64": EVERY_BIT,
+    "set.fpmode.i32": EVERY_BIT,
+    "reset.fpenv": EVERY_BIT,
+    "reset.fpmode": EVERY_BIT,
+}
 _WRITERS: Final = frozenset((_SETREG, *_SETTERS, "asm"))
 _WRITE_IN_ASSEMBLY: Final = re.compile(r"s_setreg|s_round_mode|s_denorm_mode|\{mode\}", re.IGNORECASE)
 

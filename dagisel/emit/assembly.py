@@ -72,9 +72,9 @@ class _Printer:
             self._variable(variable)
         for symbol in program.undefined:
             self._attributes(symbol)
-        for symbol, target in program.aliases:
+        for symbol, target, offset in program.aliases:
             self._attributes(symbol)
-            lines.append(f"\t.set {quote_name(symbol.name)}, {quote_name(target)}")
+            lines.append(f"\t.set {quote_name(symbol.name)}, {quote_name(target)}{_addend(offset)}")
         lines += self.debug_lines
         if hsa.is_hsa(program):
             lines += ["", "\t.amdgpu_metadata", "---", *_yaml(hsa.metadata(program)), "...", "\t.end_amdgpu_metadata"]
@@ -156,7 +156,8 @@ class _Printer:
 
     def _variable(self, variable: Variable) -> None:
         lines, name = self.lines, quote_name(variable.symbol.name)
-        lines += ["", _SECTIONS[variable.section]]
+        section = variable.section
+        lines += ["", _SECTIONS.get(section) or f'\t.section {section},"aw",@{section.split(".")[1]}']
         self._attributes(variable.symbol)
         lines += [f"\t.p2align {variable.align.bit_length() - 1}", f"\t.type {name},@object", f"{name}:"]
         done = 0

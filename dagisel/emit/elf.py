@@ -5,7 +5,7 @@ from typing import Final
 
 from dagisel.emit import hsa
 from dagisel.emit.code import ENTRY_ALIGN, Text
-from dagisel.emit.program import Program, Symbol
+from dagisel.emit.program import Program, Symbol, Variable
 from dagisel.emit.sections import Definition, Section, SymbolTable
 from dagisel.errors import DagiselError
 from dagisel.host import NO_FORK
@@ -21,7 +21,7 @@ _SEGMENT_COUNT: Final = 6
 class _Contents:
     """What both kinds of file hold: code, data, symbols, and the places that wait for an address."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, is_linked: bool) -> None:
         layout = Text(program)
         self.references = layout.references
         self.text = Section(".text", elf.SHT_PROGBITS, elf.SHF_ALLOC | elf.SHF_EXECINSTR, ENTRY_ALIGN)
@@ -36,12 +36,13 @@ class _Contents:
         self._add_functions(program, layout)
         sections = {section.name: section for section in (self.rodata, self.data, self.bss)}
         for variable in program.variables:
-            section = sections[variable.section]
-            start = section.append(variable.data, variable.size, variable.align)
-            self._define(variable.symbol, elf.STT_OBJECT, section, start, variable.size)
-            self.pointers += [(start + offset, name, addend) for offset, name, addend in variable.pointers]
+            if variable.section in sections:
+                self.pointers += self._add_variable(variable, sections[variable.section])
+        self.arrays: list[tuple[Section, list[tuple[int, str, int]]]] = []  # of an object, with their pointers
+        bounds = self._add_arrays(program, is_linked)
         for symbol in program.undefined:
-            self._define(symbol, elf.STT_NOTYPE, None, 0, 0)
+            is_bound = symbol.name in bounds
+            self._define(symbol, elf.STT_NOTYPE, self.data if is_bound else None, bounds.get(symbol.name, 0), 0)
         self._add_aliases(program)
         if hsa.is_hsa(program):
             self._add_metadata(program)
@@ -65,6 +66,27 @@ class _Contents:
             raise DagiselError(f"symbol {symbol.name} is defined twice")
         self.symbols[symbol.name] = Definition(symbol, type, section, offset, size)
 
+    def _add_variable(self, variable: Variable, section: Section) -> list[tuple[int, str, int]]:
+        start = section.append(variable.data, variable.size, variable.align)
+        self._define(variable.symbol, elf.STT_OBJECT, section, start, variable.size)
+        return [(start + offset, name, addend) for offset, name, addend in variable.pointers]
+
+    def _add_arrays(self, program: Program, is_linked: bool) -> dict[str, int]:
+        """Constructors and destructors. In a code object they are in .data, at the offsets that this returns."""
+        bounds = {}
+        for name, type in (("init_array", elf.SHT_INIT_ARRAY), ("fini_array", elf.SHT_FINI_ARRAY)):
+            arrays = [each for each in program.variables if each.named_section.startswith(name, 1)]
+            arrays.sort(key=lambda each: int(each.section.partition("y.")[2] or 1 << 16))
+            if is_linked:
+                bounds[f"__{name}_start"] = self.data.append(b"", 0, 8 if arrays else 1)
+                self.pointers += [pointer for each in arrays for pointer in self._add_variable(each, self.data)]
+                bounds[f"__{name}_end"] = self.data.size
+                continue
+            for each in arrays:
+                section = Section(each.section, type, elf.SHF_ALLOC | elf.SHF_WRITE, 1)
+                self.arrays.append((section, self._add_variable(each, section)))
+        return bounds
+
     def _add_functions(self, program: Program, layout: Text) -> None:
         for function, (start, size) in zip(program.functions, layout.extents, strict=True):
             symbol = function.symbol
@@ -79,12 +101,12 @@ class _Contents:
             self._define(symbol, elf.STT_FUNC, self.text, start, size)
 
     def _add_aliases(self, program: Program) -> None:
-        aliased = {symbol.name: target for symbol, target in program.aliases}
-        for symbol, target in program.aliases:
+        aliased = {alias.symbol.name: alias for alias in program.aliases}
+        for symbol, target, offset in program.aliases:
             while target not in self.symbols and target in aliased:
-                target = aliased[target]
+                target, offset = aliased[target].target, offset + aliased[target].offset
             same = self.find(target)
-            self._define(symbol, same.type, same.section, same.offset, same.size)
+            self._define(symbol, same.type, same.section, same.offset + offset, same.size)
 
     def _add_metadata(self, program: Program) -> None:
         with NO_FORK:
@@ -103,6 +125,7 @@ class _Contents:
 
     def referenced(self) -> list[Definition]:
         names = [str(reference.address.target) for reference in self.references]
+        names += [name for _, pointers in self.arrays for _, name, _ in pointers]
         return [self.find(name) for name in dict.fromkeys(names + [name for _, name, _ in self.pointers])]
 
     def in_use(self, sections: list[Section]) -> list[Section]:
@@ -111,7 +134,7 @@ class _Contents:
 
 
 def write_object(program: Program) -> bytes:
-    contents = _Contents(program)
+    contents = _Contents(program, is_linked=False)
     contents.referenced()  # gives every undefined symbol its entry
     starts = [contents.text, *contents.debug] if contents.debug else []  # they come first, and have no names
     unnamed = [Definition(Symbol("", "local"), elf.STT_SECTION, section, 0, 0) for section in starts]
@@ -127,12 +150,16 @@ def write_object(program: Program) -> bytes:
     in_rodata = [
         (at + descriptor.ENTRY_FIELD, elf.R_REL64, name, descriptor.ENTRY_FIELD) for at, name in contents.entries
     ]
-    in_data = [(at, elf.R_ABS64, name, addend) for at, name, addend in contents.pointers]
+    in_data = [
+        (section, [(at, elf.R_ABS64, name, addend) for at, name, addend in pointers])
+        for section, pointers in [(contents.data, contents.pointers), *contents.arrays]
+    ]
     sections = contents.in_use([contents.text, contents.rodata, contents.data, contents.bss, contents.note])
+    sections += [section for section, _ in contents.arrays]
     sections += contents.debug
     relocations = {
         patched: [(offset, type, numbers[name], addend) for offset, type, name, addend in named]
-        for patched, named in ((contents.text, in_text), (contents.rodata, in_rodata), (contents.data, in_data))
+        for patched, named in [(contents.text, in_text), (contents.rodata, in_rodata), *in_data]
     }
     for patched, links in contents.debug.items():
         relocations[patched] = [
@@ -155,7 +182,7 @@ def write_object(program: Program) -> bytes:
 
 def write_code_object(program: Program) -> bytes:
     """Three segments: read-only data with the descriptors, code, and writable data."""
-    contents = _Contents(program)
+    contents = _Contents(program, is_linked=True)
     undefined = [each.symbol.name for each in contents.referenced() if each.section is None]
     if undefined:
         with NO_FORK:

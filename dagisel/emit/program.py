@@ -1,16 +1,25 @@
 """A finished module: all that the assembly printer and the ELF writer need."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from dagisel.ir.debug import SourceFrame
 from dagisel.isa.inst import Label
 from dagisel.target.chips import Chip
+
+# The arrays list constructors and destructors. A linker joins them in the order of their numbers, the plain one last.
+SECTION_NAME: Final = r"\.(?:data|rodata|bss|(?:init|fini)_array(?:\.[0-9]{1,10})?)"
 
 
 class Symbol(NamedTuple):
     name: str
     binding: str = "global"  # local, global or weak
     visibility: str = "default"  # default, hidden or protected
+
+
+class Alias(NamedTuple):
+    symbol: Symbol
+    target: str
+    offset: int = 0
 
 
 class Kernel(NamedTuple):
@@ -63,6 +72,7 @@ class Variable:
         constant: bool,
         data: bytes,
         pointers: list[tuple[int, str, int]] | None = None,
+        named_section: str = "",
     ) -> None:
         self.symbol = symbol
         self.size = size
@@ -70,12 +80,13 @@ class Variable:
         self.constant = constant
         self.data = data  # empty when all zero
         self.pointers = pointers or []  # offset, symbol, addend: 64-bit addresses
+        self.named_section = named_section  # one that SECTION_NAME matches, if its contents are not to decide
 
     @property
     def section(self) -> str:
         """A constant that holds pointers is writable too, since the loader fills them in."""
-        if self.pointers:
-            return ".data"
+        if self.named_section or self.pointers:
+            return self.named_section or ".data"
         return ".rodata" if self.constant else ".data" if self.data else ".bss"
 
 
@@ -88,7 +99,7 @@ class Program:
         functions: list[Function],
         variables: list[Variable],
         undefined: list[Symbol],
-        aliases: list[tuple[Symbol, str]] | None = None,
+        aliases: list[Alias] | None = None,
     ) -> None:
         self.chip = chip
         self.triple = triple  # such as amdgcn-amd-amdhsa; descriptors and metadata are written for amdhsa only
@@ -97,7 +108,8 @@ class Program:
         self.functions = functions
         self.variables = variables
         self.undefined = undefined  # declared and referred to, but not defined here
-        self.aliases = aliases or []  # each with the name that it stands for
+        self.aliases = aliases or []
+        self.assembly = ""  # the module-level text, which linking turns into functions and variables
 
     @property
     def has_debug_info(self) -> bool:

@@ -93,7 +93,7 @@ class SymbolTable:
             elf.SYMBOL.pack_into(
                 self.section.data, elf.SYMBOL.size * (index + 1), self._names[index],
                 _BINDINGS[each.symbol.binding] << 4 | each.type, _VISIBILITIES[each.symbol.visibility],
-                0 if each.section is None else each.section.index, each.address, each.size,
+                0 if each.section is None else each.section.index, each.address % (1 << 64), each.size,
             )  # fmt: skip
 
     def hash_table(self) -> Section:

@@ -122,7 +122,7 @@ def expand(module: Module, function: Function, expansion_of: Callable[[Value], E
             blocks.append(after)
             block = after
             if "%result" in names:
-                names["%result"].name = inst.name
+                names["%result"].name = names["%result"].name or inst.name
                 replacements[inst] = names["%result"]
         if block is not first:
             for successor in successors:

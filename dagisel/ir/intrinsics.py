@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from typing import Final, NamedTuple
 
 from dagisel.ir.model import Unsupported, Value
+from dagisel.ir.types import F16, F32, F64, Type
 from dagisel.tables import read_table, row_error
 
 TABLES: Final = ("intrinsics/llvm.txt", "intrinsics/amdgcn.txt")
@@ -14,6 +15,8 @@ _GRAPHICS: Final = (
     ("amdgcn.lds.param", "interpolation"), ("amdgcn.lds.direct", "interpolation"), ("amdgcn.wqm", "whole-quad mode"),
     ("amdgcn.softwqm", "whole-quad mode"), ("amdgcn.strict.wqm", "whole-quad mode"),
 )  # fmt: skip
+
+_IN_LIBRARY: Final = "exp exp2 exp10 log log2 log10 sin cos pow powi tan asin acos atan atan2 sinh cosh tanh".split()
 
 
 class Intrinsic(NamedTuple):
@@ -59,5 +62,14 @@ def intrinsic_of(call: Value) -> Intrinsic:
         for prefix, what in _GRAPHICS:
             if call.text.startswith(prefix):
                 raise Unsupported(f"llvm.{call.text} is not supported: dagisel has no {what}", call)
-        raise Unsupported(f"the intrinsic llvm.{call.text} is not supported", call)
+        advice = library_advice(call.text.partition(".")[0], call.args[0].type.scalar) if call.args else ""
+        raise Unsupported(f"the intrinsic llvm.{call.text} is not supported{advice}", call)
     return row
+
+
+def library_advice(function: str, type: Type) -> str:
+    """The end of a refusal, for a function that only a math library has."""
+    if function not in _IN_LIBRARY or type not in (F16, F32, F64):
+        return ""
+    routine = f"__ocml_{'pown' if function == 'powi' else function}_f{type.bits}"
+    return f": call {routine} in its place, and link ROCm's library with --link ocml.bc"

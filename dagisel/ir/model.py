@@ -91,6 +91,7 @@ class Value:
     - `getelementptr` adds `number` and each further operand times its entry in `numbers`.
     - `const` holds its bits in `number`; `zero`, `undef`, `aggregate`, `bytes` and `global` are the other constants.
     - `call` has its callee last. `intrinsic` names its own in `text`, as `atomicrmw` does its operation.
+    - A `call` whose `text` is `variadic` has the count of its named arguments in `number`.
     - A memory access has its alignment in `number`. A `switch` has its cases in `numbers`, the default target first.
     - `asm` holds its template in `text`, and its constraints in `constraints`.
     - `slice` is the bytes of its operand from offset `number` on, and `concat` those of its operands in a row.

@@ -7,6 +7,7 @@ one instruction a line, so nothing here checks syntax.
 import re
 from typing import Final
 
+from dagisel.host import NO_FORK
 from dagisel.ir import types
 from dagisel.ir.floats import float_value, parse_float
 from dagisel.ir.model import (
@@ -29,7 +30,7 @@ from dagisel.ir.model import (
 from dagisel.ir.tokens import CASTS, Cursor, unquote
 from dagisel.ir.types import F32, I1, METADATA, VOID
 
-_BINARY: Final = frozenset("add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem".split())
+BINARY: Final = frozenset("add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem".split())
 _LINKAGES: Final = frozenset(
     "private internal available_externally linkonce weak common appending extern_weak linkonce_odr weak_odr".split()
 )
@@ -53,7 +54,17 @@ def read_module(text: str, lines: list[str]) -> Module:
         raise UnreadableLine(f"a quote, a newline or a NUL in {kinds} is not supported", "", None)
     module = Module(text)
     _Reader(module).read(lines)
+    if "llvm.global_ctors" in module.globals or "llvm.global_dtors" in module.globals:
+        with NO_FORK:
+            from dagisel.ir.constructors import add_constructors
+
+        add_constructors(module)
     return module
+
+
+def read_definitions(module: Module, text: str) -> None:
+    """Adds functions and variables, written as LLVM prints them."""
+    _Reader(module).read(text.split("\n"))
 
 
 def read_fragment(
@@ -138,9 +149,8 @@ class _Reader(Cursor):
         if "alias" in words:
             symbol.text = "alias"
             self.skip_parentheses()
-            if not self.at_type():
-                raise Unsupported("an alias of a constant expression is not supported")
-            symbol.initializer = self.typed_value()
+            symbol.initializer = self.typed_value() if self.at_type() else self.value(VOID)  # an expression has none
+            symbol.type = symbol.initializer.type
             return
         symbol.type = types.pointer(space)
         symbol.constant = "constant" in words and "externally_initialized" not in words
@@ -211,7 +221,9 @@ class _Reader(Cursor):
                     block = self.block("%" + line[: line.index('":', 1) + 1 if line[0] == '"' else line.index(":")])
                     function.blocks.append(block)
             elif line[2] == " " or line[-1] == "[" and line.startswith("  switch"):
-                if not line.startswith("    #"):
+                if line.startswith("          to label"):
+                    block.insts.append(self.after_invoke(line, block.insts[-1]))
+                elif not line.startswith(("    #", "          ")):  # a debug record, or a landing pad's clause
                     pending += line
             else:
                 value = self.instruction(pending + line, ordinal)
@@ -230,6 +242,17 @@ class _Reader(Cursor):
             self.module.functions.append(function)
         else:
             function.blocks = []
+
+    def after_invoke(self, line: str, call: Value) -> Value:
+        """Nothing unwinds on a GPU, so the branch always takes its first way."""
+        tokens = self.start(line)
+        branch = Value("br", VOID, [Value("const", I1, number=1)])
+        branch.block, branch.ordinal, branch.targets = (
+            call.block,
+            call.ordinal,
+            [self.block(tokens[2]), self.block(tokens[5])],
+        )
+        return branch
 
     def instruction(self, line: str, ordinal: int) -> Value:
         cut = line.find(", !", line.rfind('"') + 1)
@@ -250,7 +273,7 @@ class _Reader(Cursor):
         value.op = op
         if tokens[self.at] in FLAGS:
             value.flags = self.flags()
-        if op in _BINARY:
+        if op in BINARY:
             value.type = type = self.type()
             value.args = [self.value(type), self.value(type)]
         elif op in ("call", "tail", "notail", "musttail"):
@@ -336,8 +359,14 @@ class _Reader(Cursor):
             value.flags = self.flags() | _TAIL_MARKS.get(value.op, 0)
         attributes = [self.attributes_before_type()]
         value.type = self.type()
-        if self.tokens[self.at] == "(":
-            raise Unsupported("variadic calls are not supported")
+        if self.accept("("):
+            value.text = "variadic"
+            while not self.accept("..."):
+                self.type()
+                value.number += 1
+            self.at += 1
+            if "..." in self.tokens[self.at :]:
+                raise Unsupported("a musttail call that passes on variable arguments is not supported")
         token = self.tokens[self.at]
         callee = None
         if token.startswith("@llvm."):
@@ -409,5 +438,16 @@ class _Reader(Cursor):
                 value.numbers = tuple(
                     -1 if entry.op == "undef" else entry.number for entry in mask.args or [mask] * mask.type.count
                 )
+        elif op == "invoke":
+            value.op = "call"
+            self.call(value)
+        elif op == "landingpad":  # never reached, nor is `resume`
+            value.op, value.type = "freeze", self.type()
+            value.args = [Value("undef", value.type)]
+        elif op == "resume":
+            value.op = "unreachable"
+        elif op == "va_arg":
+            value.args = [self.typed_value()]
+            value.type = self.type()
         else:
             raise Unsupported(f"the instruction {op} is not supported")

@@ -234,7 +234,7 @@ class Cursor:
         elif op in CASTS:
             value.args = [self.typed_value()]
             self.at += 1
-            self.type()
+            value.type = self.type()
         elif op in ("add", "sub", "mul", "xor", "shl"):
             value.args = [self.typed_value(), self.typed_value()]
         else:

@@ -8,8 +8,10 @@ from typing import Final
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
+from dagisel.host import NO_FORK
+from dagisel.ir.intrinsics import library_advice
 from dagisel.ir.model import PROMISES, Unsupported
-from dagisel.ir.types import BF16, F16, F32, FLOAT, I1, I16, I32, INTEGER, VECTOR, Type
+from dagisel.ir.types import BF16, F16, F32, F128, FLOAT, I1, I16, I32, INTEGER, VECTOR, Type
 from dagisel.legalize import parts
 from dagisel.legalize.division import divide_by_constant
 from dagisel.legalize.integers import PROMOTIONS, cast, is_odd, promote, promote_bitwise
@@ -41,12 +43,15 @@ def legalize(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: int) 
         if type.kind != FLOAT:
             return dag.node(op, type, wide, flags)
         return dag.node("fptrunc", type, (dag.node(op, F32, wide, flags),))
+    if result is None and operand is F128:
+        with NO_FORK:
+            from dagisel.legalize.quads import on_bits
+
+        result = on_bits(dag, op, args)
     if result is None:
         what = operand if operand is type or type is I1 else f"{operand} to {type}"
-        raise Unsupported(
-            f"{op} on {what} is not supported on {dag.subtarget.chip.name}{_why_not(dag, op, type, args, flags)}",
-            dag.source,
-        )
+        reason = library_advice(op, operand) or _why_not(dag, op, type, args, flags)
+        raise Unsupported(f"{op} on {what} is not supported on {dag.subtarget.chip.name}{reason}", dag.source)
     return result
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Final
 
-from dagisel.emit.program import Program, Symbol, Variable
+from dagisel.emit.program import SECTION_NAME, Alias, Program, Symbol, Variable
 from dagisel.errors import CompileError, DagiselError
 from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import Function, Global, Module, Unsupported
@@ -105,7 +105,8 @@ class _Reader:
             if words[0] == "variable":
                 data.variables.append(self._variable(symbol, notes))
             elif words[0] == "alias":
-                data.aliases.append((symbol, notes.name("of")))
+                offset = notes.number("offset", 0, -(1 << 63), (1 << 63) - 1)
+                data.aliases.append(Alias(symbol, notes.name("of"), offset))
                 self.alias_lines.append(self.line)
             elif words[0] == "undefined":
                 data.undefined.append(symbol)
@@ -121,8 +122,8 @@ class _Reader:
 
     def _check_aliases(self, module: MachineModule) -> None:
         defined = {*module.lines, *[variable.symbol.name for variable in module.data.variables]}
-        aliased = {alias.name: name for alias, name in module.data.aliases}
-        for line, (alias, name) in zip(self.alias_lines, module.data.aliases, strict=True):
+        aliased = {alias.name: name for alias, name, _ in module.data.aliases}
+        for line, (alias, name, _) in zip(self.alias_lines, module.data.aliases, strict=True):
             passed = {alias.name}
             while name in aliased and name not in passed:
                 passed.add(name)
@@ -171,7 +172,12 @@ class _Reader:
         pointers = notes.value("pointers", [(range(size - 7), str, range(-(1 << 63), 1 << 63))]) or []
         self.references += [(self.line, name) for _, name, _ in pointers]
         data = data.ljust(size, b"\0") if data or pointers else data
-        return Variable(symbol, size, align, is_constant, data, [(at, name, addend) for at, name, addend in pointers])
+        section = notes.word("section")
+        cannot_hold = section == ".bss" and data or section == ".rodata" and pointers
+        if cannot_hold or section and not re.fullmatch(SECTION_NAME, section):
+            raise TextError(f"the variable cannot be in a section named {section}")
+        places = [(at, name, addend) for at, name, addend in pointers]
+        return Variable(symbol, size, align, is_constant, data, places, section)
 
     def _directives(self) -> list[tuple[int, str, Any]]:
         found = []

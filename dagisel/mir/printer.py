@@ -66,8 +66,10 @@ def module_text(data: Program, after: str, functions: list[str]) -> str:
     for variable in data.variables:
         words = ["variable", *_symbol(variable.symbol), f"size={variable.size}", f"align={variable.align}"]
         words += ["constant"] * variable.constant + [f"data={variable.data.hex()}"] * bool(variable.data)
+        words += [f"section={variable.named_section}"] * bool(variable.named_section)
         lines.append(" ".join(words + [f"pointers={json.dumps(variable.pointers)}"] * bool(variable.pointers)))
-    lines += [" ".join(["alias", *_symbol(alias), f"of={_name(name)}"]) for alias, name in data.aliases]
+    for alias, name, offset in data.aliases:
+        lines.append(" ".join(["alias", *_symbol(alias), f"of={_name(name)}"] + [f"offset={offset}"] * bool(offset)))
     lines += [" ".join(["undefined", *_symbol(symbol)]) for symbol in data.undefined]
     return "\n".join(["".join(f"{line}\n" for line in lines), *functions])
 

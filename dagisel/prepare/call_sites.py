@@ -12,7 +12,7 @@ from typing import Final
 from dagisel.analysis.call_graph import calls_in, named_function
 from dagisel.ir.edit import constant, derived
 from dagisel.ir.model import MUSTTAIL, TAIL, Attributes, Function, Value
-from dagisel.ir.types import I1, I64, VOID
+from dagisel.ir.types import I1, I64, VOID, Type
 
 _EXTENSIONS: Final = frozenset(("zeroext", "signext"))
 _PASSING: Final = _EXTENSIONS | {"inreg", "byval"}
@@ -32,7 +32,7 @@ def agree_with_callees(function: Function) -> None:
                 written = attributes[at + 1]
                 attributes[at + 1] = _agreed(written, parameter.attributes[0], has_body)
                 if "byval" in written.words and "byval" not in attributes[at + 1].words:
-                    _pass_copy(function, call, at, written)
+                    pass_copy(function, call, at, written, parameter.type)
         call.attributes = tuple(attributes)
 
 
@@ -46,11 +46,11 @@ def _agreed(of_call: Attributes, of_callee: Attributes, has_body: bool) -> Attri
     return agreed
 
 
-def _pass_copy(function: Function, call: Value, at: int, byval: Attributes) -> None:
-    """Only the call asks for a copy, so the callee gets a plain pointer to one."""
+def pass_copy(function: Function, call: Value, at: int, byval: Attributes, pointer: Type) -> None:
+    """Gives the callee a pointer to a copy in the caller's frame."""
     assert byval.pointee is not None and call.block is not None
     original, size = call.args[at], byval.pointee.size
-    copy = derived(call, "alloca", original.type, [], max(byval.align, byval.pointee.align))
+    copy = derived(call, "alloca", pointer, [], max(byval.align, byval.pointee.align))
     copy.numbers, copy.block = (size,), function.blocks[0]
     fill = derived(call, "intrinsic", VOID, [copy, original, constant(I64, size), constant(I1, 0)])
     fill.text, fill.attributes = "memcpy", (Attributes(), byval, byval, Attributes(), Attributes())

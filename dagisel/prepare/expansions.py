@@ -1,29 +1,37 @@
 """Operations that need a loop or a branch, which a block's DAG cannot add."""
 
+from functools import cache
 from typing import Final
 
 from dagisel.analysis.memory import Pointers
+from dagisel.host import NO_FORK
 from dagisel.ir.edit import Expansion, expand
-from dagisel.ir.intrinsics import intrinsic_of
+from dagisel.ir.intrinsics import intrinsic_of, rows
 from dagisel.ir.model import AFN, Function, Module, Unsupported, Value
 from dagisel.ir.types import BF16, F16, FAT_BUFFER, FLAT, LOCAL, PRIVATE, VECTOR, Type
 from dagisel.prepare.allocas import move_allocas_to_private
 from dagisel.prepare.atomics import expand_atomic, expand_retries
 from dagisel.prepare.control import canonicalize
-from dagisel.prepare.masked import MaskedAccess
+from dagisel.prepare.masked import MaskedAccess, splits_bytes
 from dagisel.prepare.reductions import expand_wave_reduction
 from dagisel.prepare.wide_integers import as_loop, has_long_arithmetic, needs_loop
 from dagisel.target.subtarget import Subtarget
 
-_MAY_EXPAND: Final = tuple("atomicrmw cmpxchg frem mem masked".split())
 _CHUNK: Final = 16  # bytes: the widest vector load or store
 _LONGEST_UNROLLED_COPY: Final = 256  # bytes: its loads all come before its stores, which takes 64 VGPRs
+
+
+@cache
+def _may_expand() -> tuple[str, ...]:
+    """How the names of the instructions and intrinsics that are expanded here begin."""
+    named = [name.rstrip("*") for name, row in rows().items() if " expanded" in row and "amdgcn" not in name]
+    return ("atomicrmw", "cmpxchg", "frem", *named)
 
 
 def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None:
     if "alloca" in function.ops:
         move_allocas_to_private(function)
-    if not any(op.startswith(_MAY_EXPAND) for op in function.ops) and not has_long_arithmetic(function):
+    if not any(op.startswith(_may_expand()) for op in function.ops) and not has_long_arithmetic(function):
         return
     pointers = Pointers(function)
     allocas: list[Value] = []
@@ -60,8 +68,15 @@ def _expand_operation(inst: Value, allocas: list[Value]) -> Expansion | None:
             return as_loop(inst, allocas)
         return _by_element(inst) if inst.type.kind == VECTOR else None
     if op == "intrinsic":
-        if intrinsic_of(inst).becomes != "expanded":
+        how, _, recipe = intrinsic_of(inst).becomes.partition(" ")
+        if how != "expanded":
             return None
+        recipe = "access_by_bytes" if splits_bytes(inst) else recipe
+        if recipe:
+            with NO_FORK:
+                from dagisel.prepare.intrinsics.recipes import write_out
+
+            return write_out(inst, recipe)
         if inst.text.startswith("mem"):
             return _Transfer(inst).expansion()
         return MaskedAccess(inst).expansion(allocas) if inst.text.startswith("masked") else None

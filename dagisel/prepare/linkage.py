@@ -5,7 +5,8 @@ from functools import cache
 from typing import Final
 
 from dagisel.analysis.call_graph import CallGraph, defined_function
-from dagisel.ir.model import Function, Global, Module, Value
+from dagisel.host import NO_FORK
+from dagisel.ir.model import Function, Global, Module, Unsupported, Value
 from dagisel.prepare.call_sites import agree_with_callees
 from dagisel.prepare.lds import LdsLayout
 
@@ -22,19 +23,45 @@ def input_of(intrinsic: str) -> str:
     return "-".join(word for word in intrinsic.split(".")[1:] if not re.fullmatch(r"[pi]\d+", word))
 
 
+def _settle_calls(module: Module) -> None:
+    """Leaves only calls with a fixed list of arguments, passed as the callee takes them. The rare steps load late."""
+    ops = {op for function in module.functions for op in function.ops}
+    if any(op.startswith(("variadic", "va_")) for op in ops) or any(each.variadic for each in module.functions):
+        with NO_FORK:
+            from dagisel.prepare.variadics import lower_variadics
+
+        lower_variadics(module)
+    for function in module.functions:
+        agree_with_callees(function)
+    if ("call" in ops or not all(each.is_kernel for each in module.functions)) and " byval(" in module.text:
+        with NO_FORK:
+            from dagisel.prepare.by_value import move_copies_to_private
+
+        move_copies_to_private(module)
+
+
 class Linkage:
     def __init__(self, module: Module) -> None:
-        for function in module.functions:
-            agree_with_callees(function)
+        _settle_calls(module)
         self.calls = CallGraph(module)
         self.lds = LdsLayout(module, self.calls)
         own = {function: self._own_inputs(function) for function in module.functions}
         used = self.calls.gather(own, directly=True)
-        reads_table = self.calls.gather(dict.fromkeys(self.lds.table_readers, 1))
+        askers = [function for function in module.functions if "amdgcn.lds.kernel.id" in function.ops]
+        if askers:
+            self._number_kernels_as_written(module)
+        reads_table = self.calls.gather(dict.fromkeys(self.lds.table_readers + askers, 1))
         self.inputs: dict[Function, set[str]] = {}  # those that it or its callees use
         for function in module.functions:
             self.inputs[function] = {name for at, name in enumerate(INPUTS) if used[function] >> at & 1}
             self.inputs[function].update([KERNEL_ID] if reads_table[function] else [])
+
+    def _number_kernels_as_written(self, module: Module) -> None:
+        if self.lds.table_readers:
+            raise Unsupported("llvm.amdgcn.lds.kernel.id is not supported where LDS addresses differ between kernels")
+        for function in module.functions:
+            number = re.search(r"i32 (-?\d+)", module.attached(function.metadata, "llvm.amdgcn.lds.kernel.id"))
+            self.lds.kernel_ids[function] = int(number[1]) if number else 0
 
     def _own_inputs(self, function: Function) -> int:
         """A bit for each of INPUTS that it reads, or must hand to a callee that is not known."""

@@ -8,11 +8,18 @@ from typing import Final
 
 from dagisel.ir import types
 from dagisel.ir.edit import Expansion, derived
-from dagisel.ir.model import Unsupported, Value
+from dagisel.ir.model import Value
 from dagisel.ir.types import PRIVATE, VECTOR
 
 _MOST_BRANCHES: Final = 64  # each element adds blocks and a copy of the vector, so longer ones take a loop
 _PRIVATE: Final = types.pointer(PRIVATE)
+
+
+def splits_bytes(call: Value) -> bool:
+    """Whether it is a masked load or store whose elements, packed as a vector's are, may share a byte."""
+    if not call.text.startswith(("masked.load", "masked.store")):
+        return False
+    return (call.type if call.type.kind == VECTOR else call.args[0].type).element.bits % 8 != 0
 
 
 class MaskedAccess:
@@ -23,8 +30,6 @@ class MaskedAccess:
         self.operands = {name: call.args[at] for name, at in zip(("where", "mask", "data"), places, strict=True)}
         self.type = self.operands["data"].type
         self.pointer = self.operands["where"].type.scalar
-        if self.type.element.bits % 8:
-            raise Unsupported(f"llvm.{call.text} on elements that are not whole bytes is not supported", call)
         self.size = self.type.element.store_size
         self.align = min(call.attributes[places[0] + 1].align or 1, self.size & -self.size)
         self.vectors = {name: value.type for name, value in self.operands.items() if value.type.kind == VECTOR}
@@ -32,7 +37,7 @@ class MaskedAccess:
     def expansion(self, allocas: list[Value]) -> Expansion:
         """Adds to `allocas` those that the function must start with."""
         names = {f"%{name}": value for name, value in self.operands.items()}
-        if self.type.count <= _MOST_BRANCHES:
+        if self.type.count <= _MOST_BRANCHES or self.type.element.bits % 8:  # the loop steps by bytes
             return Expansion("\n".join([*self._branches(), "br label %after"]), names)
         for name, type in self.vectors.items():
             alloca = names[f"%{name}.memory"] = derived(self.call, "alloca", _PRIVATE, [], 16)

@@ -8,7 +8,7 @@ from oracles import run_tool
 
 from dagisel.emit.assembly import print_assembly
 from dagisel.emit.elf import write_code_object, write_object
-from dagisel.emit.program import Function, Kernel, Program, Symbol, Variable
+from dagisel.emit.program import Alias, Function, Kernel, Program, Symbol, Variable
 from dagisel.errors import DagiselError
 from dagisel.isa.decode import decode
 from dagisel.isa.inst import Address, Inst, Label, register
@@ -62,7 +62,7 @@ def example(chip="gfx1100", wave_size=32, name="main", table="table"):
         Variable(Symbol("counter", "weak"), 4, 4, False, b""),
         Variable(Symbol("links", "global", "protected"), 24, 8, True, b"\1", [(8, table, 12)]),
     ]
-    return Program(CHIPS[chip], TRIPLE, 6, functions, variables, [], [(Symbol("other"), "counter")])
+    return Program(CHIPS[chip], TRIPLE, 6, functions, variables, [], [Alias(Symbol("other"), "counter")])
 
 
 def summary(data):

@@ -189,9 +189,9 @@ REFUSALS = {
         lambda: wrap_kernel("call void null(ptr addrspace(5) byval([400000000 x i8]) null)"),
         "byval argument of more than",
     ),
-    "byval outside private memory": (
-        lambda: "define i32 @f(ptr byval(i32) %p) { %r = load i32, ptr %p\n ret i32 %r }",
-        "byval argument outside address space 5",
+    "a global byval pointer that escapes": (
+        lambda: "define ptr addrspace(1) @f(ptr addrspace(1) byval(i32) %p) { ret ptr addrspace(1) %p }",
+        "byval argument in address space 1 can only be accessed",
     ),
     "byref in LDS": (
         lambda: "define amdgpu_kernel void @k(ptr addrspace(3) byref(i32) %p) { ret void }",

@@ -78,8 +78,6 @@ class _Slots:
     def take_argument(self, type: Type, attributes: Attributes) -> list[int]:
         """The place of each piece, or the one place of a `byval` copy."""
         if "byval" in attributes.words and attributes.pointee is not None:
-            if type.space != PRIVATE:
-                raise Unsupported("a byval argument outside address space 5 is not supported")
             if attributes.pointee.size > _MOST_BYVAL_BYTES:
                 raise Unsupported(f"a byval argument of more than {_MOST_BYVAL_BYTES} bytes is not supported")
             return [~self.take_stack(attributes.pointee.size, attributes.align)]
@@ -164,8 +162,6 @@ def enter_kernel(context: Context, layout: KernelLayout) -> None:
 
 def enter_function(context: Context) -> None:
     dag, function = context.dag, context.function
-    if function.variadic:
-        raise context.unsupported("variadic functions are not supported")
     if function.convention in _SHADERS:
         slots = _Slots(list(range(44)), 136)
     elif function.convention == _GFX:

@@ -9,6 +9,7 @@ from dagisel.ir.intrinsics import find, intrinsic_of
 from dagisel.ir.model import REASSOC, Value
 from dagisel.ir.types import F16, F32, I1, I32, VECTOR
 from dagisel.legalize import parts
+from dagisel.legalize.integers import resized
 from dagisel.lower.context import Context, Lowering, vector_level
 from dagisel.lower.intrinsics.mode import rounding_to_nearest
 
@@ -190,6 +191,11 @@ def matrix_multiply(context: Context, call: Value, args: list[Node]) -> Node:
             break
     name = "v_" + "_".join(words)
     opcode = context.subtarget.isa.get(name)
+    if name.startswith("v_swmmac"):  # its index may be an integer of any width
+        at = 5 if "_iu" in name else 3
+        args = [
+            resized(context.dag, arg, I32) if place == at and arg.type is I1 else arg for place, arg in enumerate(args)
+        ]
     switches = [arg.bits for arg in args if arg.type is I1]
     operands = tuple([parts.to_registers(context.dag, arg) for arg in args if arg.type is not I1])
     fields = {}

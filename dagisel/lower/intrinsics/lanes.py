@@ -36,9 +36,8 @@ def count_lanes_below(context: Context, call: Value, args: list[Node]) -> Node:
 
 
 def _active_lanes(context: Context, type: types.Type, condition: Node) -> Node:
+    """A type that is narrower than the wave holds its lowest lanes."""
     mask = types.words(context.subtarget.mask_dwords)
-    if type.bits < mask.bits:
-        raise context.unsupported(f"llvm.{context.dag.source.text} cannot hold a lane mask in wave64")
     node = context.machine("s_and_bM", mask, (condition, context.register(EXEC, mask)), UNIFORM)
     return resized(context.dag, node, type)
 

@@ -7,11 +7,12 @@ from dagisel.dag.node import Node
 from dagisel.ir.model import UNIFORM, Value
 from dagisel.ir.types import I32, I64, VOID, Type
 from dagisel.lower.context import Context, Lowering
-from dagisel.target.mode import ROUNDING, field_of
+from dagisel.target.mode import IEEE, ROUNDING, field_of
 
 # MODE's rounding bits for each of LLVM's numbers. C's four come first. Then, from 8, come the pairs of unlike modes.
 _ROUNDINGS: Final = (15, 0, 5, 10, *[f32 | wide << 2 for f32 in range(4) for wide in range(4) if f32 != wide])
 _UNUSED_NUMBERS: Final = 4
+_DX10_CLAMP: Final = 1 << 8
 _ENVIRONMENT: Final = (field_of(0x7FFFFF), field_of(0x1F, register=3))  # most of MODE, and the exceptions raised
 _MODES: Final = (0x3FF, 0x7F000, 0x800000)  # rounding to IEEE, the traps enabled, and FP16_OVFL
 
@@ -76,6 +77,18 @@ def set_modes(context: Context, call: Value, args: list[Node]) -> Node:
     return context.dag.none
 
 
+def reset_modes(context: Context, call: Value, args: list[Node]) -> Node:
+    """To what a kernel with this function's attributes starts with."""
+    subtarget = context.subtarget
+    modes = subtarget.denormals_f32 << 4 | subtarget.denormals_f16_f64 << 6 | IEEE * subtarget.ieee_mode
+    return set_modes(context, call, [context.dag.i32(modes | _DX10_CLAMP * ("ieee_mode" in subtarget.chip.features))])
+
+
+def reset_environment(context: Context, call: Value, args: list[Node]) -> Node:
+    _write(context, _ENVIRONMENT[1], context.dag.i32(0))
+    return reset_modes(context, call, args)
+
+
 def rounding_to_nearest(context: Context, make: Callable[[], Node]) -> Node:
     """Makes a node that rounds to nearest, whatever the mode around it."""
     if "dynamic_rounding" not in context.subtarget.features:
@@ -92,4 +105,5 @@ def rounding_to_nearest(context: Context, make: Callable[[], Node]) -> Node:
 
 LOWERINGS: Final[tuple[Lowering, ...]] = (
     set_hardware_register, get_rounding, set_rounding, get_environment, set_environment, get_modes, set_modes,
+    reset_modes, reset_environment,
 )  # fmt: skip

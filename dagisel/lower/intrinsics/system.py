@@ -13,7 +13,7 @@ from dagisel.isa.counters import LARGEST, unpack_waitcnt
 from dagisel.isa.inst import EXEC, M0, TTMP
 from dagisel.lower.context import Context, Lowering
 from dagisel.lower.memory import pointers
-from dagisel.prepare.linkage import input_of
+from dagisel.prepare.linkage import KERNEL_ID, input_of
 
 _WORKGROUP_BARRIER: Final = 0xFFFFFFFF
 _NAMED_REGISTERS: Final = {"exec": (EXEC, 64), "exec_lo": (EXEC, 32), "exec_hi": (EXEC + 1, 32), "m0": (M0, 32)}
@@ -142,7 +142,38 @@ def read_register(context: Context, call: Value, args: list[Node]) -> Node:
     if code >= EXEC and context.subtarget.wave_size == 32 and name != "exec_lo":
         low = context.machine("s_mov_b32", I32, (context.register(EXEC),), UNIFORM)
         return context.dag.pair(low, context.dag.i32(0)) if bits == 64 else context.dag.i32(0)
-    return context.machine(f"s_mov_b{bits}", call.type, (context.register(code, types.integer(bits)),), UNIFORM)
+    source = context.register(code, types.integer(bits))
+    return context.machine(f"s_mov_b{bits}", call.type, (source,), UNIFORM, ordered=code == M0)
+
+
+def write_register(context: Context, call: Value, args: list[Node]) -> Node:
+    """Not EXEC, which only control flow may change."""
+    name = context.module.metadata(call.args[0].text).strip('!{"}')
+    if name != "m0" or args[1].type is not I32:
+        raise context.unsupported(f'llvm.{call.text} of "{name}" is not supported')
+    context.memory.chains.write("set_register", VOID, (args[1],), UNIFORM).detail = FixedRegister(M0)
+    return context.dag.none
+
+
+def stack_address(context: Context, call: Value, args: list[Node]) -> Node:
+    if call.type.space != PRIVATE:
+        raise context.unsupported("the stack is in address space 5")
+    has_pointer = context.frame.moves_stack or not context.function.is_entry
+    return pointers.read_stack_pointer(context) if has_pointer else context.dag.i32(0)
+
+
+def kernel_number(context: Context, call: Value, args: list[Node]) -> Node:
+    if context.function.is_entry:
+        return context.dag.i32(context.linkage.lds.kernel_ids[context.function])
+    if KERNEL_ID not in context.inputs:
+        raise context.unsupported(f"llvm.{call.text} is not available under {context.function.convention}")
+    return context.inputs[KERNEL_ID]
+
+
+def wait_for_exports(context: Context, call: Value, args: list[Node]) -> Node:
+    """The bit that asks for the wait on gfx12 is not the one that skips it on gfx11."""
+    event = 2 if context.subtarget.chip.generation >= 12 else 0
+    return context.machine("s_wait_event", VOID, (), UNIFORM, {"simm16": event}, ordered=True)
 
 
 def return_address(context: Context, call: Value, args: list[Node]) -> Node:
@@ -168,5 +199,5 @@ def trap(context: Context, call: Value, args: list[Node]) -> Node:
 LOWERINGS: Final[tuple[Lowering, ...]] = (
     workitem_id, launch_input, wave_id, wave_size, static_lds_size, is_in_aperture, cast_nonnull, barrier, keep_order,
     wait_for_counters, send_message, cycle_counter, read_register, return_address, save_stack,
-    restore_stack, trap,
+    restore_stack, trap, write_register, stack_address, kernel_number, wait_for_exports,
 )  # fmt: skip
