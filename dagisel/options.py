@@ -18,8 +18,14 @@ class Options(NamedTuple):
     start_after: str = ""  # for machine IR: the pass that it stands after, whatever its text says
     link: tuple[str, ...] = ()  # paths of bitcode libraries, from which what the module uses is taken
     optimize: bool = False  # run LLVM's O2 pipeline first
+    internalize: bool = False  # export no function but kernels, and drop those that are then unused
     code_object_version: int = 0  # for IR that names none; by default 6
     never_fuse: bool = False  # contract no multiply and add, even where the IR allows it
+
+    @property
+    def edits_ir(self) -> bool:
+        """Whether LLVM works on the IR before it is compiled."""
+        return bool(self.link) or self.optimize or self.internalize
 
     def enables(self, optimization: str) -> bool:
         return self.opt_level > 0 and optimization not in self.disable

@@ -400,8 +400,8 @@ class Compilation:
             _check_disabled(options.disable, added)
         if options.start_after and not self.is_machine_ir:
             raise CompileError("only machine IR can start after a pass: write some with -stop-after", self.source.name)
-        if self.is_machine_ir and (options.link or options.optimize):
-            raise CompileError("--link and --optimize take LLVM IR, and this is machine IR", self.source.name)
+        if self.is_machine_ir and options.edits_ir:
+            raise CompileError("only LLVM IR can be linked or optimized, and this is machine IR", self.source.name)
         if self.is_machine_ir:
             self._continue(stop_after, observe)
         else:

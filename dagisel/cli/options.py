@@ -79,6 +79,7 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add("-fp-contract", choices=("off", "on", "fast"), help="fuse multiply-adds never, where the IR allows, or always")
     add("--link", action="append", default=[], metavar="LIB", help="take what is used from a bitcode library")
     add("--optimize", action="store_true", help="run LLVM's O2 pipeline on the IR first, with inlining")
+    add("--internalize", "-amdgpu-internalize-symbols", action="store_true", help="export no function but kernels")
     add("-amdhsa-code-object-version", type=int, choices=(4, 5, 6), default=0, help="default: the IR's, or 6")
     add("-verify-machineinstrs", action="store_true", help="run the verifiers after every pass")
     add("--retarget", action="store_true", help="ignore the chip and the features that the IR names")
@@ -114,6 +115,7 @@ def options_from(args: argparse.Namespace) -> Options:
         rules=tuple(args.rules),
         link=tuple(args.link),
         optimize=args.optimize,
+        internalize=args.internalize,
         code_object_version=args.amdhsa_code_object_version,
     )
 

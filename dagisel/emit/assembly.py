@@ -72,7 +72,7 @@ class _Printer:
             self._variable(variable)
         for symbol in program.undefined:
             self._attributes(symbol)
-        for symbol, target, offset in program.aliases:
+        for symbol, target, offset in hsa.all_aliases(program):
             self._attributes(symbol)
             lines.append(f"\t.set {quote_name(symbol.name)}, {quote_name(target)}{_addend(offset)}")
         lines += self.debug_lines

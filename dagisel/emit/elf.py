@@ -102,7 +102,7 @@ class _Contents:
 
     def _add_aliases(self, program: Program) -> None:
         aliased = {alias.symbol.name: alias for alias in program.aliases}
-        for symbol, target, offset in program.aliases:
+        for symbol, target, offset in hsa.all_aliases(program):
             while target not in self.symbols and target in aliased:
                 target, offset = aliased[target].target, offset + aliased[target].offset
             same = self.find(target)

@@ -3,7 +3,7 @@
 from typing import Final
 
 from dagisel.emit.code import CACHE_LINE
-from dagisel.emit.program import Function, Kernel, Program
+from dagisel.emit.program import Alias, Function, Kernel, Program
 from dagisel.errors import DagiselError
 from dagisel.target.chips import Chip
 
@@ -25,6 +25,18 @@ def target_id(program: Program) -> str:
         raise DagiselError(f"{program.chip.name} needs code object version 6")
     architecture, vendor, system, environment = [*program.triple.split("-"), "", "", ""][:4]
     return f"{architecture}-{vendor or 'unknown'}-{system or 'unknown'}-{environment}-{program.chip.name}"
+
+
+def all_aliases(program: Program) -> list[Alias]:
+    """A runtime finds a kernel by its descriptor, so another name for a kernel is one for that too."""
+    if not program.aliases or not is_hsa(program):
+        return program.aliases
+    kernels = {function.symbol.name for function in program.functions if function.kernel is not None}
+    return program.aliases + [
+        Alias(symbol._replace(name=symbol.name + ".kd"), target + ".kd")
+        for symbol, target, offset in program.aliases
+        if target in kernels and not offset
+    ]
 
 
 def descriptor_fields(kernel: Kernel, chip: Chip, wave_size: int, code_bytes: int) -> dict[str, int]:

@@ -1,7 +1,9 @@
-"""What the child process does for --link and --optimize. Only these pay for importing llvmlite's bindings."""
+"""What the child process does to link and optimize. Only that pays for importing llvmlite's bindings."""
 
 import marshal
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import llvmlite.binding as llvm
 
@@ -17,6 +19,8 @@ def answer(request: bytes) -> tuple[bytes, bytes]:
             with llvm.parse_assembly(text, context) as module:
                 if job == "link":
                     link(module, context, *arguments)
+                elif job == "prune":
+                    prune(module)
                 else:
                     optimize(module, *arguments)
                 module.verify()
@@ -70,11 +74,23 @@ def _make_optional(library: llvm.ModuleRef, index: int) -> None:
             each.linkage = llvm.Linkage.linkonce_odr
 
 
-def optimize(module: llvm.ModuleRef, triple: str, chip: str) -> None:
+@contextmanager
+def _pass_builder(triple: str, chip: str) -> Iterator[llvm.PassBuilder]:
     llvm.initialize_all_targets()
-    module.triple = triple
     machine = llvm.Target.from_triple(triple).create_target_machine(chip, reloc="pic", codemodel="default")
     with machine, llvm.create_pipeline_tuning_options(2) as tuning:
         tuning.slp_vectorization = True  # as clang and opt have it
         with llvm.create_pass_builder(machine, tuning) as builder:
-            builder.getModulePassManager().run(module, builder)
+            yield builder
+
+
+def prune(module: llvm.ModuleRef) -> None:
+    with _pass_builder("amdgcn", "") as builder, llvm.create_new_module_pass_manager() as passes:
+        passes.add_global_dead_code_eliminate_pass()
+        passes.run(module, builder)
+
+
+def optimize(module: llvm.ModuleRef, triple: str, chip: str) -> None:
+    module.triple = triple
+    with _pass_builder(triple, chip) as builder, builder.getModulePassManager() as passes:
+        passes.run(module, builder)

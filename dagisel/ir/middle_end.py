@@ -1,4 +1,4 @@
-"""--link and --optimize. LLVM does both, in the child; this edits the canonical text before and after."""
+"""--link, --internalize and --optimize. LLVM does them, in the child; this edits the text before and after."""
 
 import re
 from collections.abc import Callable
@@ -16,6 +16,7 @@ _EXPORTING_WORDS: Final = (
     r"(define |@.*? = )(?:(?:linkonce|weak)(?:_odr)? |available_externally |common )?(?:dso_local )?"
     r"(?:hidden |protected )?"
 )
+_ENTRY: Final = r"define [^@]*\b(?:spir_kernel|amdgpu_(?!gfx)\w+) "
 # A negative last operand has bit 31 set.
 _VOLATILE_CALL: Final = (
     r"^(  .*call .*?@)(llvm\.amdgcn\.[\w.]*(?:buffer\.(?:load|store|atomic)|image\.|load\.(?:to\.)?lds)[\w.]*)"
@@ -28,7 +29,9 @@ _SAFE_CONTROLS: Final = {"daz_opt": 0, "finite_only_opt": 0, "unsafe_math_opt": 
 
 def link_and_optimize(text: str, options: Options, triple: str, chip: str, code_object_version: int) -> str:
     """`text` is canonical, and so is the result."""
-    own = {function or variable for function, variable in re.findall(_DEFINITION, text, re.MULTILINE)}
+    defined = re.findall(_DEFINITION, text, re.MULTILINE)
+    own = {function or variable for function, variable in defined}
+    exported = {variable for _, variable in defined} if options.internalize else own
     named = re.search(r'^attributes .*"target-features"="([^"]*)"', text, re.MULTILINE)
     features = _features(named[1] if named else "", options)
     libraries = [(path, _read_library(path)) for path in options.link]
@@ -48,7 +51,10 @@ def link_and_optimize(text: str, options: Options, triple: str, chip: str, code_
 
     while True:
         if libraries:
-            text = _internalized(llvm.transform("link", text, libraries), own)
+            text = llvm.transform("link", text, libraries)
+        text = _internalized(text, exported)
+        if options.internalize:
+            text = llvm.transform("prune", text)
         text = _with_attributes(text, attributes_of)
         if not options.optimize:
             return text
@@ -97,11 +103,11 @@ def _declared(text: str) -> set[str]:
     return set(re.findall(rf"^declare [^@\n]*@(?!llvm\.){_NAME}", text, re.MULTILINE))
 
 
-def _internalized(text: str, own: set[str]) -> str:
-    """What came from a library is not exported, so it goes once it is inlined. Its kernels stay."""
+def _internalized(text: str, exported: set[str]) -> str:
+    """An internal function goes once it is inlined. Kernels and shaders stay."""
 
     def internal(line: re.Match[str]) -> str:
-        if (line[1] or line[2]) in own or " amdgpu_kernel " in line[0]:
+        if (line[1] or line[2]) in exported or re.match(_ENTRY, line[0]):
             return line[0]
         words = re.match(_EXPORTING_WORDS, line[0])
         assert words is not None

@@ -90,7 +90,7 @@ class Source:
 
     def prepare(self, options: Options) -> None:
         """Links and optimizes, if that is asked for. The new text takes the place of the user's, as bitcode's does."""
-        if self._is_prepared or not (options.link or options.optimize):
+        if self._is_prepared or not options.edits_ir:
             return
         with NO_FORK:
             from dagisel.ir.middle_end import link_and_optimize
@@ -99,7 +99,7 @@ class Source:
         text = self._canonical(text)
         named = re.search(r"gfx\d[-\w]*", options.mcpu or chip) or re.search(r'(?<="target-cpu"=")gfx\d[-\w]*', text)
         if named is None:
-            raise CompileError("--link and --optimize need a chip: choose one with -mcpu, such as gfx1100", self.name)
+            raise CompileError("the IR names no chip: choose one with -mcpu, such as -mcpu=gfx1100", self.name)
         triple = re.search(r'(?<=\ntarget triple = ")[^"]*', text)
         version = Module(text).code_object_version or options.code_object_version or 6
         try:

@@ -82,3 +82,11 @@ def test_uniform_workgroups(value, expected):
     ir = f'define amdgpu_kernel void @k() "uniform-work-group-size"{value} {{ ret void }}'
     (kernel,) = note_of(dagisel.compile(ir, "gfx1100").object)["amdhsa.kernels"]
     assert kernel.get(".uniform_work_group_size") == expected
+
+
+def test_an_alias_of_a_kernel_has_its_descriptor():
+    ir = "@other = alias void (), ptr @k\ndefine private amdgpu_kernel void @k() { ret void }"
+    result = dagisel.compile(ir, "gfx1100")
+    for data in (result.hsaco, assemble(result.asm, "gfx1100")):
+        symbols = {symbol.name: (symbol.value, symbol.section, symbol.type) for symbol in Elf(data).symbols}
+        assert symbols["other.kd"] == symbols["k.kd"]

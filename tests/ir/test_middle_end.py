@@ -80,6 +80,23 @@ def test_the_module_and_then_the_first_library_win(library):
     assert stored(dagisel.compile(own, "gfx1200", link=one)) == 3
 
 
+@pytest.mark.parametrize("optimize", [False, True])
+def test_internalizing_keeps_kernels_and_variables(library, optimize):
+    ir = CALLER.replace(
+        "declare i32 @first(i32)", "@kept = addrspace(1) global i32 1\n" + OUTER.replace("gfx900", "gfx1100")
+    )
+    result = dagisel.compile(ir, "gfx1100", link=library(INNER), internalize=True, optimize=optimize)
+    assert {symbol.name for symbol in Elf(result.object).symbols if symbol.binding} == {"k", "k.kd", "kept"}
+    assert "unused" not in result.asm
+
+
+def test_a_library_may_call_back_into_an_internalized_module(library):
+    ir = CALLER + "define i32 @third(i32 %x) { ret i32 %x }"
+    assert (
+        stored(dagisel.compile(ir, "gfx1100", link=library(INNER.replace("second", "first")), internalize=True)) == 10
+    )
+
+
 def test_rocms_controls_follow_the_chip_unless_a_library_sets_them(library):
     reader = library(
         "@__oclc_ISA_version = external addrspace(4) constant i32\n"
