@@ -224,6 +224,7 @@ class Launch:
         self.kernarg_bytes = 0
         self.kernarg_align = 4
         self.lds_bytes = 0
+        self.lds_reach = 0  # if the launch adds LDS: a bound on all that the code can address
         self.user_sgprs = ["kernarg_segment_ptr"]
         self.workgroup_ids = ["x"]
         self.workitem_ids = 0  # 0, 1 or 2 for x, xy or xyz

@@ -111,7 +111,7 @@ class Printer:
             [] if machine.convention in ("amdgpu_kernel", "ccc") else [f"convention={_name(machine.convention)}"]
         )
         yield " ".join([kind, *_symbol(machine.symbol), *convention])
-        is_open = subtarget.mode_is_open and machine.launch.lds_bytes
+        is_open = subtarget.mode_is_open and (machine.launch.lds_bytes or machine.launch.lds_reach)
         mode = "" if is_open else ",+cumode" if subtarget.cu_mode else ",-cumode"
         others = "".join([f",{word}" for word in subtarget.feature_words])
         yield f'  .features "+wavefrontsize{subtarget.wave_size}{mode}{others}"'

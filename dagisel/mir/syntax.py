@@ -42,7 +42,8 @@ FUNCTION_PROPERTIES: Final = (
 )  # fmt: skip
 FRAME_PROPERTIES: Final = ("size", "outgoing", "is_dynamic", "has_calls", "kept_sgprs")
 LAUNCH_PROPERTIES: Final = (
-    "kernarg_bytes", "kernarg_align", "lds_bytes", "user_sgprs", "workgroup_ids", "workitem_ids", "uniform_workgroups",
+    "kernarg_bytes", "kernarg_align", "lds_bytes", "lds_reach", "user_sgprs", "workgroup_ids", "workitem_ids",
+    "uniform_workgroups",
 )  # fmt: skip
 REGISTER_SETS: Final = ("named", "used", "kept_sgprs")
 

@@ -2,11 +2,13 @@
 
 LDS then moves about twice the bytes in a cycle, and the waves share a cache, which a barrier need not invalidate. Code
 that is right across two units is right on one, so the choice can wait until the registers are counted. It is made only
-if the IR and the options name no mode, the kernel calls nothing, its LDS has a known size, and no fewer workgroups fit.
+if the IR and the options name no mode, the kernel calls nothing, and no fewer workgroups fit. A launch that adds LDS
+is taken to add no more than the code can address.
 """
 
 from typing import Final
 
+from dagisel.ir.types import align_up
 from dagisel.isa.inst import VGPR, Inst
 from dagisel.isa.table import LDS, VALU
 from dagisel.mir.model import IS_ASSEMBLY, MachineFunction, MachineInst
@@ -19,8 +21,8 @@ _CYCLES_A_DWORD: Final = 4  # of LDS, for one SIMD of four that all want it
 
 
 def choose_cu_mode(machine: MachineFunction) -> None:
-    subtarget = machine.subtarget
-    if not (subtarget.mode_is_open and machine.is_kernel and machine.launch.lds_bytes) or machine.frame.has_calls:
+    subtarget, launch = machine.subtarget, machine.launch
+    if not (subtarget.mode_is_open and (launch.lds_bytes or launch.lds_reach)) or machine.frame.has_calls:
         return
     if _is_bound_by_lds(machine) and _keeps_occupancy(machine):
         subtarget.cu_mode, subtarget.mode_is_open = True, False
@@ -52,10 +54,12 @@ def _keeps_occupancy(machine: MachineFunction) -> bool:
     """Each of the two units must hold half of the workgroups, at whatever size they are launched."""
     subtarget = machine.subtarget
     slots = subtarget.chip.waves_for_vgprs((used_registers(machine) >> VGPR).bit_length(), subtarget.wave_size)
-    lds = machine.launch.lds_bytes + -machine.launch.lds_bytes % LDS_GRANULE
+    lds = align_up(max(machine.launch.lds_bytes, machine.launch.lds_reach), LDS_GRANULE)
     most = -(-subtarget.max_workgroup_size // subtarget.wave_size)
     for waves in [most] if subtarget.required_size else [most, *[1 << power for power in range(most.bit_length())]]:
         on_one, on_two = [min(2 * units * slots // waves, units * MAX_LDS_BYTES // lds) for units in (1, 2)]
+        if machine.launch.lds_reach:  # it may be less, and then more might fit on two
+            on_two = 4 * slots // waves
         if not on_one or 2 * on_one < on_two:
             return False
     return True

@@ -36,8 +36,9 @@ def mode_and_invalidates(chip, mattr="", **changes):
     return "wgp" if is_wgp else "cu", re.findall(r"\w+_inv\b.*", asm)
 
 
-def test_it_is_chosen_and_the_barrier_invalidates_nothing(chip):
-    assert mode_and_invalidates(chip) == ("cu", [])
+@pytest.mark.parametrize("size", [4096, 0], ids=["static", "dynamic"])
+def test_it_is_chosen_and_the_barrier_invalidates_nothing(size, chip):
+    assert mode_and_invalidates(chip, size=size) == ("cu", [])
 
 
 def test_a_wider_scope_keeps_its_invalidates(chip):
@@ -51,11 +52,12 @@ def test_a_wider_scope_keeps_its_invalidates(chip):
         {"mattr": "-cumode"},
         {"attributes": '"target-features"="-cumode"'},
         {"size": 40000},
-        {"arguments": ", ptr addrspace(3) %dynamic"},
+        {"arguments": ", ptr addrspace(3) %dynamic", "more": "store i32 0, ptr addrspace(3) %dynamic"},
+        {"size": 0, "more": "store i32 0, ptr addrspace(3) getelementptr (i8, ptr addrspace(3) @tile, i32 9000)"},
         {"more": "call void @helper()"},
         {"more": DIVISIONS},
     ],
-    ids=["option", "attribute", "occupancy", "dynamic", "call", "arithmetic"],
+    ids=["option", "attribute", "occupancy", "argument", "dynamic", "call", "arithmetic"],
 )
 def test_it_is_not_chosen(reason, chip):
     mode, invalidates = mode_and_invalidates(chip, **reason)
