@@ -208,7 +208,7 @@ def test_an_allocator_that_forgets_loops_is_found(monkeypatch):
 
 
 def test_an_edge_that_harms_the_other_lanes_is_found():
-    job = job_after("allocate")
+    job = job_after("allocate", disable=("if-convert",))
     edge = next(inst for inst in insts(job, EDGE.name) if len(inst.uses) > len(inst.moves))
     phi = edge.moves[0]
     assert isinstance(phi, Temp)

@@ -27,6 +27,7 @@ _MOST_ROUNDS: Final = 24
 _LEAD: Final = 6
 _ROOM_TO_PAIR: Final = 8
 _NEAR_GOAL: Final = 20
+_WISHES_COST: Final = 4
 _ARGUMENT_VGPRS: Final = (1 << 32) - 1
 
 
@@ -95,11 +96,11 @@ class _Allocator:
             spills.write()
             coalescer = Coalescer(Liveness(self.machine, bank))
             coalescer.run()
-            over = self._colour(coalescer, allowed, allowed.bit_count() - slack)
+            over = self._colour(coalescer, allowed, limit)
             if not over:
                 return self._place_slots(spills)
             spills.undo()
-            slack += limit // 4 if bank == SCALAR else min(over, limit // 8) + 1 + attempt
+            slack += limit // 4 if bank == SCALAR else min(over, limit // 8) * 3 // 4 + 2 + attempt
             if attempt >= 7 or slack > limit:
                 limit = min(most, limit + 8)
         raise Unsupported(
@@ -132,26 +133,28 @@ class _Allocator:
             allowed |= (1 << OVERFLOW) - 1 << limit
             if wave_size == 32 and self.subtarget.enabled("pair"):
                 partners = Partners(liveness, peak + _ROOM_TO_PAIR <= goal)
-        tries = [(order, partners) for order in (WIDEST_FIRST, CROWDED_FIRST, LARGEST_FIRST)]
-        if liveness.bank == VECTOR and peak + _NEAR_GOAL > goal > 3 * _NEAR_GOAL:
-            tries[:2] = tries[1::-1]
-        if partners is not None and partners.parities:
-            tries += [(CROWDED_FIRST, None), (WIDEST_FIRST, None)]
-        best = (limit + OVERFLOW, 0)
-        for at in [*range(len(tries)), -1]:
-            if at < 0 and best[0] > limit:
-                break
-            order, wishes = tries[at if at >= 0 else best[1]]
-            colouring = Colouring(coalescer, allowed, (1 << goal) - 1, wishes)
-            if colouring.run(order):
-                count = (colouring.used & allowed).bit_length()
-                if count <= goal or at < 0:
+        orders = [WIDEST_FIRST, CROWDED_FIRST, LARGEST_FIRST]
+        if liveness.bank == VECTOR and peak + _NEAR_GOAL > goal > 6 * _NEAR_GOAL:
+            orders[:2] = CROWDED_FIRST, WIDEST_FIRST
+        best: Colouring | None = None
+        for order in [*orders, -1]:
+            if order < 0:  # the wishes may be what stands in the way
+                if best is None or partners is None or best.count > goal + _WISHES_COST:
+                    break
+                order, partners = best.order, None
+            colouring = Colouring(coalescer, allowed, (1 << goal) - 1, partners, order)
+            if colouring.run():
+                if colouring.count <= goal:
                     self._finish_bank(liveness, coalescer, colouring)
                     return 0
-                step = chip.vgprs_for_waves(chip.waves_for_vgprs(count, wave_size), wave_size)
-                best = min(best, (count if count > limit else min(step, limit), at))
+                if best is None or colouring.count < best.count and partners is best.partners:
+                    best = colouring
             colouring.clear()
-        return best[0] - limit
+        if best is None or best.count > limit:
+            return best.count - limit if best else OVERFLOW
+        best.restore()
+        self._finish_bank(liveness, coalescer, best)
+        return 0
 
     def _place_slots(self, spills: Spills) -> int:
         count = spills.slots.count

@@ -33,7 +33,7 @@ _LONGEST_IN_VCC: Final = 12  # slots; a mask that lives longer would keep others
 class Colouring:
     """One attempt. Wishes are granted among the registers of `roomy`."""
 
-    def __init__(self, coalescer: Coalescer, allowed: int, roomy: int, partners: Partners | None) -> None:
+    def __init__(self, coalescer: Coalescer, allowed: int, roomy: int, partners: Partners | None, order: int) -> None:
         self.liveness = liveness = coalescer.liveness
         self.lives = [*liveness.lives.values(), *coalescer.copies]
         self.allowed = allowed
@@ -42,7 +42,9 @@ class Colouring:
         self.is_scalar = liveness.bank == SCALAR
         self.base = 0 if self.is_scalar else VGPR
         self.vcc = 3 << VCC if self.is_scalar else 0
+        self.order = order
         self.used = 0
+        self._codes: list[int] = []
         self.busy: list[int] = []  # each slot's registers
         self._occupied = [0] * _MOST  # each register's slots
         self._changes = [0] * (liveness.bounds[-1] + 1)  # the registers that become busy or free at each slot
@@ -62,7 +64,17 @@ class Colouring:
             for register in members(registers):
                 self._occupied[register] |= slots
 
+    @property
+    def count(self) -> int:
+        return (self.used & self.allowed).bit_length()
+
+    def restore(self) -> None:
+        for life, code in zip(self.lives, self._codes, strict=True):
+            life.temp.code = code
+
     def clear(self) -> None:
+        """Makes way for another attempt."""
+        self._codes = [life.temp.code for life in self.lives]
         for life in self.lives:
             life.temp.code = UNASSIGNED
         if self.partners is not None:
@@ -113,11 +125,12 @@ class Colouring:
             self.partners.place(job, first)
         return first
 
-    def run(self, order: int) -> bool:
+    def run(self) -> bool:
         """Says whether everything found a register. Fixed and hinted temps go first."""
         jobs: dict[Life | Web, tuple[int, int, int, int]] = {}
         simple = []
         edges = [slot for slot, inst in self.liveness.constrained if inst.op is EDGE] + [len(self._changes)]
+        order = self.order
         weights = self._weights(order)
         for life in self.lives:
             web = life.web

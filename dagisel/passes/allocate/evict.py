@@ -45,9 +45,12 @@ class Evictions:
             and not value.life.fixed
             and covers(value.life, self.crowded)
         ]
+        in_loops = [count if weight > 1 else 0 for count, weight in zip(self.excess, survey.weights, strict=False)]
+        if max(in_loops) > 0 and any(value.touches[0] % KINDS == PHI for value in self.values):
+            self._sweep(in_loops)  # loops choose their phis first, and the code around them follows
         for _ in range(_MOST_SWEEPS):
             before = len(self.in_memory)
-            self._sweep()
+            self._sweep(self.excess)
             if len(self.in_memory) == before:
                 break
 
@@ -80,13 +83,13 @@ class Evictions:
         self.crowded = _count_crowded(self.excess)
         return set(needed)
 
-    def _sweep(self) -> None:
+    def _sweep(self, excesses: list[int]) -> None:
         self.slot, self.relief, self.early = -1, 0, []
         self.changes = [0] * (len(self.excess) + 1)
         waiting = self._make_gaps()
         queues: dict[int, list[_Entry]] = {}  # by cost
         crowded = self.crowded
-        for slot, excess in enumerate(self.excess):
+        for slot, excess in enumerate(excesses):
             self.slot = slot
             self.relief += self.changes[slot]
             if excess <= self.relief:
@@ -114,30 +117,28 @@ class Evictions:
                     pieces += [(start, end, len(pieces) + at, gap) for at, (start, end) in enumerate(gap.pieces())]
         for value in self.values:
             for gap in value.gaps:
-                for phi in self._carried(gap):
-                    following = survey.values[phi].gaps
-                    if following and following[0].start <= gap.start:
-                        gap.beyond = (following[0].start, max(following[0].start, following[0].end))
-                        following[0].beyond = (gap.start, max(gap.start, gap.end))
+                if gap.after % KINDS == GIVEN and value.recipe is None:
+                    self._tie_to_phis(gap)
         for value in self.values:
             if value.temps[0] in self.in_memory:
                 self._cut(value.gaps[0])
         return sorted(pieces, reverse=True)
 
-    def _carried(self, gap: Gap) -> list[Temp]:
-        """The phis at a gap's end that gain nothing from a register if it is cut. Those of an inner loop do."""
-        if gap.after % KINDS != GIVEN or not gap.is_reloaded or gap.value.recipe is not None:
-            return []
-        survey, slot = self.survey, gap.after // KINDS
-        phis = [phi for phi in survey.phis_given(gap.value, slot) if phi.bank == survey.bank]
-        return [phi for phi in phis if survey.weights[survey.values[phi].life.start] <= survey.weights[slot]]
+    def _tie_to_phis(self, gap: Gap) -> None:
+        """A phi gains nothing from a register if its value is in memory, unless it is of an inner loop.
 
-    def _put_in_memory(self, gap: Gap) -> None:
-        if gap.before % KINDS == PHI:
-            self.in_memory.update(gap.value.temps)
-        for phi in self._carried(gap):
-            if self.survey.values[phi].gaps:
-                self.in_memory.update(self.survey.values[phi].temps)
+        Round a loop that holds both ways, and the two gaps are one.
+        """
+        survey, slot = self.survey, gap.after // KINDS
+        phis = [survey.values[phi] for phi in survey.phis_given(gap.value, slot) if phi.bank == survey.bank]
+        for phi in dict.fromkeys(phis):
+            if phi.gaps and survey.weights[phi.life.start] <= survey.weights[slot]:
+                first = phi.gaps[0]
+                gap.forces = [*gap.forces, first]
+                if first.start <= gap.start and survey.weights[gap.value.life.start] <= survey.weights[slot]:
+                    first.forces = [*first.forces, gap]
+                    gap.beyond = (first.start, max(first.start, first.end))
+                    first.beyond = (gap.start, max(gap.start, gap.end))
 
     def _cost(self, gap: Gap) -> int:
         value, weights = gap.value, self.survey.weights
@@ -148,7 +149,7 @@ class Evictions:
         reloads = here * gap.is_reloaded
         if self.survey.bank == VECTOR:
             for other in dict.fromkeys(gap.forces):
-                if other is not gap and other.is_reloaded and not other.is_cut and other.after % KINDS == READ:
+                if other is not gap and other.value is value and other.is_reloaded and not other.is_cut and other.after % KINDS == READ:
                     reloads += weights[other.after // KINDS]
         if value.recipe is not None:
             return max(reloads, 1)
@@ -191,15 +192,15 @@ class Evictions:
         return True
 
     def _cut(self, first: Gap) -> None:
-        value = first.value
-        value.is_stored = True
         pending = [first]
         while pending:
             gap = pending.pop()
             if not gap.is_cut:
-                gap.is_cut = True
+                value = gap.value
+                gap.is_cut = value.is_stored = True
                 pending += gap.forces
-                self._put_in_memory(gap)
+                if gap.before % KINDS == PHI:
+                    self.in_memory.update(value.temps)
                 if gap.until < gap.end:
                     self.early.append(gap)
                 for start, end in gap.pieces():
