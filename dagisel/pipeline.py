@@ -46,6 +46,7 @@ from dagisel.opt.versions import version_loops
 from dagisel.options import Options
 from dagisel.passes import branches
 from dagisel.passes.allocate.allocator import allocate_registers
+from dagisel.passes.allocate.callers import callers_first
 from dagisel.passes.cu_mode import choose_cu_mode
 from dagisel.passes.delays import insert_delays
 from dagisel.passes.exec import lower_control_flow
@@ -95,6 +96,7 @@ class Job:
         self.name = name
         self.subtarget = subtarget
         # The verifiers keep these.
+        self.callers: list[MachineFunction] = []  # if it has no others, and they are compiled
         self.before_allocation: object = None
         self.verified: set[object] = set()
         # A view sets these, to watch.
@@ -264,7 +266,7 @@ PASSES: Final = (
     Pass("memory-model", "adds cache bits, waits and invalidates", lambda job: apply_memory_model(job.machine)),
     # After `exec`, which takes the comparisons that narrow EXEC out of the body.
     Pass("schedule", "orders each block", lambda job: schedule_function(job.machine), optional=True),
-    Pass("allocate", "assigns registers, and spills", lambda job: allocate_registers(job.machine),
+    Pass("allocate", "assigns registers, and spills", lambda job: allocate_registers(job.machine, job.callers),
          form=forms.ALLOCATED),
     Pass("moves", "turns parallel moves and spills into instructions", lambda job: lower_moves(job.machine),
          form=forms.PHYSICAL, replaces="inputs outputs edge spill reload fence"),
@@ -420,7 +422,9 @@ class Compilation:
         version = choose_code_object_version(module, options)
         linkage = Linkage(module)
         changed = changed_modes(linkage.calls)
-        for function in module.functions:
+        calls = linkage.calls
+        done: dict[Function, MachineFunction] = {}
+        for function, callers in callers_first(calls.callees, lambda f: f.symbol.is_local and f not in calls.escaping):
             if self.only is not None and function.name != self.only:
                 continue
             self._function = function.name
@@ -430,9 +434,13 @@ class Compilation:
             job.module, job.linkage, job.function = module, linkage, function
             job.rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)
             job.layout = KernelLayout(module, function, subtarget, linkage, version) if function.is_kernel else None
+            job.callers = [done[caller] for caller in callers] if all(each in done for each in callers) else []
             self._run_passes(job, 0, stop_after, observe)
+            if not stop_after or stop_after in MACHINE_PASSES:
+                done[function] = job.machine
             if observe is None and not stop_after:
                 _release(job)
+        self.machines = [done[function] for function in module.functions if function in done]
         self._function = ""
         self.program = Program(chip, triple, version, [], [], [])
         self.program.printf = printf_formats(module)
@@ -451,10 +459,13 @@ class Compilation:
         if stop_after and stop_after not in list(AFTER)[first - 1 :]:
             raise CompileError(f"the text stands after {module.after}, so it is past {stop_after}", self.source.name)
         self.program, self._lines = module.data, module.lines
-        for machine in module.functions:
+        self.machines = module.functions
+        named = {machine.symbol.name: machine for machine in self.machines}
+        callees = {own: [named[name] for name in own.callees if name in named] for own in self.machines}
+        for machine, callers in callers_first(callees, lambda f: f.symbol.binding == "local" and not f.address_taken):
             self._function = machine.symbol.name
             job = Job(self._function, machine.subtarget)
-            job.machine = machine
+            job.machine, job.callers = machine, callers
             self._enter("read")
             verify_after(module.after, job)
             self._run_passes(job, len(PASSES) if stop_after == module.after else first, stop_after, observe)
@@ -472,12 +483,10 @@ class Compilation:
                     observe(step.name, job)
             if step.name == stop_after:
                 break
-        if not stop_after or stop_after in MACHINE_PASSES:
-            self.machines.append(job.machine)
         self._enter("link")
 
     def _link(self) -> None:
-        resources = Resources(self.machines, self.program.code_object_version)
+        resources = Resources(self.machines, self.program)
         for machine in self.machines:
             self._function = machine.symbol.name
             kernel = resources.describe_kernel(machine) if machine.is_kernel else None

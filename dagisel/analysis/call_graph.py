@@ -72,7 +72,9 @@ class CallGraph(Calls[Function]):
                 else:
                     self.calls_unknown.setdefault(function, []).append(call.args[-1])
             direct[function] = list(callees)
-        super().__init__(direct, set(self.calls_unknown), _address_taken(module) if self.calls_unknown else [])
+        has_calls = bool(self.calls_unknown) or any(direct.values())
+        self.escaping = dict.fromkeys(_address_taken(module) if has_calls else [])  # even if only another module calls
+        super().__init__(direct, set(self.calls_unknown), list(self.escaping) if self.calls_unknown else [])
 
     def may_recur(self, caller: Function, callee: Value) -> bool:
         """Whether, as far as this module shows, a call may lead back to its caller."""

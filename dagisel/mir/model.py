@@ -258,6 +258,8 @@ class MachineFunction:
         self.has_assembly = False
         self.named = 0  # the registers that inline assembly names or clobbers
         self.used = 0  # registers, a bit for each operand code
+        self.unsaved = 0  # callee-saved registers that none of its callers needs
+        self.needed_across_calls = -1  # known only while its callees are being allocated
 
     def all_labels(self) -> list[Label]:
         return self.labels or [label for block in self.blocks for label in block.labels]

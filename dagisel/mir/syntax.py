@@ -38,14 +38,14 @@ ORDERINGS: Final = ("monotonic", "acquire", "release", "acq_rel", "seq_cst")
 # The directives that each set one attribute: of the function, of its frame, or of its launch.
 FUNCTION_PROPERTIES: Final = (
     "has_results", "callees", "calls_unknown", "address_taken", "spills", "lane_vgprs", "first_save_lane",
-    "saved_sgprs", "named", "used",
+    "saved_sgprs", "named", "used", "unsaved",
 )  # fmt: skip
 FRAME_PROPERTIES: Final = ("size", "outgoing", "is_dynamic", "has_calls", "kept_sgprs")
 LAUNCH_PROPERTIES: Final = (
     "kernarg_bytes", "kernarg_align", "lds_bytes", "lds_reach", "user_sgprs", "workgroup_ids", "workitem_ids",
     "uniform_workgroups",
 )  # fmt: skip
-REGISTER_SETS: Final = ("named", "used", "kept_sgprs")
+REGISTER_SETS: Final = ("named", "used", "unsaved", "kept_sgprs")
 
 
 def properties(machine: model.MachineFunction) -> dict[str, tuple[object, str]]:

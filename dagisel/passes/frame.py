@@ -68,7 +68,7 @@ class _Frames:
         self.machine = machine
         self.frame = frame = machine.frame
         self.is_entry = machine.is_entry
-        written = 0 if self.is_entry else machine.used >> VGPR & CALLEE_SAVED_VGPRS
+        written = 0 if self.is_entry else (machine.used & ~machine.unsaved) >> VGPR & CALLEE_SAVED_VGPRS
         self.saved = {code: frame.reserve(4, 4) for code in range(written.bit_length()) if written >> code & 1}
         self.holders = {} if self.is_entry else {code: frame.reserve(4, 4) for code in machine.lane_vgprs}
         frame.size = align_up(frame.size, 16 if frame.moves_stack else 4)

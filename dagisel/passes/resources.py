@@ -32,13 +32,18 @@ def waves_for_lds(function: MachineFunction) -> int:
 class Resources:
     """Each fact about the callees is gathered once, for all kernels."""
 
-    def __init__(self, functions: list[MachineFunction], code_object_version: int) -> None:
-        self.runtime_sizes_stack = code_object_version > 4
+    def __init__(self, functions: list[MachineFunction], module: program.Program) -> None:
+        self.runtime_sizes_stack = module.code_object_version > 4
         named = {own.symbol.name: own for own in functions}
         unknown = [own for own in functions if own.calls_unknown]
         callees = {own: [named[name] for name in own.callees if name in named] for own in functions}
         self.calls = calls = Calls(callees, set(unknown), [own for own in functions if own.address_taken])
         self.registers = calls.gather({own: used_registers(own) for own in functions})
+        # If the module names nothing outside itself, a pointer is taken to be to one of its own functions.
+        self.is_closed = not module.undefined and bool(calls.address_taken)
+        self.exported = 0
+        for own in functions:
+            self.exported |= self.registers[own] if not own.is_entry and own.symbol.binding != "local" else 0
         self.wave_sizes = calls.gather({own: own.subtarget.wave_size for own in functions})
         self.calls_unknown = calls.gather(dict.fromkeys(unknown, 1))
         unbounded = [own for own in functions if own.frame.is_dynamic]
@@ -56,13 +61,13 @@ class Resources:
             others = [callee for callee in self.calls.functions if callee.subtarget.wave_size != subtarget.wave_size]
             reached = self.calls.gather({callee: 1 << at for at, callee in enumerate(others)})[function]
             raise Unsupported(f"it calls @{others[reached.bit_length() - 1].symbol.name}, which has another wave size")
-        registers = self.registers[function]
+        calls_unknown = self.calls_unknown[function] != 0
+        registers = self.registers[function] | (self.exported if calls_unknown else 0)
         vgprs = max((registers >> VGPR).bit_length(), 1)
         sgprs = max((registers & (1 << MAX_SGPRS) - 1).bit_length(), user_sgprs + len(launch.workgroup_ids))
         scratch = self.depths[function]
-        calls_unknown = self.calls_unknown[function] != 0
         if calls_unknown:
-            vgprs, sgprs = max(vgprs, subtarget.vgpr_limit), MAX_SGPRS
+            vgprs, sgprs = vgprs if self.is_closed else max(vgprs, subtarget.vgpr_limit), MAX_SGPRS
             scratch += self.unknown_depth
         is_unbounded = self.is_unbounded[function] != 0
         if is_unbounded and not self.runtime_sizes_stack:

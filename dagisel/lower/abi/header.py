@@ -17,7 +17,7 @@ def empty_function(context: Context, layout: KernelLayout | None) -> MachineFunc
     machine.has_results = function.result is not VOID
     machine.callees = [callee.name for callee in calls.callees[function]]
     machine.calls_unknown = function in calls.calls_unknown
-    machine.address_taken = function in calls.address_taken
+    machine.address_taken = function in calls.escaping
     if layout is not None:
         launch = machine.launch
         launch.arguments = layout.metadata()

@@ -14,6 +14,7 @@ from dagisel.mir.model import (
     MachineInst,
 )
 from dagisel.mir.statement import Statement, in_bank
+from dagisel.passes.allocate.callers import live_across_calls, unneeded_by
 from dagisel.passes.allocate.coalesce import Coalescer, Web, parts_of
 from dagisel.passes.allocate.colour import CROWDED_FIRST, LARGEST_FIRST, OVERFLOW, WIDEST_FIRST, Colouring
 from dagisel.passes.allocate.evict import Evictions
@@ -31,7 +32,9 @@ _WISHES_COST: Final = 4
 _ARGUMENT_VGPRS: Final = (1 << 32) - 1
 
 
-def allocate_registers(machine: MachineFunction) -> None:
+def allocate_registers(machine: MachineFunction, callers: list[MachineFunction]) -> None:
+    """`callers` are all of them, allocated already, or none."""
+    machine.unsaved = unneeded_by(callers) & (CALLEE_SAVED_VGPRS << VGPR | preserved_sgprs(machine.convention))
     allocator = _Allocator(machine)
     allocator.assign()
     allocator.insert_copies()
@@ -48,9 +51,10 @@ class _Allocator:
         machine = self.machine
         reserved = 3 << SCRATCH_SGPRS | (3 << STACK_POINTER if machine.frame.moves_stack or not machine.is_entry else 0)
         machine.used |= machine.named
+        machine.needed_across_calls = machine.named
         lanes = self._bank(SCALAR, self.subtarget.sgpr_limit, MAX_SGPRS, reserved)
         if not machine.is_entry:
-            changed = (machine.used | ~machine.frame.kept_sgprs) & preserved_sgprs(machine.convention)
+            changed = (machine.used | ~machine.frame.kept_sgprs) & preserved_sgprs(machine.convention) & ~machine.unsaved
             changed |= machine.named & 3 << STACK_POINTER
             machine.saved_sgprs = [code for code in range(MAX_SGPRS) if changed >> code & 1]
             machine.saved_sgprs += [machine.frame.base] if machine.frame.moves_stack else []
@@ -73,6 +77,7 @@ class _Allocator:
         )
         taken = machine.used >> VGPR | (0 if machine.is_kernel or not machine.is_entry else (1 << 136) - 1)
         machine.lane_vgprs = ([code for code in eligible if not taken >> code & 1] + spare)[:holders]
+        machine.needed_across_calls |= sum([1 << VGPR + code for code in machine.lane_vgprs])
 
     def _bank(self, bank: int, limit: int, most: int, reserved: int) -> int:
         """Returns how many spill slots it takes."""
@@ -180,6 +185,8 @@ class _Allocator:
             if isinstance(life.web, Web):
                 life.web.lives.clear()  # no cycles are left for the garbage collector
         self.machine.used |= colouring.used << colouring.base
+        if self.machine.callees:
+            self.machine.needed_across_calls |= live_across_calls(liveness)
         for slot, inst in liveness.constrained:
             if inst.op is EDGE:
                 inst.fields = inst.fields | {
