@@ -22,6 +22,7 @@ from dagisel.passes.allocate.gaps import Survey
 from dagisel.passes.allocate.liveness import Liveness, pressure
 from dagisel.passes.allocate.partners import Partners
 from dagisel.passes.allocate.spill import Spills
+from dagisel.passes.resources import waves_for_lds
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
 
 _MOST_ROUNDS: Final = 24
@@ -54,7 +55,9 @@ class _Allocator:
         machine.needed_across_calls = machine.named
         lanes = self._bank(SCALAR, self.subtarget.sgpr_limit, MAX_SGPRS, reserved)
         if not machine.is_entry:
-            changed = (machine.used | ~machine.frame.kept_sgprs) & preserved_sgprs(machine.convention) & ~machine.unsaved
+            changed = (
+                (machine.used | ~machine.frame.kept_sgprs) & preserved_sgprs(machine.convention) & ~machine.unsaved
+            )
             changed |= machine.named & 3 << STACK_POINTER
             machine.saved_sgprs = [code for code in range(MAX_SGPRS) if changed >> code & 1]
             machine.saved_sgprs += [machine.frame.base] if machine.frame.moves_stack else []
@@ -134,7 +137,8 @@ class _Allocator:
         limit = goal = allowed.bit_length()
         partners = None
         if liveness.bank == VECTOR:
-            goal = min(limit, chip.vgprs_for_waves(chip.waves_for_vgprs(peak, wave_size), wave_size))
+            waves = min(chip.waves_for_vgprs(peak, wave_size), waves_for_lds(self.machine))
+            goal = min(limit, chip.vgprs_for_waves(waves, wave_size))
             allowed |= (1 << OVERFLOW) - 1 << limit
             if wave_size == 32 and self.subtarget.enabled("pair"):
                 partners = Partners(liveness, peak + _ROOM_TO_PAIR <= goal)

@@ -16,6 +16,7 @@ from dagisel.mir.model import CALL_SITE, EDGE
 from dagisel.mir.statement import Statement, in_bank
 from dagisel.passes.allocate.coalesce import Coalescer, Web
 from dagisel.passes.allocate.liveness import Life, members, pressure, ranges_of, slots_of
+from dagisel.passes.allocate.marks import Marks
 from dagisel.passes.allocate.partners import Partners
 from dagisel.target.chips import MAX_VGPRS
 
@@ -26,6 +27,7 @@ OVERFLOW: Final = 64  # imaginary VGPRs past the last, which show by how much a 
 
 _MOST: Final = MAX_VGPRS + OVERFLOW
 _EVERY: Final = {step: sum(1 << at for at in range(0, _MOST, step)) for step in (1, 2, 4)}
+_NO_WISHES: Final[list[int]] = []
 _NEAR_PEAK: Final = 24
 _LONGEST_IN_VCC: Final = 12  # slots; a mask that lives longer would keep others from the short encodings
 
@@ -43,6 +45,9 @@ class Colouring:
         self.base = 0 if self.is_scalar else VGPR
         self.vcc = 3 << VCC if self.is_scalar else 0
         self.order = order
+        machine = liveness.machine
+        has_marks = self.is_scalar and machine.is_entry and "sgpr_read_hazard" in machine.subtarget.features
+        self.marks = Marks(liveness) if has_marks and order == WIDEST_FIRST and not machine.frame.has_calls else None
         self.used = 0
         self._codes: list[int] = []
         self.busy: list[int] = []  # each slot's registers
@@ -91,6 +96,8 @@ class Colouring:
 
     def _wishes(self, job: Life | Web, width: int) -> list[int]:
         """Sets of first registers, the best first."""
+        if self.marks is not None:
+            return self.marks.wishes(job.lives if isinstance(job, Web) else [job], 0)
         if self.partners is None or job not in self.partners.parities:
             return []
         pairing, best = self.partners.banks_for(job)
@@ -155,6 +162,9 @@ class Colouring:
                 register = self._place_web(job)
             if register < 0:
                 return False
+            for life in () if self.marks is None else job.lives if isinstance(job, Web) else (job,):
+                assert self.marks is not None
+                self.marks.place(life.temp, False)
         self.busy = list(accumulate(self._changes, xor))
         return self._sweep(simple)
 
@@ -177,7 +187,7 @@ class Colouring:
     def _sweep(self, lives: list[Life]) -> bool:
         """Most temps have one short range. Taken in order, they need not be entered in `busy`."""
         lives.sort(key=_start)
-        busy, usable, partners = self.busy, self.allowed | self.vcc, self.partners
+        busy, usable, partners, marks = self.busy, self.allowed | self.vcc, self.partners, self.marks
         ending: list[tuple[int, int]] = []
         active = used = 0
         for life in lives:
@@ -187,11 +197,14 @@ class Colouring:
             free = usable & ~reduce(or_, busy[start : life.end], active)
             register = self._hint(life) if life.hint >= 0 or life.like is not None else -1
             is_paired = partners is not None and life in partners.parities
+            wishes = self._wishes(life, 1) if is_paired else marks.wishes([life], start) if marks else _NO_WISHES
+            if register >= 0 and marks and not wishes[0] >> register & 1 and free & self.allowed & wishes[0]:
+                register = -1
             if register < 0 or not self._may_take_hint(register, free, life.end - start):
                 free &= self.allowed
                 if not free:
                     return False
-                for wish in self._wishes(life, 1) if is_paired else ():
+                for wish in wishes:
                     if free & wish:
                         free &= wish
                         break
@@ -199,6 +212,8 @@ class Colouring:
             if is_paired and partners is not None:
                 partners.place(life, register)
             life.temp.code = self.base + register
+            if marks:
+                marks.place(life.temp, True)
             bit = 1 << register
             active |= bit
             used |= bit

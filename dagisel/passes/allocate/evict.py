@@ -149,7 +149,13 @@ class Evictions:
         reloads = here * gap.is_reloaded
         if self.survey.bank == VECTOR:
             for other in dict.fromkeys(gap.forces):
-                if other is not gap and other.value is value and other.is_reloaded and not other.is_cut and other.after % KINDS == READ:
+                if (
+                    other is not gap
+                    and other.value is value
+                    and other.is_reloaded
+                    and not other.is_cut
+                    and other.after % KINDS == READ
+                ):
                     reloads += weights[other.after // KINDS]
         if value.recipe is not None:
             return max(reloads, 1)
