@@ -1,6 +1,7 @@
 """How many registers an order of a block needs, and orders that need few."""
 
 from dagisel.isa.inst import VECTOR
+from dagisel.isa.table import SMEM
 from dagisel.mir.model import MachineBlock, Temp, temps_in
 from dagisel.passes.schedule.graph import Dependences
 from dagisel.passes.schedule.units import Unit
@@ -123,6 +124,15 @@ def in_source_order(units: list[Unit]) -> list[Unit]:
                 unit.done = True
                 order.append(unit)
     return order
+
+
+def with_scalar_loads_late(block: Block, source: Order, enough: int) -> Order:
+    """If there are not `enough` SGPRs, as for a large argument, each scalar load waits until it is needed."""
+    if max(source.sgprs, default=0) <= enough:
+        return source
+    source.start()
+    goals = [unit for unit in source.units if unit.kind != SMEM or unit.is_root]
+    return Order(block, in_source_order(goals + source.units))
 
 
 def thrifty_order(block: Block, source: Order, enough: int) -> Order:

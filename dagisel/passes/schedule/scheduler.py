@@ -15,7 +15,14 @@ from dagisel.passes.resources import waves_for_lds
 from dagisel.passes.schedule.bursts import Bursts
 from dagisel.passes.schedule.graph import Dependences
 from dagisel.passes.schedule.interleave import Interleaver, Wave
-from dagisel.passes.schedule.pressure import Block, Order, in_source_order, live_after_bodies, thrifty_order
+from dagisel.passes.schedule.pressure import (
+    Block,
+    Order,
+    in_source_order,
+    live_after_bodies,
+    thrifty_order,
+    with_scalar_loads_late,
+)
 from dagisel.passes.schedule.target import Target
 from dagisel.passes.schedule.units import Unit, cut_into_units
 from dagisel.target.chips import MAX_WAVES_PER_SIMD
@@ -78,6 +85,7 @@ def schedule_function(machine: MachineFunction) -> None:
     orders = [Order(block, in_source_order(block.units)) for block in blocks]
     targets = _targets(machine)
     for index in sorted(range(len(blocks)), key=lambda index: -orders[index].peak):
+        orders[index] = with_scalar_loads_late(blocks[index], orders[index], targets[0].sgprs)
         orders[index] = thrifty_order(blocks[index], orders[index], targets[0].vgprs)
         while len(targets) > 1 and orders[index].peak > targets[0].vgprs:
             del targets[0]
