@@ -494,4 +494,5 @@ class Compilation:
                 machine.symbol, machine.labels, machine.subtarget.wave_size, machine.is_entry, kernel
             )
             code.source = machine.source
+            code.block_names = machine.label_names
             self.program.functions.append(code)

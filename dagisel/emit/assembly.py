@@ -5,6 +5,7 @@ from typing import Final
 
 from dagisel.emit import hsa
 from dagisel.emit.code import PREFETCHED_BYTES, S_CODE_END, Text
+from dagisel.emit.comments import commented, label_comments, spill_comment
 from dagisel.emit.program import Function, Kernel, Program, Symbol, Variable
 from dagisel.host import NO_FORK
 from dagisel.isa.inst import Address, Inst, Label
@@ -95,9 +96,12 @@ class _Printer:
         has_getpc = False
         offsets = iter(self.layout.offsets[number])
         named = _named_labels(function)
+        comments = label_comments(function)
         for block in function.blocks:
+            comment = comments[block]
             if block in named:
-                lines.append(f".LBB{number}_{block.index}:")
+                lines.append(commented(f".LBB{number}_{block.index}:", comment))
+                comment = ""
             for inst in block.insts:
                 if self.rows and (row := self.rows.get(next(offsets))):
                     lines.append(f"\t.loc {row[0]} {row[1]} {row[2]}")
@@ -106,7 +110,10 @@ class _Printer:
                     reference = f".LBB{number}_{inst.target.index}"
                 elif has_getpc:
                     reference = self._address(inst, number)
-                lines.append("\t" + format_inst(inst, self.isa, reference))
+                if spill := spill_comment(inst.partner or inst) or spill_comment(inst):
+                    comment = f"{comment}; {spill}" if comment else spill
+                lines.append("\t" + commented(format_inst(inst, self.isa, reference), comment))
+                comment = ""
                 if inst.op is getpc:
                     has_getpc = True
                     self.getpc_count += 1

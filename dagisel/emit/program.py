@@ -61,6 +61,7 @@ class Function:
         self.is_entry = is_entry  # a kernel or a shader, aligned to 256 bytes
         self.kernel = kernel
         self.source: SourceFrame | None = None  # if it has debug information
+        self.block_names: dict[Label, str] = {}  # of the IR, for comments
 
 
 class Variable:
