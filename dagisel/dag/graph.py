@@ -30,6 +30,7 @@ _DEEPEST_COMBINE: Final = 24  # rewrites within rewrites; past it nodes stay as 
 _DEEPEST_EXPANSION: Final = 80
 
 Legalizer = Callable[["Dag", str, Type, tuple[Node, ...], int], Node]
+Sieve = Callable[[Value, list[Candidate]], list[Candidate]]  # leaves the rules that may apply to a value
 Key = tuple[str, Type, tuple[Node, ...], int, int]  # operation, type, operands, flags and epoch
 
 
@@ -77,6 +78,7 @@ class Dag:
         self.conditions: dict[Block, Node] = {}  # true sends lanes to the earlier target
         self.edges: dict[tuple[Block, Block], list[tuple[Node, Node]]] = {}  # each phi with its value on that edge
         self.rewrites: list[tuple[Value, Rule]] | None = None  # kept when someone will ask
+        self.sieve: Sieve | None = None  # of the combining and the selection rules, to bisect
         self.twins: dict[Node, Node] = {}  # each carry's sum
         self.merged_into: dict[Node, Node] = {}  # the access that stands for each merged one
         self.block = function.blocks[0]
@@ -221,7 +223,8 @@ class Dag:
                 self.rules.plans[shape] = plan
         node = None
         if plan.combines and self.combining and self._depth < _DEEPEST_COMBINE:
-            node = self._rewrite(plan.combines, type, args, flags)
+            combines = plan.combines if self.sieve is None else self.sieve(self.source, plan.combines)
+            node = self._rewrite(combines, type, args, flags)
             if node is not None and op == "trunc":
                 self.low_halves.append((first, node))
         if node is None:

@@ -31,6 +31,7 @@ from dagisel.isa.table import (
 )
 from dagisel.mir.abi import CALLEE_SAVED_VGPRS, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER
 from dagisel.mir.access import Access
+from dagisel.mir.causes import Causes
 from dagisel.mir.location import Location
 from dagisel.target.subtarget import Subtarget
 
@@ -249,6 +250,7 @@ class MachineFunction:
         self.blocks: list[MachineBlock] = []
         self.labels: list[Label] = []  # the code from `moves` on, in place of the blocks
         self.label_names: dict[Label, str] = {}  # of the IR blocks that they start
+        self.causes: Causes | None = None  # a view sets it, to watch
         self.temp_count = 0
         self.label_count = 0
         self.spills = [0, 0]  # by bank

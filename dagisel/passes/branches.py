@@ -1,5 +1,6 @@
 """Branches: removes those that do nothing or save nothing, and lengthens those that cannot reach."""
 
+from itertools import pairwise
 from typing import Final
 
 from dagisel.isa.inst import Address, Inst, Label, Operand, register
@@ -21,6 +22,7 @@ from dagisel.isa.table import (
     WMMA,
 )
 from dagisel.mir.abi import SCRATCH_SGPRS, STACK_POINTER
+from dagisel.mir.causes import Cause
 from dagisel.mir.flow import falls_through
 from dagisel.mir.model import IS_ASSEMBLY, IS_RELOAD, IS_SPILL, MachineFunction, MachineInst
 from dagisel.mir.registers import noted
@@ -44,7 +46,10 @@ def _invert(machine: MachineFunction, branch: Inst) -> None:
 
 
 def simplify_branches(machine: MachineFunction) -> None:
-    labels = machine.labels
+    labels, names = machine.labels, machine.label_names
+    for label, after in pairwise(labels):  # a block's name goes to where its code starts
+        if not label.insts and label in names:
+            names.setdefault(after, names.pop(label))
     final: dict[Label, Label] = {}  # where a jump to each label first finds work
     for at in range(len(labels) - 1, -1, -1):
         label = labels[at]
@@ -58,7 +63,7 @@ def simplify_branches(machine: MachineFunction) -> None:
         for label in labels:
             if label.insts and label.insts[-1].target is not None:
                 label.insts[-1].target = final[label.insts[-1].target]
-    machine.labels = labels = _without_dead_labels(labels)
+    machine.labels = labels = _without_dead_labels(labels, names)
     targets = {label.insts[-1].target for label in labels if label.insts}
     places: dict[Label | None, int] = {label: at for at, label in enumerate(labels)}
     for at in range(len(labels) - 2, -1, -1):
@@ -81,8 +86,10 @@ def simplify_branches(machine: MachineFunction) -> None:
                 _invert(machine, branch)
                 branch.target, jump[0].target = jump[0].target, branch.target
         elif len(branch.target.insts) == 1 and branch.target.insts[0].op.name == "s_endpgm":
-            insts[-1] = MachineInst(branch.target.insts[0].op, [], [])
-    machine.labels = _without_dead_labels(labels)
+            end = branch.target.insts[0]
+            assert isinstance(end, MachineInst)
+            insts[-1] = MachineInst(end.op, [], []).stands_for(end)
+    machine.labels = _without_dead_labels(labels, names)
 
 
 def _next_with_code(labels: list[Label], at: int, stop: Label) -> int:
@@ -92,7 +99,7 @@ def _next_with_code(labels: list[Label], at: int, stop: Label) -> int:
     return at
 
 
-def _without_dead_labels(labels: list[Label]) -> list[Label]:
+def _without_dead_labels(labels: list[Label], names: dict[Label, str]) -> list[Label]:
     """Drops code that nothing reaches, and joins each label that no branch names to straight code before it."""
     targets = {label.insts[-1].target for label in labels if label.insts}
     kept = [labels[0]]
@@ -101,6 +108,8 @@ def _without_dead_labels(labels: list[Label]) -> list[Label]:
         if label in targets or before.insts and before.insts[-1].op.effects & CONDITIONAL:
             kept.append(label)
         elif falls_through(before):
+            if not before.insts and label in names:
+                names[before] = names[label]
             before.insts += label.insts
     return kept
 
@@ -114,16 +123,19 @@ def remove_skips(machine: MachineFunction) -> None:
     labels = machine.labels
     for at in range(len(labels) - 2, -1, -1):
         insts = labels[at].insts
-        is_skip = insts and insts[-1].op.name == "s_cbranch_execz"
-        if is_skip and _is_cheap(labels[at + 1 : at + 8], insts[-1].target, pinned):
-            insts.pop()
+        if insts and insts[-1].op.name == "s_cbranch_execz":
+            verdict = _judge_skip(labels[at + 1 : at + 8], insts[-1].target, pinned)
+            if machine.causes is not None:
+                machine.causes[insts[-1]] = [verdict]
+            if verdict.kind == "cheap":
+                insts.pop()
 
 
-def _is_cheap(region: list[Label], end: Label | None, pinned: int) -> bool:
+def _judge_skip(region: list[Label], end: Label | None, pinned: int) -> Cause:
     size = 0
     for label in region:
         if label is end:
-            return True
+            return Cause("cheap", size=size)
         for inst in label.insts:
             assert isinstance(inst, MachineInst)
             op = inst.op
@@ -132,12 +144,13 @@ def _is_cheap(region: list[Label], end: Label | None, pinned: int) -> bool:
             if (
                 not (is_access or op.unit in (SALU, VALU))
                 or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH | DOUBLE | ATOMIC | TRANSPOSES | WMMA)
-                or size > _CHEAPEST_SKIP
                 or inst.flags & (IS_ASSEMBLY | IS_SPILL | IS_RELOAD)
                 or inst.writes & pinned
             ):
-                return False
-    return False
+                return Cause("needed", inst)
+            if size > _CHEAPEST_SKIP:
+                return Cause("long", inst, size=size)
+    return Cause("far")
 
 
 def relax_branches(machine: MachineFunction) -> None:

@@ -35,15 +35,18 @@ def lower_frame(machine: MachineFunction) -> None:
         for inst in insts:
             op = inst.op
             if op is RETURN:
-                labels[-1].insts += frames.epilogue(inst)
+                labels[-1].insts += _in_place_of(inst, frames.epilogue(inst))
             elif op is CALL_SITE and is_tail_call(inst):
-                labels[-1].insts += frames.tail_call(inst)
+                labels[-1].insts += _in_place_of(inst, frames.tail_call(inst))
                 labels.append(machine.label())
             elif op is CALL_SITE:
                 results = [register(RETURN_ADDRESS, 2), *inst.defs]
-                labels[-1].insts.append(frames.make("s_swappc_b64", results, [register(SCRATCH_SGPRS, 2), *inst.uses]))
+                call = frames.make("s_swappc_b64", results, [register(SCRATCH_SGPRS, 2), *inst.uses])
+                labels[-1].insts += _in_place_of(inst, [call])
             elif op is TRAP:
+                last, count = len(labels) - 1, len(labels[-1].insts)
                 labels += frames.trap(labels[-1])
+                _in_place_of(inst, [each for made in labels[last:] for each in made.insts][count:])
             else:
                 if op.effects & RELATIVE:
                     _name_first_of_row(inst)
@@ -53,6 +56,13 @@ def lower_frame(machine: MachineFunction) -> None:
     for label in labels:
         for inst in label.insts:
             noted(inst)
+
+
+def _in_place_of(inst: Inst, code: list[Inst]) -> list[Inst]:
+    for each in code:
+        assert isinstance(each, MachineInst) and isinstance(inst, MachineInst)
+        each.at(inst)
+    return code
 
 
 def _name_first_of_row(inst: Inst) -> None:

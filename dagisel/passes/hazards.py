@@ -1,10 +1,13 @@
 """Separates instructions that the hardware does not keep apart by itself. docs/hazards.md lists the hazards."""
 
+from functools import reduce
+from operator import or_
 from typing import Final, NamedTuple
 
 from dagisel.isa.counters import pack_depctr
 from dagisel.isa.inst import SCALAR, Inst, register
 from dagisel.isa.table import CALL, ENDS, EXEC_OUT, LDS, PERMLANE, SALU, SMEM, TRANS, VALU, VCC_IN, VMEM, WMMA
+from dagisel.mir.causes import Cause
 from dagisel.mir.flow import rewrite_forward
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS, SGPR_BITS, VCC_BITS, VGPR_BITS, bits_of, noted
@@ -50,9 +53,16 @@ class _Hazards:
         self.mask_write = "mask_write_hazard" in features and "wave64" in features
         self.sgpr_read = "sgpr_read_hazard" in features
         self.unknown_masks = SGPR_BITS if self.mask_write else 0
+        self.causes = machine.causes
 
-    def _wait(self, fields: list[str]) -> MachineInst:
-        return MachineInst(self.isa["s_waitcnt_depctr"], [], [], {"simm16": pack_depctr(**dict.fromkeys(fields, 0))})
+    def _fix(self, fix: MachineInst, causes: list[Cause]) -> MachineInst:
+        if self.causes is not None:
+            self.causes[fix] = causes
+        return fix
+
+    def _wait(self, waits: list[tuple[str, Cause]]) -> MachineInst:
+        fields = {"simm16": pack_depctr(**{name: 0 for name, _ in waits})}
+        return self._fix(MachineInst(self.isa["s_waitcnt_depctr"], [], [], fields), [cause for _, cause in waits])
 
     def transfer(self, insts: list[Inst], state: _State) -> tuple[list[Inst], _State]:
         trans, before_exec, recent, quiet, masks, after_cmpx, matrix, marked, by_salu, by_valu = state
@@ -67,16 +77,17 @@ class _Hazards:
             if unit == VALU:
                 if after_cmpx and effects & PERMLANE:
                     source = register(inst.uses[0].code)
-                    fixed, state = self.transfer(
-                        [noted(MachineInst(self.isa["v_mov_b32"], [source], [source]))], _State(trans)
-                    )
+                    move = noted(MachineInst(self.isa["v_mov_b32"], [source], [source]))
+                    fixed, state = self.transfer([self._fix(move, [Cause("cmpx-permlane", inst)])], _State(trans))
                     out += fixed
                 if effects & WMMA and matrix & bits_of(inst.uses[: 3 if "swmmac" in inst.op.name else 2]):
-                    out.append(MachineInst(self.isa["v_nop"], [], []))
-                if any_trans and any(written & reads for written in trans) or reads & before_exec and reads & recent:
-                    waits.append("va_vdst")
+                    out.append(self._fix(MachineInst(self.isa["v_nop"], [], []), [Cause("wmma", inst, matrix & reads)]))
+                if any_trans and any(written & reads for written in trans):
+                    waits.append(("va_vdst", Cause("trans-use", inst, reduce(or_, trans) & reads)))
+                elif reads & before_exec and reads & recent:
+                    waits.append(("va_vdst", Cause("partial-forwarding", inst, reads & (before_exec | recent))))
             elif leaves and (any_trans or before_exec):
-                waits.append("va_vdst")
+                waits.append(("va_vdst", Cause("trans-use" if any_trans else "partial-forwarding", inst)))
             if waits or unit == VMEM or unit == LDS:
                 trans, any_trans, before_exec, recent, quiet = none, False, 0, 0, 0
             if self.sgpr_read:
@@ -85,12 +96,12 @@ class _Hazards:
                 elif unit != VMEM and unit != LDS:
                     exposed = -1 if leaves else reads
                     if by_salu & exposed:
-                        waits.append("sa_sdst")
+                        waits.append(("sa_sdst", Cause("sgpr-read", inst, by_salu & exposed)))
                         by_salu = 0
                     if by_valu & exposed and (unit == VALU or leaves):
                         for name, kind in (("va_vcc", VCC_BITS), ("va_sdst", ~VCC_BITS)):
                             if by_valu & exposed & kind:
-                                waits.append(name)
+                                waits.append((name, Cause("sgpr-read", inst, by_valu & exposed & kind)))
                                 by_valu &= ~kind
                     if unit == VALU:
                         pairs = (reads | reads >> 1) & _EVEN
@@ -114,9 +125,8 @@ class _Hazards:
                 before_exec, recent, quiet = before_exec | recent, recent if before_exec else 0, _FORWARDING_WINDOW
             if self.mask_write:
                 if writes & masks and unit in (SALU, VALU) and not effects & CALL:
-                    out.append(
-                        self._wait(["sa_sdst" if unit == SALU else "va_vcc" if writes & VCC_BITS else "va_sdst"])
-                    )
+                    name = "sa_sdst" if unit == SALU else "va_vcc" if writes & VCC_BITS else "va_sdst"
+                    out.append(self._wait([(name, Cause("mask-write", inst, writes & masks))]))
                     masks &= ~writes
                 # A carry that is read and written in one register still counts as read.
                 if unit == VALU and (effects & VCC_IN or inst.op.sources and inst.op.sources[-1].is_mask):

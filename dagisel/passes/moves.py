@@ -71,7 +71,7 @@ def _move_edges_before_test(machine: MachineFunction, block: MachineBlock) -> No
     needed = edge.fields["busy"] | (0 if loops else bits_of([use for inst in near for use in inst.uses]))
     is_cheap = loops or len(moves) <= _MOST_WASTED_MOVES
     if is_cheap and not _written(moves) & needed and all(move.op.name != "s_xor_b32" for move in moves):
-        test[-1:-1] = moves
+        test[-1:-1] = [move.stands_for(edge) for move in moves if isinstance(move, MachineInst)]
         del way[0]
 
 

@@ -10,6 +10,7 @@ from dagisel.ir.types import CONSTANT
 from dagisel.isa.counters import LARGEST, pack_combined, pack_waitcnt
 from dagisel.isa.inst import NULL, Inst, register
 from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, TIED, VMEM, WRITEBACK
+from dagisel.mir.causes import Cause
 from dagisel.mir.flow import rewrite_forward
 from dagisel.mir.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, SYSTEM, MachineFunction, MachineInst
 from dagisel.mir.registers import bits_of, noted
@@ -87,6 +88,7 @@ class _Waits:
         self.ordered_loads = "ordered_loads" in features
         self.system_store_hazard = "system_store_hazard" in features
         self.is_called = not machine.is_entry
+        self.causes = machine.causes
 
     def transfer(self, insts: list[Inst], state: _State) -> tuple[list[Inst], _State]:
         loads, lds, scalar, stores, flat = list(state.loads), list(state.lds), state.scalar, state.stores, state.flat
@@ -95,6 +97,7 @@ class _Waits:
             pending |= written
         out: list[Inst] = []
         drain = 0
+        drainers: list[Inst] = []
         for inst in insts:
             assert isinstance(inst, MachineInst)
             op = inst.op
@@ -102,6 +105,7 @@ class _Waits:
             touched = inst.reads | inst.writes
             if op is ORDER:
                 drain |= inst.fields["counters"]
+                drainers.append(inst)
                 if inst is not insts[-1]:
                     continue
             elif unit == VMEM and effects & (STORE | ATOMIC):
@@ -113,6 +117,7 @@ class _Waits:
                     and not _is_atomic(inst)
                 ):
                     drain |= LOADS | STORES | SCALAR_LOADS
+                    drainers.append(inst)
             if drain or touched & pending:
                 # A load that lands in order may overwrite another's result, or fill its other half.
                 in_order = self.ordered_loads and unit == VMEM and effects & LOAD and op.format != "FLAT" and not flat
@@ -125,7 +130,12 @@ class _Waits:
                 if flat:
                     load_count, lds_count = (count if count == _NO_WAIT else 0 for count in (load_count, lds_count))
                 wait_stores = stores and drain & STORES != 0
-                out += self._waits(load_count, lds_count, wait_scalar, wait_stores, not out and drain != 0)
+                waits = self._waits(load_count, lds_count, wait_scalar, wait_stores, not out and drain != 0)
+                if self.causes is not None:
+                    causes = [Cause("order" if each.op is ORDER else "system-store", each) for each in drainers]
+                    self.causes.update(dict.fromkeys(waits, [*causes, Cause("loaded", inst, touched & pending)]))
+                out += waits
+                drainers.clear()
                 del loads[: max(0, len(loads) - load_count)], lds[: max(0, len(lds) - lds_count)]
                 scalar, stores, flat = (
                     0 if wait_scalar else scalar,

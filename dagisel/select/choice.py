@@ -8,6 +8,7 @@ others in turn, so a fold that spoils a better one gains nothing, and a tree is 
 
 from typing import Final
 
+from dagisel.dag.graph import Sieve
 from dagisel.dag.match import Bindings, Match, match_operands
 from dagisel.dag.node import Node
 from dagisel.ir.model import LOW_ONLY, UNIFORM, Unsupported
@@ -30,6 +31,7 @@ class Chooser:
         self.subtarget = subtarget
         self.cheapest: dict[Node, tuple[int, Choice | None]] = {}
         self.cycles: dict[Rule, int] = {}
+        self.sieve: Sieve | None = None
 
     def candidates(self, node: Node) -> list[Candidate]:
         assert node.shape is not None
@@ -39,7 +41,7 @@ class Chooser:
             every = self.rules.candidates(SELECT, node.shape)
             suited = [entry for entry in every if self.rules.makes_scalar(entry[0]) == key[1]]
             found = self.rules.selections[key] = suited or every
-        return found
+        return found if self.sieve is None else self.sieve(node.source, found)
 
     def choose(self, node: Node) -> Choice:
         candidates = self.candidates(node)

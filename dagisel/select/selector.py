@@ -80,6 +80,7 @@ class _Selector:
         self.record = record
         self.emitter = Emitter(machine, dag.function)
         self.matcher = Matcher(dag.rules, self.emitter, dag.twins)
+        self.matcher.chooser.sieve = dag.sieve
         self.roots = set(dag.roots)
         self.debug = debug_info(module, dag.function) if "!dbg" in dag.function.metadata else None
         machine.source = self.debug.frame if self.debug else None
