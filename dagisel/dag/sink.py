@@ -3,13 +3,19 @@
 It matters where a loop lies between. A node moves only if its operands then live no longer than its result would have.
 
     p = add base, 64; loop; store p      becomes      loop; p = add base, 64; store p
+
+A packing of values that nothing else reads goes the other way, up to their block, if there are many of them.
 """
+
+from typing import Final
 
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.ir.model import Block
 from dagisel.ir.types import I1
 from dagisel.rules.operations import FREE
+
+_MANY_PACKS: Final = 16
 
 
 def _common_dominator(block: Block, other: Block) -> Block:
@@ -37,7 +43,26 @@ def _costs_no_register(node: Node, place: Block, last_use: dict[Node, int]) -> b
     return sum(extended) <= (0 if node.type is I1 else node.type.dwords)
 
 
+def _raise_packs(dag: Dag) -> None:
+    packs: dict[Block, list[Node]] = {}
+    for nodes in dag.nodes[1:]:
+        for node in nodes:
+            if node.op == "pack" and node.uses and all(arg.level and arg.uses == 1 for arg in node.args):
+                home = node.args[0].block
+                if home is node.args[1].block is not node.block and home.loop is node.block.loop:
+                    packs.setdefault(home, []).append(node)
+    for home, raised in packs.items():
+        if len(raised) >= _MANY_PACKS:
+            left = {node.block.index for node in raised}
+            for node in raised:
+                node.block = home
+            for index in left:
+                dag.nodes[index] = [node for node in dag.nodes[index] if node.block is not home]
+            dag.nodes[home.index] += raised
+
+
 def sink_nodes(dag: Dag) -> None:
+    _raise_packs(dag)
     if not dag.function.loops:
         return
     needed_in: dict[Node, Block] = {}
