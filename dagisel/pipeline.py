@@ -13,7 +13,7 @@ from dagisel.dag.combine import combine_dag
 from dagisel.dag.fields import combine_fields
 from dagisel.dag.graph import Dag, Legalizer
 from dagisel.dag.hoist import hoist_nodes
-from dagisel.dag.regroup import regroup_sums
+from dagisel.dag.low_halves import reuse_low_halves
 from dagisel.dag.sink import sink_nodes
 from dagisel.emit import program
 from dagisel.emit.program import Program
@@ -255,7 +255,7 @@ PASSES: Final = (
     Pass("shuffles", "makes shuffles in registers", lambda job: shuffle_in_registers(job.context.dag), optional=True),
     Pass("merge-accesses", "joins neighbouring accesses", lambda job: merge_accesses(job.context.dag), optional=True),
     Pass("fields", "joins bit fields a dword at a time", lambda job: combine_fields(job.context.dag), optional=True),
-    Pass("regroup", "reorders the terms of sums", lambda job: regroup_sums(job.context.dag), optional=True),
+    Pass("low-halves", "shares 64-bit sums' low halves", lambda job: reuse_low_halves(job.context.dag), optional=True),
     Pass("hoist", "moves invariant nodes out of loops", lambda job: hoist_nodes(job.context.dag), optional=True),
     Pass("sink", "moves nodes down to their users", lambda job: sink_nodes(job.context.dag), optional=True),
     Pass("select", "matches the selection rules, and makes machine IR", _select, form=forms.SELECTED),

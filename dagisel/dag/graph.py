@@ -168,12 +168,6 @@ class Dag:
             node.maybe &= maybe
         return node
 
-    def apart(self, op: str, type: Type, args: tuple[Node, ...]) -> Node:
-        """A legal operation on integers, which is neither combined nor shared, so that counts of uses stay right."""
-        node = self._place(op, type, args, 0, UNIFORM)
-        node.shape = shape_of(op, type, args)
-        return node
-
     def change(self, node: Node, op: str, args: tuple[Node, ...]) -> None:
         """Works a node's value out in another legal way. The caller sees to the counts of uses."""
         node.op, node.args, node.flags, node.shape = op, args, 0, shape_of(op, node.type, args)

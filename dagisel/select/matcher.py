@@ -108,10 +108,11 @@ class Matcher:
             rule, match = self.choose(condition)
             last = rule.steps[-1][1]
             try:
-                if len(rule.steps) == 1 and last.name.startswith("s_cselect") and len(last.args) == 3:
+                picks = last.name.startswith("s_cselect")
+                if picks and len(rule.steps) == 1 and [arg.name for arg in last.args[:-1]] == ["-1", "0"]:
                     self._instruction(last.args[2], match, {}, [])
                     return
-                if condition.op in _SETS_SCC and condition.uses == 1:
+                if condition.op in _SETS_SCC and condition.uses == 1 and not picks:
                     self._steps(rule.steps, match, [])
                     return
             except (ValueError, LookupError) as error:

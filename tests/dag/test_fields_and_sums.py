@@ -1,4 +1,4 @@
-"""Random bit fields, sums and packed operands, which the late passes rearrange, against NumPy's values."""
+"""Random bit fields, sums and packed operands, which are rearranged and folded, against NumPy's values."""
 
 from random import Random
 

@@ -38,10 +38,11 @@ def test_a_fold_is_left_to_the_operand_that_needs_it(chip):
     assert integers(chip, body) == ["v_add3_u32", "v_xor3_b32"]
 
 
-def test_a_tree_of_sums_becomes_a_chain_with_its_uniform_terms_apart(chip):
-    body = """%x = add i32 %a, %n\n%y = add i32 %b, %c\n%z = add i32 %x, %y\n%w = add i32 %d, 1000
-      %r = add i32 %z, %w"""
-    assert integers(chip, body) == ["v_add3_u32", "v_add3_u32"]
+def test_a_scalar_test_joins_a_mask_or_a_sum_from_scc(chip):
+    body = """%a = icmp ult i32 %x, 9\n%b = icmp ult i32 %n, 7\n%c = and i1 %a, %b\n%d = icmp eq i32 %m, 3
+      %bit = zext i1 %d to i32\n%sum = add i32 %n, %bit\n%r = select i1 %c, i32 %x, i32 %sum"""
+    lines = instructions(f"define i32 @f(i32 %x, i32 inreg %n, i32 inreg %m) {{\n{body}\nret i32 %r\n}}", chip)
+    assert sum(line.startswith(("s_cselect", "s_and_b")) for line in lines) == 1
 
 
 def test_the_low_half_of_a_needed_sum_is_not_made_again(chip):
