@@ -59,6 +59,7 @@ class Selected:
         self.outputs = emitter.add(OUTPUTS, [], results).moves = _registers(results)
         copies = [inst for copy in emitter.shared_copies[0] for inst in copy.insts]
         machine.blocks[0].labels[0].insts = [arrival, *copies, *emitter.unit.insts[1:]]
+        machine.blocks[0].labels.append(machine.label())  # every block has a start and a body
         allocate_registers(machine, [])
         lower_moves(machine)
         self.steps = self._prepare(machine.labels[0].insts)
