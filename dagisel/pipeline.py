@@ -125,7 +125,7 @@ def _share_allocas(job: Job) -> None:
 
 
 def _unroll(job: Job) -> None:
-    while unroll_loops(job.function):
+    while unroll_loops(job.module, job.function):
         canonicalize(job.function)
 
 

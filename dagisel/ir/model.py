@@ -259,6 +259,11 @@ class Module:
         _, found, rest = attachments.partition(f"!{kind} ")
         return self.metadata(rest.split()[0].rstrip(",")) if found else ""
 
+    def loop_hints(self, attachments: str) -> list[str]:
+        """The nodes of a latch's !llvm.loop, without the loop's own and those that only debug information adds."""
+        nodes = [self.metadata(reference) for reference in re.findall(r"!\d+", self.attached(attachments, "llvm.loop"))]
+        return [node for node in nodes if node.startswith("!{")]
+
     @property
     def code_object_version(self) -> int:
         """Zero if the IR names none."""

@@ -46,8 +46,8 @@ def _waits_for_loads(block: Block) -> bool:
 
 def _may_unroll(module: Module, loop: Counted) -> bool:
     """Not if someone has decided how often already, nor if it is known to be short."""
-    hints = re.findall(r"!\d+", module.attached(loop.block.insts[-1].metadata, "llvm.loop"))
-    if any(re.search(r"unroll\.(disable|count|runtime)|disable_nonforced", module.metadata(hint)) for hint in hints):
+    hints = module.loop_hints(loop.block.insts[-1].metadata)
+    if any(re.search(r"unroll\.(disable|count|runtime)|disable_nonforced", hint) for hint in hints):
         return False
     if loop.first.op != "const" or loop.limit.op != "const":
         return True

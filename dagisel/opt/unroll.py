@@ -7,7 +7,7 @@ A short one disappears. A long one becomes one block of several trips with the t
 from typing import Final
 
 from dagisel.ir.edit import append, constant, copy_of, derived, jump, new_block, new_phi, rename_pred, replace_uses
-from dagisel.ir.model import NSW, NUW, Block, Function, Value
+from dagisel.ir.model import NSW, NUW, Block, Function, Module, Value
 from dagisel.ir.types import I1, INTEGER
 
 # A weight is about an instruction, of up to 8 bytes, and each trip of a loop slows once its code passes 4 KB.
@@ -19,12 +19,14 @@ _NEVER_COPIED: Final = ("call", "asm", "alloca")
 _MOSTLY_FREE: Final = frozenset("getelementptr extractelement insertelement shufflevector bitcast slice concat".split())
 
 
-def unroll_loops(function: Function) -> bool:
+def unroll_loops(module: Module, function: Function) -> bool:
     """Says whether it changed the graph."""
     replacements: dict[Value, Value] = {}
     for loop in function.loops:
         header, body = loop.header, function.blocks[loop.last]
-        if loop.last != loop.first + 1 or len(body.succs) != 1 or len(header.succs) != 2 or body.insts[-1].metadata:
+        if loop.last != loop.first + 1 or len(body.succs) != 1 or len(header.succs) != 2:
+            continue
+        if body.insts[-1].metadata and module.loop_hints(body.insts[-1].metadata):
             continue
         work = header.insts[:-1] + body.insts[:-1]
         counted = _counter(header, body)

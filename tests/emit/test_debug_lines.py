@@ -3,7 +3,6 @@
 import json
 import posixpath
 import re
-import shlex
 import subprocess
 
 import pytest
@@ -112,7 +111,7 @@ def built_with_debug_information(folder, chip):
     """By the command at the head of its source, if it has one. Otherwise each instruction gets a line of its own."""
     for source in [*folder.glob("*.cl"), *folder.glob("*.hip")]:
         command = re.search(r"^// clang-22 (.*) -o \S+$", source.read_text(), re.M)[1].replace("CPU", chip)
-        return subprocess.check_output([tool("clang-22"), *shlex.split(command), "-g", "-o", "-"], cwd=folder)
+        return subprocess.check_output(f"{tool('clang-22')} {command} -g -o -", shell=True, cwd=folder)
     ir = load_case(folder).ir_path(chip).read_bytes()
     if b"!dbg" in ir:
         return dagisel.ir.source.Source(ir, "").read().text  # opt cannot read a newer LLVM's floats
@@ -130,6 +129,13 @@ def test_the_corpus_names_its_lines_and_keeps_its_code(folder, chip, tmp_path):
     assert check_lines(ir, result, result.hsaco, tmp_path)
     stripped = dagisel.compile(run_tool("opt-22", "-S", "-strip-debug", input=ir), chip)
     assert code_of(result.object) == code_of(stripped.object) and b".debug_" not in stripped.object
+
+
+def test_the_places_of_a_loop_are_no_hint_against_unrolling():
+    source = "kernel void k(global int *p) { for (int i = 0; i < 4; i++) p[i] = i; }"
+    flags = ("-x", "cl", "-target", "amdgcn-amd-amdhsa", "-nogpulib", "-O0", "-S", "-emit-llvm", "-o", "-", "-")
+    plain, debug = (dagisel.compile(run_tool("clang-22", g, *flags, input=source), "gfx1100") for g in ("-g0", "-g"))
+    assert code_of(plain.object) == code_of(debug.object)
 
 
 FORMS = {

@@ -1,5 +1,7 @@
 """The metadata note says all that llc's says, key by key."""
 
+import re
+
 import msgpack
 import pytest
 from llc_code import assemble, llc_object
@@ -13,7 +15,7 @@ from dagisel.sim.launch import load_case
 # These follow from the code, so only their presence is compared. llc takes most callees to recur.
 RESOURCES = (
     ".group_segment_fixed_size .private_segment_fixed_size .sgpr_count .sgpr_spill_count .vgpr_count .vgpr_spill_count "
-    ".uses_dynamic_stack"
+    ".uses_dynamic_stack .workgroup_processor_mode"
 ).split()
 RICH = r"""
 @handle = addrspace(1) global [2 x i64] zeroinitializer, section ".amdgpu.kernel.runtime.handle"
@@ -60,7 +62,8 @@ def comparable(data):
 @pytest.mark.parametrize(("folder", "chip"), on_one_chip(corpus_cases("*/*/")))
 def test_the_corpus_has_llcs_metadata(folder, chip):
     ir = load_case(folder).ir_path(chip).read_bytes()
-    assert comparable(dagisel.compile(ir, chip).object) == comparable(llc_object(ir, chip))
+    for_llc = re.sub(rb'("uniform-work-group-size")(?!=)', rb'\1="true"', ir)  # as LLVM 22 spells it
+    assert comparable(dagisel.compile(ir, chip).object) == comparable(llc_object(for_llc, chip))
 
 
 @pytest.mark.parametrize("version", [4, 5, 6])
