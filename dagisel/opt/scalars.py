@@ -3,7 +3,7 @@
 from dagisel.analysis.divergence import level_in
 from dagisel.analysis.memory import is_launch_data
 from dagisel.ir.edit import copy_of, derived, replace_uses
-from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, VOLATILE, Function, Value
+from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, VOLATILE, Block, Function, Loop, Value
 from dagisel.ir.types import CONSTANT, FLOAT, GLOBAL, INTEGER, POINTER
 from dagisel.prepare.uniform import scalar_operands
 
@@ -51,35 +51,33 @@ def _both_choices(load: Value) -> list[Value]:
 def move_to_scalars(function: Function) -> bool:
     """The scalarize pass. A uniform integer that only the vector unit can make moves to SGPRs once, where it is made.
 
-    That costs a crossing between the units, so it is done only if a descriptor, the base of an address or a loop's test
-    depends on it. These would otherwise cross at each use, or hold VGPRs. Says whether levels must be found again.
+    That costs a crossing between the units, so it is done only if a descriptor depends on it, or else the test or the
+    base of an address in a later loop. These would cross again at each use, or hold VGPRs. Says whether it moved any.
     """
-    pending = []
+    pending: list[tuple[Value, Block, Loop | None]] = []  # with where it is used, and the loop that it must precede
     for block in function.blocks:
         for inst in block.insts:
-            if inst.op == "getelementptr":
-                is_base = inst.level == DIVERGENT and inst.type.space in (GLOBAL, CONSTANT)
-                pending += [(inst.args[0], block)] if is_base and inst.args[0].level == IN_VGPR else []
-            elif inst.op == "br":
-                is_test = block.loop is not None and inst.level == IN_VGPR
-                pending += [(inst.args[0], block)] if is_test else []
-            elif inst.op == "intrinsic" and any(arg.level == IN_VGPR for arg in inst.args):
-                pending += [(inst.args[at], block) for at in scalar_operands(inst) if at < len(inst.args)]
+            if inst.op == "intrinsic":
+                if any(arg.level == IN_VGPR for arg in inst.args):
+                    pending += [(inst.args[at], block, None) for at in scalar_operands(inst) if at < len(inst.args)]
+            elif block.loop is not None and inst.args and inst.args[0].level == IN_VGPR:
+                is_base = inst.op == "getelementptr" and inst.level == DIVERGENT
+                if inst.op == "br" or is_base and inst.type.space in (GLOBAL, CONSTANT):
+                    pending.append((inst.args[0], block, block.loop))
     seen: set[Value] = set()
     moved: dict[Value, Value] = {}
     while pending:
-        value, user = pending.pop()
+        value, user, loop = pending.pop()
         if value in seen or value.block is None or level_in(value, user) != IN_VGPR:
             continue
         seen.add(value)
         is_whole = value.type.scalar.kind in (INTEGER, POINTER)
         is_read = value.op == "load" or value.op == "intrinsic" and "load" in value.text
-        if is_whole and (
-            is_read or value.op in ("fptosi", "fptoui", "bitcast") and value.args[0].type.scalar.kind == FLOAT
-        ):
+        is_cast = value.op in ("fptosi", "fptoui", "bitcast") and value.args[0].type.scalar.kind == FLOAT
+        if is_whole and not (is_read or is_cast):
+            pending += [(arg, value.block, loop) for arg in value.args]
+        elif is_whole and (loop is None or not loop.contains(value.block)):
             moved[value] = derived(value, "intrinsic", value.type, [])
-        elif is_whole:
-            pending += [(arg, value.block) for arg in value.args]
     replace_uses(function, moved)
     for block in function.blocks if moved else ():
         block.insts = [each for inst in block.insts for each in ((inst, moved[inst]) if inst in moved else (inst,))]

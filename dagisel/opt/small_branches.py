@@ -15,7 +15,7 @@ from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import Block, Function, Value
 from dagisel.ir.types import F64, VECTOR
 
-_MOST_IF_DIVERGENT: Final = 32  # instructions, with the selects
+_MOST_IF_DIVERGENT: Final = 24  # instructions, with the selects
 _MOST_IF_UNIFORM: Final = 6
 _TOO_DEAR: Final = 1000
 _WEIGHTS: Final = {

@@ -42,3 +42,12 @@ def test_a_count_and_a_base_from_lds_move_to_sgprs_once(chip):
     for disable, is_scalar in (((), True), ("scalarize", False)):
         code = "\n".join(instructions(before + KERNEL.format(body=body), chip, disable=disable))
         assert (code.count("v_readfirstlane") == 1, "v_cmp" not in code) == (is_scalar, is_scalar)
+
+
+def test_a_descriptor_from_a_loaded_offset_is_read_back_once(chip):
+    body = """%loaded = load volatile i32, ptr addrspace(1) %data
+      %base = getelementptr i8, ptr addrspace(1) %data, i32 %loaded
+      %buffer = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc(ptr addrspace(1) %base, i16 0, i64 64, i32 0)
+      %first = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8) %buffer, i32 %x, i32 0, i32 0)
+      %result = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8) %buffer, i32 %first, i32 0, i32 0)"""
+    assert count(chip, body, "v_readfirstlane") == 1 < count(chip, body, "v_readfirstlane", disable="scalarize")
