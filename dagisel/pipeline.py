@@ -47,6 +47,7 @@ from dagisel.options import Options
 from dagisel.passes import branches
 from dagisel.passes.allocate.allocator import allocate_registers
 from dagisel.passes.allocate.callers import callers_first
+from dagisel.passes.clauses import form_clauses
 from dagisel.passes.cu_mode import choose_cu_mode
 from dagisel.passes.delays import insert_delays
 from dagisel.passes.exec import lower_control_flow
@@ -57,8 +58,10 @@ from dagisel.passes.memory_model import apply_memory_model
 from dagisel.passes.moves import lower_moves
 from dagisel.passes.pair import pair_instructions
 from dagisel.passes.peephole import simplify_instructions
+from dagisel.passes.release import release_vgprs
 from dagisel.passes.reloads import gather_spill_accesses
 from dagisel.passes.resources import Resources
+from dagisel.passes.schedule.conditions import raise_conditions
 from dagisel.passes.schedule.scheduler import schedule_function
 from dagisel.passes.waits import insert_waits
 from dagisel.prepare import allocas
@@ -277,6 +280,8 @@ PASSES: Final = (
     Pass("peephole", "picks shorter encodings", lambda job: simplify_instructions(job.machine), optional=True),
     Pass("reloads", "gathers spills and reloads", lambda job: gather_spill_accesses(job.machine), optional=True),
     Pass("pair", "makes dual-issue instructions", lambda job: pair_instructions(job.machine), optional=True),
+    Pass("conditions", "moves scalar tests up from their branches", lambda job: raise_conditions(job.machine),
+         optional=True),
     # After the passes that would rewrite it.
     Pass("inline-assembly", "assembles inline assembly", _assemble, replaces="assembly"),
     Pass("cu-mode", "keeps a workgroup that is bound by LDS on one compute unit",
@@ -286,6 +291,8 @@ PASSES: Final = (
     Pass("skips", "removes skips over cheap code", lambda job: branches.remove_skips(job.machine), optional=True),
     # It counts instructions, so nothing moves after it.
     Pass("hazards", "separates what the hardware does not", lambda job: fix_hazards(job.machine)),
+    Pass("clauses", "keeps neighbouring loads together", lambda job: form_clauses(job.machine), optional=True),
+    Pass("release", "frees VGPRs before the stores have landed", lambda job: release_vgprs(job.machine), optional=True),
     Pass("delays", "hints at operands that come late", lambda job: insert_delays(job.machine), optional=True),
     Pass("long-branches", "lengthens branches that cannot reach", lambda job: branches.relax_branches(job.machine)),
 )  # fmt: skip

@@ -1,5 +1,8 @@
 """Inserts the waits on memory counters, each as late and as weak as it can be (docs/hazards.md).
 
+A wait takes some cycles even if all has landed. So one that would closely follow another joins it, and what a loop
+needs of earlier loads is awaited before the loop, unless that would keep the loop's own loads from overlapping them.
+
 For each counter whose operations finish in order, the state lists the registers that each pending one writes, latest
 last. Scalar loads and messages finish in any order, so for them one set is enough.
 """
@@ -7,18 +10,48 @@ last. Scalar loads and messages finish in any order, so for them one set is enou
 from typing import Final, NamedTuple
 
 from dagisel.ir.types import CONSTANT
+from dagisel.isa.costs import costs_of
 from dagisel.isa.counters import LARGEST, pack_combined, pack_waitcnt
 from dagisel.isa.inst import NULL, Inst, register
-from dagisel.isa.table import ATOMIC, CALL, INVALIDATE, LDS, LOAD, MESSAGE, SMEM, STORE, TIED, VMEM, WRITEBACK
+from dagisel.isa.table import (
+    ATOMIC,
+    BARRIER,
+    BRANCH,
+    CALL,
+    ENDS,
+    INVALIDATE,
+    LDS,
+    LOAD,
+    MESSAGE,
+    SMEM,
+    STORE,
+    TIED,
+    VALU,
+    VMEM,
+    WRITEBACK,
+)
 from dagisel.mir.causes import Cause
 from dagisel.mir.flow import rewrite_forward
-from dagisel.mir.model import LDS_ACCESSES, LOADS, ORDER, SCALAR_LOADS, STORES, SYSTEM, MachineFunction, MachineInst
-from dagisel.mir.registers import bits_of, noted
+from dagisel.mir.model import (
+    IS_ASSEMBLY,
+    LDS_ACCESSES,
+    LOADS,
+    ORDER,
+    ORDERED,
+    SCALAR_LOADS,
+    STORES,
+    SYSTEM,
+    MachineFunction,
+    MachineInst,
+)
+from dagisel.mir.registers import SGPR_BITS, bits_of, noted
 
 _NO_WAIT: Final = LARGEST["loadcnt"]  # the counters of stores and LDS are as wide
 # Two bits that are no register's.
 _PENDING: Final = 1 << 254
 _READS_WRITABLE: Final = 1 << 255  # a scalar load of memory that this wave may store to
+_IS_FIXED: Final = IS_ASSEMBLY | ORDERED
+_NEAR: Final = 6  # cycles between two waits that are joined
 
 
 class _State(NamedTuple):
@@ -27,6 +60,16 @@ class _State(NamedTuple):
     scalar: int = 0
     stores: bool = False
     flat: bool = False  # a flat access is pending, and either of its counters may fall first
+
+
+class _Wait(NamedTuple):
+    """Where its instructions are, and its counts."""
+
+    start: int
+    end: int
+    loads: int
+    lds: int
+    scalar: bool
 
 
 def _merge(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
@@ -73,7 +116,32 @@ def _drain_after_each_access(machine: MachineFunction) -> None:
         label.insts = code
 
 
+def _await_before_loops(machine: MachineFunction) -> None:
+    """Ends the way into each innermost loop with an order for no counter, which reads what the loop does."""
+    labels = machine.labels
+    places = {label: at for at, label in enumerate(labels)}
+    done = 0
+    for at, label in enumerate(labels):
+        target = label.insts[-1].target if label.insts else None
+        if target is None or not done < places[target] <= at:
+            continue
+        before, done = labels[places[target] - 1], at
+        if before.insts and before.insts[-1].op.effects & (BRANCH | ENDS):
+            continue
+        touched, has_loads = 0, False
+        for inside in labels[places[target] : at + 1]:
+            for inst in inside.insts:
+                assert isinstance(inst, MachineInst)
+                touched |= inst.reads | inst.writes
+                has_loads |= inst.op.unit == VMEM and bool(inst.defs)
+        order = MachineInst(ORDER, [], [], {"counters": 0})
+        order.reads = touched & SGPR_BITS if has_loads else touched
+        before.insts.append(order)
+
+
 def insert_waits(machine: MachineFunction) -> None:
+    if machine.subtarget.optimize:
+        _await_before_loops(machine)
     if machine.subtarget.precise_memory:
         _drain_after_each_access(machine)
     unknown = _State((0,), (0,), _PENDING, True)
@@ -89,6 +157,8 @@ class _Waits:
         self.system_store_hazard = "system_store_hazard" in features
         self.is_called = not machine.is_entry
         self.causes = machine.causes
+        self.joins = machine.subtarget.optimize
+        self.costs = costs_of(machine.subtarget.chip)
 
     def transfer(self, insts: list[Inst], state: _State) -> tuple[list[Inst], _State]:
         loads, lds, scalar, stores, flat = list(state.loads), list(state.lds), state.scalar, state.stores, state.flat
@@ -98,6 +168,7 @@ class _Waits:
         out: list[Inst] = []
         drain = 0
         drainers: list[Inst] = []
+        last: _Wait | None = None  # if only arithmetic has come since
         for inst in insts:
             assert isinstance(inst, MachineInst)
             op = inst.op
@@ -130,12 +201,21 @@ class _Waits:
                 if flat:
                     load_count, lds_count = (count if count == _NO_WAIT else 0 for count in (load_count, lds_count))
                 wait_stores = stores and drain & STORES != 0
+                if last is not None and not drain and self._is_near(out[last.end :]):
+                    load_count, lds_count = min(load_count, last.loads), min(lds_count, last.lds)
+                    wait_scalar |= last.scalar
+                    start, end = last.start, last.end
+                else:
+                    start = end = len(out)
                 waits = self._waits(load_count, lds_count, wait_scalar, wait_stores, not out and drain != 0)
                 if self.causes is not None:
                     causes = [Cause("order" if each.op is ORDER else "system-store", each) for each in drainers]
+                    causes += self.causes[out[start]] if start < end else []
                     self.causes.update(dict.fromkeys(waits, [*causes, Cause("loaded", inst, touched & pending)]))
-                out += waits
                 drainers.clear()
+                out[start:end] = waits
+                if waits or drain:
+                    last = None if drain else _Wait(start, start + len(waits), load_count, lds_count, wait_scalar)
                 del loads[: max(0, len(loads) - load_count)], lds[: max(0, len(lds) - lds_count)]
                 scalar, stores, flat = (
                     0 if wait_scalar else scalar,
@@ -147,6 +227,8 @@ class _Waits:
                     pending |= written
             if op is not ORDER:
                 out.append(inst)
+            if last is not None and (unit > VALU or effects & (CALL | MESSAGE | BARRIER) or inst.flags & _IS_FIXED):
+                last = None
             if unit == VMEM:
                 if inst.defs or effects & INVALIDATE and self.split:
                     _issue(loads, inst.writes)
@@ -166,6 +248,9 @@ class _Waits:
                 continue
             pending |= inst.writes
         return out, _State(tuple(loads), tuple(lds), scalar, stores, flat)
+
+    def _is_near(self, between: list[Inst]) -> bool:
+        return self.joins and len(between) <= _NEAR and sum([self.costs.of(inst.op).pipe for inst in between]) <= _NEAR
 
     def _waits(self, loads: int, lds: int, scalar: bool, stores: bool, at_start: bool) -> list[Inst]:
         waits: list[tuple[str, int]] = []

@@ -12,7 +12,7 @@ from heapq import heappop, heappush
 from typing import Final
 
 from dagisel.isa.inst import VECTOR
-from dagisel.isa.table import CALL, LDS, SALU, SMEM, VALU, VMEM
+from dagisel.isa.table import BARRIER, CALL, LDS, SALU, SMEM, VALU, VMEM
 from dagisel.mir.model import Temp
 from dagisel.passes.schedule.pressure import Block, Order
 from dagisel.passes.schedule.target import Target
@@ -38,11 +38,13 @@ class Wave:
             delays["salu_write_to_depctr"],
         )
         self.mask_to_valu = delays["mask_to_valu"]
+        self.barrier = delays["barrier"]
         self.trans_pipe = target.costs.classes["trans"].pipe
         self.now = 0
         self.arrivals: dict[Temp, int] = {}
         # When each kind of instruction can next start.
         self.vector = self.scalar = self.memory = self.trans = 0
+        self.lds_lands = 0
         self.after_scalar = 0  # the last scalar write
         # With the hazard on SGPRs: those that a reader must wait for, and until when.
         self.by_vector: set[Temp] = set()
@@ -65,6 +67,8 @@ class Wave:
             return time
         if kind == SALU:
             return max(time, self.scalar)
+        if unit.awaits_lds:
+            return max(time, self.lds_lands)
         if kind == SMEM or kind == VMEM:
             time = max(time, self.after_scalar + self.salu_to_memory)
         return max(time, self.memory) if kind == VMEM or kind == LDS else time
@@ -93,6 +97,10 @@ class Wave:
                 self.by_scalar.update(unit.outputs)
         elif kind == VMEM or kind == LDS:
             self.vector = self.now - 1 + self.memory_to_valu
+            if kind == LDS:
+                self.lds_lands = arrival
+        elif unit.effects & BARRIER and not unit.insts[-1].uses:  # not one that only signals
+            self.now += self.barrier
 
     def _write_sgprs(self, unit: Unit, start: int) -> None:
         self.scalar = start + self.valu_write_to_salu
@@ -109,6 +117,7 @@ class Wave:
 class Interleaver:
     def __init__(self, block: Block, order: Order, wave: Wave) -> None:
         self.order, self.units, self.wave = order, order.units, wave
+        self.vgprs, self.sgprs = list(order.vgprs), list(order.sgprs)  # live after each place, as units rise
         self.unread = dict(block.readers)
         self.is_tight = False  # more VGPRs would have filled a stall
         # Arithmetic that waits for no unit, by position: whose operands are there, and in a heap those still to come.
@@ -235,16 +244,16 @@ class Interleaver:
         if unit.position == self.front:
             return True
         vgprs, sgprs = self._growth(unit)
-        order, target = self.order, self.wave.target
-        if vgprs > 0 and max(order.vgprs[self.front : unit.position]) + vgprs > target.vgprs:
+        target = self.wave.target
+        if vgprs > 0 and max(self.vgprs[self.front : unit.position]) + vgprs > target.vgprs:
             self.is_tight = True
             return False
-        return sgprs <= 0 or max(order.sgprs[self.front : unit.position]) + sgprs <= target.sgprs
+        return sgprs <= 0 or max(self.sgprs[self.front : unit.position]) + sgprs <= target.sgprs
 
     def _raise(self, unit: Unit) -> None:
         vgprs, sgprs = self._growth(unit)
-        order, passed = self.order, slice(self.front, unit.position)
+        passed = slice(self.front, unit.position)
         if vgprs:
-            order.vgprs[passed] = [count + vgprs for count in order.vgprs[passed]]
+            self.vgprs[passed] = [count + vgprs for count in self.vgprs[passed]]
         if sgprs:
-            order.sgprs[passed] = [count + sgprs for count in order.sgprs[passed]]
+            self.sgprs[passed] = [count + sgprs for count in self.sgprs[passed]]

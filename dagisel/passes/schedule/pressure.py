@@ -1,7 +1,9 @@
 """How many registers an order of a block needs, and orders that need few."""
 
+from itertools import groupby
+
 from dagisel.isa.inst import VECTOR
-from dagisel.isa.table import SMEM
+from dagisel.isa.table import SMEM, VALU
 from dagisel.mir.model import MachineBlock, Temp, temps_in
 from dagisel.passes.schedule.graph import Dependences
 from dagisel.passes.schedule.units import Unit
@@ -133,6 +135,28 @@ def with_scalar_loads_late(block: Block, source: Order, enough: int) -> Order:
     source.start()
     goals = [unit for unit in source.units if unit.kind != SMEM or unit.is_root]
     return Order(block, in_source_order(goals + source.units))
+
+
+def accesses_first(order: Order) -> list[Unit]:
+    """Each run of accesses and effects comes after only the arithmetic that it needs. The rest can fill their waits."""
+    order.start()
+    result: list[Unit] = []
+    for is_arithmetic, group in groupby(order.units, _is_arithmetic):
+        if not is_arithmetic:
+            needed = list(group)
+            for unit in needed:
+                unit.done = True
+            for unit in needed:
+                for earlier in unit.after:
+                    if not earlier.done:
+                        earlier.done = True
+                        needed.append(earlier)
+            result += sorted(needed, key=position_of)
+    return result + [unit for unit in order.units if not unit.done]
+
+
+def _is_arithmetic(unit: Unit) -> bool:
+    return unit.kind <= VALU
 
 
 def thrifty_order(block: Block, source: Order, enough: int) -> Order:

@@ -9,7 +9,7 @@ from typing import Final
 
 from dagisel.isa.costs import costs_of
 from dagisel.isa.inst import SCALAR, Label, Operand
-from dagisel.isa.table import LDS, VALU
+from dagisel.isa.table import CALL, LDS, VALU
 from dagisel.mir.model import EDGE, MachineFunction, MachineInst, Temp
 from dagisel.passes.resources import waves_for_lds
 from dagisel.passes.schedule.bursts import Bursts
@@ -18,6 +18,7 @@ from dagisel.passes.schedule.interleave import Interleaver, Wave
 from dagisel.passes.schedule.pressure import (
     Block,
     Order,
+    accesses_first,
     in_source_order,
     live_after_bodies,
     thrifty_order,
@@ -28,7 +29,22 @@ from dagisel.passes.schedule.units import Unit, cut_into_units
 from dagisel.target.chips import MAX_WAVES_PER_SIMD
 
 _TRIPS: Final = 8  # taken for every loop
+_SMALL_BLOCK: Final = 16  # units
 _WORTHWHILE: Final = 0.97
+
+
+def _schedule_block(block: Block, order: Order, wave: Wave) -> tuple[list[Unit], bool]:
+    """Also says whether more VGPRs would have helped."""
+    target, is_tight = wave.target, False
+    if len(order.units) > 2 and any(unit.is_load or unit.is_store for unit in order.units):
+        bursts = Bursts(block, order, target, wave.arrivals, wave.now)
+        order, is_tight = Order(block, bursts.run()), bursts.is_tight
+        if len(order.units) > _SMALL_BLOCK and not any(unit.effects & CALL for unit in order.units):
+            eager = Order(block, accesses_first(order))
+            if eager.peak <= target.vgprs and max(eager.sgprs) <= max(target.sgprs, *order.sgprs):
+                order = eager
+    interleaver = Interleaver(block, order, wave)
+    return interleaver.run(), is_tight or interleaver.is_tight
 
 
 class _Schedule:
@@ -49,13 +65,7 @@ class _Schedule:
                 units = other.units[index]
                 wave.now += other.cycles[index]
             elif units:
-                if any(unit.is_load or unit.is_store for unit in units):
-                    bursts = Bursts(block, order, target, wave.arrivals, wave.now)
-                    units = bursts.run()
-                    is_tight = bursts.is_tight
-                interleaver = Interleaver(block, Order(block, units), wave)
-                units = interleaver.run()
-                is_tight |= interleaver.is_tight
+                units, is_tight = _schedule_block(block, order, wave)
             self.units.append(units)
             self.cycles.append(wave.now - start)
             self.tight.append(is_tight)
@@ -64,7 +74,7 @@ class _Schedule:
     def cost(self, work: int) -> float:
         """Mostly a wave's share of a busy SIMD, where `work` is the least; and partly its time alone."""
         throughput = (work**3 + (self.latency / self.target.waves) ** 3) ** (1 / 3)
-        return float(throughput * self.latency**0.5)
+        return float(throughput * self.latency**0.25)
 
 
 def schedule_function(machine: MachineFunction) -> None:

@@ -27,7 +27,18 @@ from dagisel.isa.table import (
     VCC_IN,
     VMEM,
 )
-from dagisel.mir.model import GLUED, INPUTS, OUTPUTS, Group, MachineInst, Temp, keeps_order, temps_in
+from dagisel.mir.model import (
+    GLUED,
+    INPUTS,
+    LDS_ACCESSES,
+    ORDER,
+    OUTPUTS,
+    Group,
+    MachineInst,
+    Temp,
+    keeps_order,
+    temps_in,
+)
 
 _NEEDS_GLUE: Final = EXEC_OUT | MODE_OUT | M0_IN | RELATIVE | SWAPS
 _IMPLICIT: Final = SCC_IN | SCC_OUT | M0_IN | VCC_IN | MODE_OUT
@@ -35,9 +46,9 @@ _IMPLICIT: Final = SCC_IN | SCC_OUT | M0_IN | VCC_IN | MODE_OUT
 
 class Unit:
     __slots__ = (
-        "after", "blocker", "blockers", "cycles", "done", "effects", "followers", "held", "inputs", "insts", "is_load",
-        "is_root", "is_store", "is_trans", "kind", "latency", "other_half", "outputs", "position", "reads_sgprs",
-        "ready", "sgprs", "vgprs", "writes_sgprs",
+        "after", "awaits_lds", "blocker", "blockers", "cycles", "done", "effects", "followers", "held", "inputs",
+        "insts", "is_load", "is_root", "is_store", "is_trans", "kind", "latency", "other_half", "outputs", "position",
+        "reads_sgprs", "ready", "sgprs", "vgprs", "writes_sgprs",
     )  # fmt: skip
 
     def __init__(self, insts: list[MachineInst]) -> None:
@@ -52,6 +63,7 @@ class Unit:
         self.is_store = False  # a plain one
         self.is_root = False  # it is needed for more than its outputs
         self.is_trans = False
+        self.awaits_lds = False
         self.other_half: Operand | None = None  # of a load into half a register: what the other half's load made
         self.reads_sgprs = False
         self.writes_sgprs = False
@@ -142,6 +154,8 @@ def cut_into_units(insts: list[Inst], costs: Costs, passes: int) -> list[Unit]:
             start = max(unit.cycles, unit.latency) if kind <= VALU else unit.cycles
             unit.cycles, unit.latency = start + pipe, start + latency
             unit.effects |= op.effects
+            if op is ORDER and inst.fields["counters"] & LDS_ACCESSES:
+                unit.awaits_lds = True
         units.append(unit)
     return units
 
