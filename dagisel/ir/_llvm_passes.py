@@ -52,14 +52,15 @@ def link(module: llvm.ModuleRef, context: llvm.ContextRef, libraries: list[tuple
         except RuntimeError as error:
             reason = re.sub(r"<string>:(\d+):\d+: error:", r"line \1:", str(error).split("\n")[1])
             raise RuntimeError(f"the library {name} cannot be read: {reason}") from None
-        if library.triple and not library.triple.startswith("amdgcn"):
-            raise RuntimeError(f"the library {name} is for {library.triple}, and not for amdgcn")
-        offered[index] |= _undefined(library)
-        _make_optional(library, index)
-        try:
-            module.link_in(library)
-        except RuntimeError as error:
-            raise RuntimeError(f"the library {name} cannot be linked: {error}") from None
+        with library:
+            if library.triple and not library.triple.startswith("amdgcn"):
+                raise RuntimeError(f"the library {name} is for {library.triple}, and not for amdgcn")
+            offered[index] |= _undefined(library)
+            _make_optional(library, index)
+            try:
+                module.link_in(library)
+            except RuntimeError as error:
+                raise RuntimeError(f"the library {name} cannot be linked: {error}") from None
         offered[index] |= wanted | _undefined(module)
 
 

@@ -11,7 +11,9 @@ from dagisel.options import Options
 
 _NAME: Final = r'("[^"]*"|[-\w.$]+)'
 _DEFINITION: Final = rf"^(?:define [^@\n]*@{_NAME}|@{_NAME} = (?!external |extern_weak )).*"
-_HEADER: Final = rf"^(define [^@\n]*@{_NAME}\(.*\)(?: (?:local_)?unnamed_addr)?(?: addrspace\(\d+\))?)(?: #(\d+))?(?= )"
+_PLAIN: Final = r'"[^"]*"|[^()"\n]'
+_PARAMETERS: Final = rf"\((?:{_PLAIN}|\((?:{_PLAIN}|\((?:{_PLAIN})*\))*\))*\)"  # as deep as `initializes((0, 4))`
+_HEADER: Final = rf"^(define [^@\n]*@{_NAME}{_PARAMETERS}(?: \w*unnamed_addr)?(?: addrspace\(\d+\))?)(?: #(\d+))?"
 _EXPORTING_WORDS: Final = (
     r"(define |@.*? = )(?:(?:linkonce|weak)(?:_odr)? |available_externally |common )?(?:dso_local )?"
     r"(?:hidden |protected )?"

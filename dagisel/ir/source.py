@@ -86,7 +86,7 @@ class Source:
         self.has_lines = not (isinstance(data, bytes) and data.startswith(llvm.BITCODE_MAGIC))
         self.text = _decode(data, name)
         self._is_prepared = False
-        self._chip = ""  # that the triple named, before `prepare`
+        self._chip = ""  # that the IR named, before `prepare`
 
     def prepare(self, options: Options) -> None:
         """Links and optimizes, if that is asked for. The new text takes the place of the user's, as bitcode's does."""
@@ -109,7 +109,8 @@ class Source:
         except llvm.Crashed:
             message = "LLVM crashed, or ran out of time or memory, while linking or optimizing"
             raise CompileError(message, self.name) from None
-        self.text, self.has_lines, self._is_prepared, self._chip = text, False, True, chip
+        self.text, self.has_lines, self._is_prepared = text, False, True
+        self._chip = chip or ("" if options.mcpu else named[0])
 
     def read(self) -> Module:
         text, chip = self._with_our_target()

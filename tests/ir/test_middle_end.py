@@ -120,6 +120,22 @@ def test_a_bad_library(library, content, message):
         dagisel.compile(CALLER, "gfx1100", link=library(content))
 
 
+def test_headers_with_every_kind_of_parenthesis():
+    ir = r"""
+    $group = comdat any
+    %"pair<int (*)()>" = type { ptr addrspace(1), i32 }
+    define weak i32 @"f(x)"(ptr addrspace(5) byval(%"pair<int (*)()>") %p, ptr initializes((0, 4)) %q) unnamed_addr
+        noinline optnone "target-cpu"="gfx1100" comdat($group) align 4 {
+      %x = alloca i32, addrspace(5)
+      store i32 1, ptr %q
+      store i32 7, ptr addrspace(5) %x
+      %y = load i32, ptr addrspace(5) %x
+      ret i32 %y
+    }"""
+    asm = dagisel.compile(ir, optimize=True, retarget=True, opt_level=0).asm
+    assert "flat_store" in asm and "scratch_store" not in asm
+
+
 def test_a_missing_library(tmp_path):
     with pytest.raises(dagisel.CompileError, match="none.bc: error: No such file"):
         dagisel.compile(CALLER, "gfx1100", link=tmp_path / "none.bc")
