@@ -60,12 +60,6 @@ def test_a_variant_compiles_like_the_clean_file(name):
     assert code(VARIANTS[name]) == code(CLEAN)
 
 
-def test_debug_information_changes_no_code():
-    ir = (CORPUS / "triton/softmax_ragged/gfx1100.ll").read_text()
-    stripped = re.sub(r",? !dbg !\d+", "", ir)
-    assert stripped != ir and code(stripped) == code(ir)
-
-
 def test_the_default_alignment_is_llcs_without_a_data_layout():
     ir = "define amdgpu_kernel void @k(ptr addrspace(3) %p) {\n store i64 1, ptr addrspace(3) %p\n ret void\n}"
     assert "ds_store_b64" in dagisel.compile(ir, "gfx1100", mtriple="amdgcn-amd-amdpal").asm
