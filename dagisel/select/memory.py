@@ -38,7 +38,7 @@ def _select_operation(emitter: Emitter, node: Node) -> None:
     count = 3 if is_buffer else 1 if family in ("ds", "flat") else 2
     operands = [emitter.parts(arg) for arg in node.args]
     address, data = operands[:count], operands[count:]
-    returns = returns or op.effects & MUST_RETURN != 0
+    returns = returns or op.effects & MUST_RETURN != 0 or family == "ds" and bool(op.results)  # as a swap has
     wanted: list[Operand | None] = emitter.results(node) if returns else []
     if not is_buffer or not returns or not data and not access.fields.get("tfe"):
         emitter.emit(op, data + address if is_buffer else address[:1] + data + address[1:], [wanted])
