@@ -16,7 +16,15 @@ from dagisel.mir.model import (
 from dagisel.mir.statement import Statement, in_bank
 from dagisel.passes.allocate.callers import live_across_calls, unneeded_by
 from dagisel.passes.allocate.coalesce import Coalescer, Web, parts_of
-from dagisel.passes.allocate.colour import CROWDED_FIRST, LARGEST_FIRST, OVERFLOW, WIDEST_FIRST, Colouring
+from dagisel.passes.allocate.colour import (
+    CROWDED_FIRST,
+    LARGEST_FIRST,
+    LATEST_FIRST,
+    OVERFLOW,
+    WIDEST_FIRST,
+    Colouring,
+    Wishes,
+)
 from dagisel.passes.allocate.evict import Evictions
 from dagisel.passes.allocate.gaps import Survey
 from dagisel.passes.allocate.liveness import Liveness, pressure
@@ -26,10 +34,20 @@ from dagisel.passes.resources import waves_for_lds
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
 
 _MOST_ROUNDS: Final = 24
-_LEAD: Final = 6
+_LEAD: Final = 6  # a reload is early by as many dwords of reading as this share of the registers
 _ROOM_TO_PAIR: Final = 8
 _NEAR_GOAL: Final = 20
-_WISHES_COST: Final = 4
+_WISHES_COST: Final = 4  # in registers
+# An order of colouring, and the widest web that is placed for the sake of its pairs.
+_Tries = tuple[tuple[int, int], ...]
+_SCALAR_TRIES: Final = ((WIDEST_FIRST, 16), (CROWDED_FIRST, 1), (LARGEST_FIRST, 1))
+_VECTOR_TRIES: Final = (
+    (CROWDED_FIRST, 16),
+    (CROWDED_FIRST, 1),
+    (LATEST_FIRST, 1),
+    (LARGEST_FIRST, 1),
+    (CROWDED_FIRST, 0),
+)
 _ARGUMENT_VGPRS: Final = (1 << 32) - 1
 
 
@@ -85,29 +103,32 @@ class _Allocator:
     def _bank(self, bank: int, limit: int, most: int, reserved: int) -> int:
         """Returns how many spill slots it takes."""
         liveness = Liveness(self.machine, bank)
-        coalescer = Coalescer(liveness)
-        coalescer.run()
         allowed = (1 << limit) - 1 & ~reserved
         peak = max(pressure(liveness)) if len(liveness.lives) > limit // 2 else len(liveness.lives)
+        coalescer = Coalescer(liveness)
+        coalescer.run(shares_copies=bank == SCALAR and peak < limit * 3 // 4)
         if peak <= allowed.bit_count():
             if bank == VECTOR:
                 coalescer.keep_clear_of_other_lanes()
-            if not self._colour(coalescer, allowed, peak):
+            if not self._colour(coalescer, allowed, peak, _VECTOR_TRIES)[0]:
                 return 0
         survey = Survey(liveness)
-        slack = limit // (16 if bank == SCALAR else 40)
+        tries: _Tries = _VECTOR_TRIES[1:-1]
+        # Tuples leave gaps, and the more so the more is spilled. Each round that fails aims lower.
+        slack = limit // 16 if bank == SCALAR else limit // 40 + min(max(peak - limit, 0) // 8, limit // 16)
         for attempt in range(_MOST_ROUNDS):
             allowed = (1 << limit) - 1 & ~reserved
-            is_roomy = bank == VECTOR and attempt < 4
+            is_roomy = bank == VECTOR and attempt < 6
             excess = self._excess(liveness, allowed, slack)
             spills = Spills(Evictions(survey, excess, limit, limit // _LEAD * is_roomy), limit // 8 * is_roomy)
             spills.write()
             coalescer = Coalescer(Liveness(self.machine, bank))
-            coalescer.run()
-            over = self._colour(coalescer, allowed, limit)
+            coalescer.run(shares_copies=False)
+            over, order = self._colour(coalescer, allowed, limit, tries)
             if not over:
                 return self._place_slots(spills)
             spills.undo()
+            tries = ((order, 1), (order, 0)) if attempt < 4 else _VECTOR_TRIES[1:]
             slack += limit // 4 if bank == SCALAR else min(over, limit // 8) * 3 // 4 + 2 + attempt
             if attempt >= 7 or slack > limit:
                 limit = min(most, limit + 8)
@@ -131,8 +152,8 @@ class _Allocator:
                     excess[each] += taken * (1 + slack)
         return excess
 
-    def _colour(self, coalescer: Coalescer, allowed: int, peak: int) -> int:
-        """Returns by how many registers it fails. Another order is tried only if it may gain a wave."""
+    def _colour(self, coalescer: Coalescer, allowed: int, peak: int, tries: _Tries) -> tuple[int, int]:
+        """Returns by how many registers it fails, and the best order. Another order is tried only if it may gain a wave."""
         liveness, chip, wave_size = coalescer.liveness, self.subtarget.chip, self.subtarget.wave_size
         limit = goal = allowed.bit_length()
         partners = None
@@ -142,28 +163,27 @@ class _Allocator:
             allowed |= (1 << OVERFLOW) - 1 << limit
             if wave_size == 32 and self.subtarget.enabled("pair"):
                 partners = Partners(liveness, peak + _ROOM_TO_PAIR <= goal)
-        orders = [WIDEST_FIRST, CROWDED_FIRST, LARGEST_FIRST]
-        if liveness.bank == VECTOR and peak + _NEAR_GOAL > goal > 6 * _NEAR_GOAL:
-            orders[:2] = CROWDED_FIRST, WIDEST_FIRST
+        if liveness.bank == SCALAR:
+            tries = _SCALAR_TRIES
+        elif peak + _NEAR_GOAL <= goal or goal <= 96 < limit:
+            tries = ((WIDEST_FIRST, 16), *tries)
         best: Colouring | None = None
-        for order in [*orders, -1]:
-            if order < 0:  # the wishes may be what stands in the way
-                if best is None or partners is None or best.count > goal + _WISHES_COST:
-                    break
-                order, partners = best.order, None
-            colouring = Colouring(coalescer, allowed, (1 << goal) - 1, partners, order)
+        for order, widest_wish in tries:
+            if not widest_wish and best is not None and not limit < best.count <= limit + _WISHES_COST:
+                break  # pairs are worth more than a wave
+            colouring = Colouring(coalescer, allowed, order, Wishes(partners, (1 << goal) - 1, widest_wish))
             if colouring.run():
                 if colouring.count <= goal:
                     self._finish_bank(liveness, coalescer, colouring)
-                    return 0
-                if best is None or colouring.count < best.count and partners is best.partners:
+                    return 0, order
+                if best is None or colouring.count < best.count:
                     best = colouring
             colouring.clear()
         if best is None or best.count > limit:
-            return best.count - limit if best else OVERFLOW
+            return (best.count - limit, best.order) if best else (OVERFLOW, CROWDED_FIRST)
         best.restore()
         self._finish_bank(liveness, coalescer, best)
-        return 0
+        return 0, best.order
 
     def _place_slots(self, spills: Spills) -> int:
         count = spills.slots.count
@@ -183,6 +203,8 @@ class _Allocator:
                         MachineInst(move, [stand_in], [part], flags=IS_COPY).at(inst)
                     )
             inst.uses[position] = Group(stand_ins) if len(stand_ins) > 1 else stand_ins[0]
+        for inst, position, stand_ins in coalescer.shared:
+            inst.uses[position] = Group(stand_ins)
         for inst, position in coalescer.repeats:
             inst.uses[position] = inst.uses[0]
         for life in colouring.lives:
@@ -190,7 +212,7 @@ class _Allocator:
                 life.web.lives.clear()  # no cycles are left for the garbage collector
         self.machine.used |= colouring.used << colouring.base
         if self.machine.callees:
-            self.machine.needed_across_calls |= live_across_calls(liveness)
+            self.machine.needed_across_calls |= live_across_calls(liveness, colouring.lives)
         for slot, inst in liveness.constrained:
             if inst.op is EDGE:
                 inst.fields = inst.fields | {

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from dagisel.mir.model import CALL_SITE, MachineFunction
-from dagisel.passes.allocate.liveness import Liveness, ranges_of
+from dagisel.passes.allocate.liveness import Life, Liveness, ranges_of
 
 Function = TypeVar("Function")
 
@@ -33,11 +33,11 @@ def callers_first(
     return [(each, callers[each]) for each in order] + [(each, []) for each in callees if waiting[each] > 0]
 
 
-def live_across_calls(liveness: Liveness) -> int:
+def live_across_calls(liveness: Liveness, lives: list[Life]) -> int:
     """A bit for each operand code."""
     calls = [slot for slot, inst in liveness.constrained if inst.op is CALL_SITE]
     registers = 0
-    for life in liveness.lives.values():
+    for life in lives:
         ranges = ranges_of(life)
         if any(bisect_left(calls, ranges[at]) < bisect_left(calls, ranges[at + 1]) for at in range(0, len(ranges), 2)):
             registers |= 1 << life.temp.code

@@ -7,7 +7,7 @@ get a copy where they cannot; phis and moves join one where that causes no confl
 from bisect import bisect_right
 
 from dagisel.isa.inst import CONSTANT, SCALAR, Operand
-from dagisel.isa.table import REPEATS_SOURCE, VALU
+from dagisel.isa.table import PSEUDO, REPEATS_SOURCE, VALU
 from dagisel.mir.model import EDGE, Group, MachineInst, Temp
 from dagisel.mir.statement import Statement
 from dagisel.passes.allocate.liveness import Life, Liveness, ranges_of
@@ -96,9 +96,12 @@ class Coalescer:
         self.gathered: list[tuple[MachineInst, int, list[Temp]]] = []
         self.repeats: list[tuple[MachineInst, int]] = []  # groups that must be in the first source's registers
         self.copies: list[Life] = []  # the stand-ins that are new
+        self.shared: list[tuple[MachineInst, int, list[Temp]]] = []  # operands that read an earlier one's stand-ins
+        self._rows: dict[tuple[Temp, ...], tuple[int, list[Life]]] = {}  # each copied group's last slot and row
         self.reserved: list[tuple[MachineInst, Temp]] = []  # edges, with a phi whose register is its own already
 
-    def run(self) -> None:
+    def run(self, shares_copies: bool) -> None:
+        """With `shares_copies`, a group that needs copies keeps them for its later readers in the block."""
         bank, constrained, lives = self.bank, self.liveness.constrained, self.liveness.lives
         for _, inst in constrained:
             for operand in inst.defs:
@@ -119,7 +122,8 @@ class Coalescer:
                     if position and inst.op.effects & REPEATS_SOURCE and operand.parts == parts_of(inst.uses[0]):
                         self.repeats.append((inst, position))
                     elif not isinstance(inst, Statement) or position not in inst.ties:
-                        self._gather(slot, inst, position, None)
+                        if not (shares_copies and self._gather_again(slot, inst, position)):
+                            self._gather(slot, inst, position, None)
         for _, inst in reversed(constrained):  # back edges before the ways into their loops
             if inst.op is EDGE:
                 for phi, source in zip(inst.moves, inst.uses, strict=False):
@@ -171,6 +175,7 @@ class Coalescer:
             {temp for at, use in enumerate(inst.uses) if at != position for temp in parts_of(use)} if tied_to else set()
         )
         stand_ins = []
+        copied = len(self.copies)
         for at, part in enumerate(parts):
             row, web = web_of(anchor), web_of(part)
             first = part.lane - at
@@ -181,8 +186,31 @@ class Coalescer:
                 part = Life(self.liveness.machine.temp(self.bank), -1, slot - 1, slot)
                 row.adopt(part, anchor.lane + at)
                 self.copies.append(part)
-            stand_ins.append(part.temp)
-        self.gathered.append((inst, position, stand_ins))
+            stand_ins.append(part)
+        self.gathered.append((inst, position, [life.temp for life in stand_ins]))
+        if tied_to is None and len(self.copies) > copied:
+            self._rows[tuple([part.temp for part in parts])] = (slot, stand_ins)
+
+    def _gather_again(self, slot: int, inst: MachineInst, position: int) -> bool:
+        parts = tuple(parts_of(inst.uses[position]))
+        last, row = self._rows.get(parts, (-1, []))
+        if not row or last == slot or not _in_one_body(self.liveness, last, slot) or inst.op.unit == PSEUDO:
+            return False
+        copies = [life for life in row if life.block < 0]
+        if any(_overlap([last, slot], web_of(life).lanes[life.lane]) for life in copies):
+            return False
+        for life in copies:
+            life.end = slot
+            _insert(web_of(life).lanes[life.lane], [last, slot])
+        self._rows[parts] = (slot, row)
+        self.shared.append((inst, position, [life.temp for life in row]))
+        return True
+
+
+def _in_one_body(liveness: Liveness, first: int, last: int) -> bool:
+    block = liveness.machine.blocks[bisect_right(liveness.bounds, last) - 1]
+    body = liveness.bounds[block.index] + len(block.labels[0].insts) + 1
+    return body < first and last <= body + len(block.labels[1].insts)
 
 
 def _may_hold(web: Web, first: int, parts: list[Life], moment: list[int]) -> bool:

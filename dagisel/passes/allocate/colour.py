@@ -9,7 +9,7 @@ from functools import reduce
 from heapq import heappop, heappush
 from itertools import accumulate
 from operator import or_, xor
-from typing import Final
+from typing import Final, NamedTuple
 
 from dagisel.isa.inst import SCALAR, UNASSIGNED, VCC, VGPR
 from dagisel.mir.model import CALL_SITE, EDGE
@@ -23,6 +23,7 @@ from dagisel.target.chips import MAX_VGPRS
 WIDEST_FIRST: Final = 0
 CROWDED_FIRST: Final = 1  # those that are live in most of the slots near the peak
 LARGEST_FIRST: Final = 2  # by width times length
+LATEST_FIRST: Final = 3  # by width, and then from the end of the program
 OVERFLOW: Final = 64  # imaginary VGPRs past the last, which show by how much a colouring fails
 
 _MOST: Final = MAX_VGPRS + OVERFLOW
@@ -32,15 +33,20 @@ _NEAR_PEAK: Final = 24
 _LONGEST_IN_VCC: Final = 12  # slots; a mask that lives longer would keep others from the short encodings
 
 
-class Colouring:
-    """One attempt. Wishes are granted among the registers of `roomy`."""
+class Wishes(NamedTuple):
+    partners: Partners | None
+    roomy: int  # they are granted among these registers
+    widest: int  # and for webs up to this width
 
-    def __init__(self, coalescer: Coalescer, allowed: int, roomy: int, partners: Partners | None, order: int) -> None:
+
+class Colouring:
+    """One attempt."""
+
+    def __init__(self, coalescer: Coalescer, allowed: int, order: int, wishes: Wishes) -> None:
         self.liveness = liveness = coalescer.liveness
         self.lives = [*liveness.lives.values(), *coalescer.copies]
         self.allowed = allowed
-        self.roomy = roomy
-        self.partners = partners
+        self.partners, self.roomy, self.widest_wish = wishes
         self.is_scalar = liveness.bank == SCALAR
         self.base = 0 if self.is_scalar else VGPR
         self.vcc = 3 << VCC if self.is_scalar else 0
@@ -98,7 +104,7 @@ class Colouring:
         """Sets of first registers, the best first."""
         if self.marks is not None:
             return self.marks.wishes(job.lives if isinstance(job, Web) else [job], 0)
-        if self.partners is None or job not in self.partners.parities:
+        if self.partners is None or width > self.widest_wish or job not in self.partners.parities:
             return []
         pairing, best = self.partners.banks_for(job)
         starts = self.roomy >> width - 1
@@ -142,16 +148,17 @@ class Colouring:
         for life in self.lives:
             web = life.web
             rank = 0 if life.fixed else 1 if life.start <= 1 and life.hint >= 0 and life.hint != VCC else 2
+            when = -life.end if order == LATEST_FIRST else life.start
             if isinstance(web, Web):
                 key = jobs.get(web)
                 if key is None:
-                    jobs[web] = (rank, -_size(web.lanes, weights, order), -len(web.lanes), life.start)
-                elif rank < key[0] or life.start < key[3]:
-                    jobs[web] = (min(rank, key[0]), key[1], key[2], min(life.start, key[3]))
+                    jobs[web] = (rank, -_size(web.lanes, weights, order), -len(web.lanes), when)
+                elif rank < key[0] or when < key[3]:
+                    jobs[web] = (min(rank, key[0]), key[1], key[2], min(when, key[3]))
                 continue
             size = _size([ranges_of(life)], weights, order) if weights else 0
             if rank < 2 or life.ranges or size > 3 or edges[bisect_left(edges, life.start)] < life.end:
-                jobs[life] = (rank, -size, -1, life.start)
+                jobs[life] = (rank, -size, -1, when)
             else:
                 simple.append(life)
         for job in sorted(jobs, key=jobs.__getitem__):
@@ -170,7 +177,7 @@ class Colouring:
 
     def _weights(self, order: int) -> list[int]:
         """The sum of the slots' weights before each."""
-        if order == WIDEST_FIRST:
+        if order == WIDEST_FIRST or order == LATEST_FIRST:
             return []
         counts = pressure(self.liveness)
         near = max(counts) - _NEAR_PEAK
@@ -237,7 +244,7 @@ def _first_free(occupied: list[int], wanted: list[int], starts: int) -> int:
 
 def _size(lanes: list[list[int]], weights: list[int], order: int) -> int:
     """A class of sizes, since those of one class pack best by width and then in the program's order."""
-    if order == WIDEST_FIRST:
+    if not weights:
         return 0
     sizes = [
         sum([weights[ranges[at + 1]] - weights[ranges[at]] for at in range(0, len(ranges), 2)]) for ranges in lanes

@@ -39,7 +39,7 @@ class _Parity:
 
 
 class _Half:
-    __slots__ = ("addend", "is_second", "orders", "result", "slot")
+    __slots__ = ("addend", "is_second", "literal", "orders", "result", "slot")
 
     def __init__(self, slot: int, result: Life, is_second: bool) -> None:
         self.slot = slot
@@ -47,6 +47,7 @@ class _Half:
         self.is_second = is_second
         self.orders: list[tuple[Life | None, Life | None]] = []  # its first two sources, where they are VGPRs
         self.addend: Life | None = None
+        self.literal = -1
 
 
 class Partners:
@@ -82,6 +83,8 @@ class Partners:
         lives, uses, name = self.lives, inst.uses, inst.op.name
         result = lives[inst.defs[0]]
         half = _Half(slot, result, name in SECOND_ONLY)
+        for use in uses:
+            half.literal = use.value if use.code == LITERAL else half.literal
         if name == "v_fma_f32":  # as `peephole` will shorten it
             x, y, z = uses if uses[1].bank == VECTOR else (uses[1], uses[0], uses[2])
             half.addend = lives.get(z)
@@ -106,6 +109,8 @@ class Partners:
             if other.slot < half.slot - WINDOW:
                 break
             if other.slot <= ready and other.result.end <= half.slot or half.is_second and other.is_second:
+                continue
+            if other.literal != half.literal and other.literal >= 0 and half.literal >= 0:
                 continue
             for mine in half.orders:
                 for theirs in other.orders[: 1 if len(half.orders) > 1 and half.orders[0][0] is None else 2]:
