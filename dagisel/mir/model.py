@@ -47,7 +47,7 @@ BRANCH_LANES: Final = Opcode("branch_lanes", "PSEUDO", "-", "m", 0, "0")
 TERMINATORS: Final = (JUMP, BRANCH_SCC, BRANCH_LANES)
 # No access or other effect moves across it. With a memory operand, `memory-model` gives it its waits.
 FENCE: Final = Opcode("fence", "PSEUDO", "-", "-", 0, "0")
-# The field "slot" is a dword of the frame for a VGPR, and a lane of `lane_vgprs` for an SGPR.
+# The field "slot" is the first dword of the frame for VGPRs, and a lane of `lane_vgprs` for an SGPR.
 SPILL: Final = Opcode("spill", "PSEUDO", "-", "-", 0, "0")
 RELOAD: Final = Opcode("reload", "PSEUDO", "-", "-", 0, "0")
 # A call's slot in the allocator: only callee-saved registers live across it. Its target is in SCRATCH_SGPRS.

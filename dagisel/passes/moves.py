@@ -15,6 +15,7 @@ from dagisel.mir.model import (
     FENCE,
     INPUTS,
     IS_COPY,
+    ORDER,
     OUTPUTS,
     RELOAD,
     SPILL,
@@ -43,7 +44,7 @@ def lower_moves(machine: MachineFunction) -> None:
                         expanded = _access(machine, scratch, inst)
                     else:
                         expanded = _expand(machine, inst)
-                        scratch.far = scratch.far if inst.op is FENCE else 0
+                        scratch.far = scratch.far if inst.op is FENCE or inst.op is ORDER else 0
                     for each in expanded:
                         assert isinstance(each, MachineInst)
                         each.stands_for(inst)

@@ -8,7 +8,7 @@ from dagisel.isa.table import CALL, SALU, VALU, Opcode
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS
 
-WINDOW: Final = 16  # how far back an instruction looks for a partner
+WINDOW: Final = 12  # how far back an instruction looks for a partner
 _FIRST_Y_ONLY: Final = 16
 PAIRABLE: Final = frozenset(
     f"v_{name}"

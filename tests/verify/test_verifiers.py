@@ -1,12 +1,13 @@
 """Each verifier accepts what the compiler makes, and finds a fault planted in it."""
 
+import lane_kernel
 import pytest
 
 import dagisel
 from dagisel.ir.model import UNIFORM
 from dagisel.ir.types import I16
 from dagisel.isa.inst import UNASSIGNED, VECTOR, VGPR, register
-from dagisel.mir.model import CALL_SITE, EDGE, Group, MachineInst, Temp, temps_in
+from dagisel.mir.model import CALL_SITE, EDGE, IS_RELOAD, Group, MachineInst, Temp, temps_in
 from dagisel.options import Options
 from dagisel.passes.allocate import allocator, liveness
 from dagisel.pipeline import Compilation, verify_after
@@ -45,9 +46,9 @@ exit:
 }}"""
 
 
-def job_after(name, **options):
+def job_after(name, kernel=KERNEL, **options):
     jobs = []
-    compilation = Compilation(KERNEL, "k.ll", Options("gfx1100", verify=True, **options))
+    compilation = Compilation(kernel, "k.ll", Options("gfx1100", verify=True, **options))
     compilation.run(stop_after=name, observe=lambda _, job: jobs.append(job))
     return jobs[-1]
 
@@ -177,6 +178,17 @@ def test_a_planted_fault_is_found(fault):
 def test_a_fault_in_spilling_is_found(plant):
     job = job_after("allocate", max_vgprs=12)
     plant(job)
+    with pytest.raises(VerifyError, match="wants"):
+        verify_after("allocate", job)
+
+
+def test_a_value_made_again_from_the_wrong_source_is_found():
+    make = "".join(f"%c{k} = xor i32 %x, {k + 1}\n" for k in range(30))
+    use = "".join(f"store volatile i32 %c{k}, ptr addrspace(1) %own\n" for k in range(30))
+    kernel = lane_kernel.KERNEL.format(body=make + use + use + "%result = add i32 0, 0")
+    job = job_after("allocate", kernel, max_vgprs=16)
+    again = [inst for inst in insts(job, "v_xor_b32") if inst.flags & IS_RELOAD][-1]
+    again.uses = [again.uses[0], insts(job, "global_store_b32")[0].uses[0]]
     with pytest.raises(VerifyError, match="wants"):
         verify_after("allocate", job)
 

@@ -1,4 +1,4 @@
-"""Register allocation: SGPRs first, since their spills take VGPRs. A bank is spilled only if colouring fails."""
+"""Register allocation: SGPRs first, since their spills take VGPRs. A bank is spilled only if it does not fit."""
 
 from typing import Final
 
@@ -153,7 +153,7 @@ class _Allocator:
         return excess
 
     def _colour(self, coalescer: Coalescer, allowed: int, peak: int, tries: _Tries) -> tuple[int, int]:
-        """Returns by how many registers it fails, and the best order. Another order is tried only if it may gain a wave."""
+        """Returns by how many registers it fails, and the best order. A try that costs no wave is the last."""
         liveness, chip, wave_size = coalescer.liveness, self.subtarget.chip, self.subtarget.wave_size
         limit = goal = allowed.bit_length()
         partners = None
