@@ -3,7 +3,7 @@
 from typing import Final
 
 from dagisel.isa.inst import VECTOR, Inst, Operand, register
-from dagisel.isa.table import CALL, INVALIDATE, SALU, VALU, VMEM
+from dagisel.isa.table import CALL, INVALIDATE, LDS, SALU, VALU, VMEM
 from dagisel.mir.abi import SCRATCH_SGPRS
 from dagisel.mir.model import IS_RELOAD, IS_SPILL, MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS, noted
@@ -50,7 +50,7 @@ def _must_precede(earlier: MachineInst, reload: MachineInst) -> bool:
             earlier.uses[-1].code != reload.uses[-1].code
             or -4 * _data(reload).size < distance < 4 * _data(earlier).size
         )
-    return op.unit not in (SALU, VALU, VMEM) or op.effects & (CALL | INVALIDATE) != 0
+    return op.unit not in (SALU, VALU, VMEM, LDS) or op.effects & (CALL | INVALIDATE) != 0
 
 
 def _merge(machine: MachineFunction, first: MachineInst, second: MachineInst) -> bool:

@@ -34,7 +34,7 @@ from dagisel.passes.resources import waves_for_lds
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
 
 _MOST_ROUNDS: Final = 24
-_LEAD: Final = 6  # a reload is early by as many dwords of reading as this share of the registers
+_LEAD: Final = 3  # a reload is early by as many dwords of reading as this share of the registers
 _ROOM_TO_PAIR: Final = 8
 _NEAR_GOAL: Final = 20
 _WISHES_COST: Final = 4  # in registers
