@@ -316,6 +316,8 @@ def _check_disabled(names: tuple[str, ...], added: tuple[RuleText, ...]) -> None
     known.update([rule.name for rules in (added, *map(built_in_rules, STAGES)) for rule in rules])
     for name in names:
         if name not in known:
+            if name in AFTER:
+                raise CompileError(f"the {name} pass is required, so it cannot be disabled")
             from difflib import get_close_matches
 
             near = ", ".join(get_close_matches(name, sorted(known)))
@@ -408,7 +410,9 @@ class Compilation:
         if options.disable:
             _check_disabled(options.disable, added)
         if options.start_after and not self.is_machine_ir:
-            raise CompileError("only machine IR can start after a pass: write some with -stop-after", self.source.name)
+            raise CompileError(
+                "-run-pass and -start-after take machine IR: write some with -stop-after", self.source.name
+            )
         if self.is_machine_ir and options.edits_ir:
             raise CompileError("only LLVM IR can be linked or optimized, and this is machine IR", self.source.name)
         if self.is_machine_ir:

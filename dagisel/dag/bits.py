@@ -21,7 +21,8 @@ from dagisel.dag.node import Node
 from dagisel.ir.model import NOUNDEF, NSW, PROMISES
 from dagisel.ir.types import FLOAT, signed
 from dagisel.rules.meaning import trailing_zeros
-from dagisel.rules.operations import OPERATIONS, having
+from dagisel.rules.operations import OPERATIONS, TABLE, having
+from dagisel.tables import row_error
 
 _DEEPEST_SEARCH: Final = 5
 _SHIFTS: Final = having("shifts")
@@ -96,7 +97,15 @@ _KNOWN: Final[dict[str, Transfer]] = {
     "halves": lambda node, a, b: a & 0xFFFF | b << 16,
     "count": lambda node, a, b: up_to(a.bit_count()),
 }  # fmt: skip
-TRANSFERS: Final = {name: _KNOWN[operation.known] for name, operation in OPERATIONS.items() if operation.known}
+
+
+def _transfer(op: str, known: str) -> Transfer:
+    if known not in _KNOWN:
+        raise row_error(TABLE, op, f"has {known} for its known bits, which is none of -, {', '.join(_KNOWN)}")
+    return _KNOWN[known]
+
+
+TRANSFERS: Final = {name: _transfer(name, operation.known) for name, operation in OPERATIONS.items() if operation.known}
 
 
 def may_be_poison(node: Node) -> bool:

@@ -6,7 +6,8 @@ from typing import Any, Final
 
 from dagisel.ir.floats import float_value, is_ordinary, rounded
 from dagisel.ir.types import FLOAT, INTEGER, Type, signed
-from dagisel.rules.operations import OPERATIONS
+from dagisel.rules.operations import OPERATIONS, TABLE
+from dagisel.tables import row_error
 
 Meaning = Callable[..., Any]  # of a, b, c, sa, sb, w and r; None stands for poison
 
@@ -44,7 +45,10 @@ INTEGER_FUNCTIONS: Final[dict[str, object]] = {
 
 
 def compile_meaning(op: str, functions: dict[str, object]) -> Meaning:
-    meaning: Meaning = eval(f"lambda a, b, c, sa, sb, w, r: {OPERATIONS[op].meaning}", dict(functions))
+    try:
+        meaning: Meaning = eval(f"lambda a, b, c, sa, sb, w, r: {OPERATIONS[op].meaning}", dict(functions))
+    except SyntaxError as error:
+        raise row_error(TABLE, op, f"has a meaning that is no Python expression: {error.msg}") from None
     return meaning
 
 
@@ -56,7 +60,10 @@ def _on_bits(op: str) -> Meaning:
 def evaluate(op: str, operands: Sequence[int], width: int, result_width: int) -> int | None:
     """The exact value of an operation on integers or bit patterns, or None for poison."""
     a, b, c = operands[0], operands[len(operands) > 1], operands[-1]
-    value = _on_bits(op)(a, b, c, signed(a, width), signed(b, width), width, result_width)
+    try:
+        value = _on_bits(op)(a, b, c, signed(a, width), signed(b, width), width, result_width)
+    except NameError as error:
+        raise row_error(TABLE, op, f"has a meaning in which {error}; the operands are a, b and c") from None
     return None if value is None else int(value)
 
 

@@ -2,9 +2,11 @@
 
 from typing import Final, NamedTuple
 
-from dagisel.tables import read_table
+from dagisel.tables import read_table, row_error
 
+TABLE: Final = "targets/operations.txt"
 PACKED: Final = "packed."
+_TRAITS: Final = "commutes mirror with free shifts bits classifies folds truncates flushes close rough".split()
 
 
 class Operation(NamedTuple):
@@ -18,9 +20,14 @@ class Operation(NamedTuple):
 
 def _read() -> dict[str, Operation]:
     table = {}
-    for name, row in read_table("targets/operations.txt", 6).items():
+    for name, row in read_table(TABLE, 6).items():
         types, traits, widen, known, meaning = ["" if column == "-" else column for column in row[1:]]
         table[name] = Operation(name, types, tuple(traits.split(",")), widen, known, meaning)
+        for trait in table[name].traits:
+            if trait and trait.partition("=")[0] not in _TRAITS:
+                raise row_error(TABLE, name, f"has the trait {trait}, which is none of {', '.join(_TRAITS)}")
+        if widen and (len(widen) != len(types) - 1 or widen.strip("zsa.")):
+            raise row_error(TABLE, name, f"widens by {widen}, but needs z, s, a or . for each operand of {types}")
     return table
 
 

@@ -95,7 +95,9 @@ class RuleChecker:
             except RuleError:
                 raise
             except (LookupError, TypeError, OverflowError):
-                raise rule.error("an operation has the wrong operands") from None
+                raise rule.error(
+                    "an operation has the wrong operands for its types in targets/operations.txt"
+                ) from None
             except (ValueError, Unsupported, DagiselError) as error:
                 raise rule.error(str(error)) from None
 

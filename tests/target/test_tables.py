@@ -44,6 +44,10 @@ def append(path, row):
         ("targets/costs.txt", "valu 1,5 1,5", "already a row for valu"),
         ("targets/costs.txt", "export 1,5", "export needs cycles for each of gfx11, gfx12"),
         ("targets/descriptor.txt", "ieee_mode 48 23 1", "already a row for ieee_mode"),
+        ("targets/operations.txt", "gap III commutative zz - abs(a - b)", "gap has the trait commutative"),
+        ("targets/operations.txt", "gap III commutes z - abs(a - b)", "gap widens by z, but"),
+        ("targets/operations.txt", "gap III commutes zu - abs(a - b)", "gap widens by zu, but"),
+        ("targets/operations.txt", "gap III commutes zz abs(a - b)", "gap has abs(a for its known bits"),
         ("intrinsics/amdgcn.txt", "amdgcn.fmed3 vector pure @f", "already a row for amdgcn.fmed3"),
         ("intrinsics/amdgcn.txt", "ctpop vector pure @f", "ctpop repeats one in intrinsics/llvm.txt"),
     ],
@@ -53,6 +57,17 @@ def test_a_wrong_row_is_named(copy, table, row, message):
     result = compile_in(copy, "gfx1100", "-filetype=obj")
     assert result.returncode == 1
     assert result.stderr.startswith(f"{table}:{line}: error: ") and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("meaning", "message"), [("abs(a - b", "no Python expression"), ("x - y", "'x' is not defined")]
+)
+def test_a_wrong_meaning_is_named(copy, meaning, message):
+    line = append(copy / "targets/operations.txt", f"gap III commutes zz - {meaning}")
+    (copy / "gap.rules").write_text("same: (gap:i32 x 0) => x\n")
+    command = [sys.executable, "-m", "dagisel", "rules", "--verify", "gap.rules"]
+    result = subprocess.run(command, cwd=copy, capture_output=True, text=True)
+    assert f"targets/operations.txt:{line}: error: " in result.stderr and message in result.stderr
 
 
 def test_an_instruction_without_an_opcode_for_each_generation_is_named(copy):
