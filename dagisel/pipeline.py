@@ -15,6 +15,7 @@ from dagisel.dag.graph import Dag, Legalizer
 from dagisel.dag.hoist import hoist_nodes
 from dagisel.dag.low_halves import reuse_low_halves
 from dagisel.dag.sink import sink_nodes
+from dagisel.dag.sink_loads import sink_loads
 from dagisel.emit import program
 from dagisel.emit.program import Program
 from dagisel.errors import CompileError, DagiselError
@@ -260,6 +261,7 @@ PASSES: Final = (
     Pass("fields", "joins bit fields a dword at a time", lambda job: combine_fields(job.context.dag), optional=True),
     Pass("low-halves", "shares 64-bit sums' low halves", lambda job: reuse_low_halves(job.context.dag), optional=True),
     Pass("hoist", "moves invariant nodes out of loops", lambda job: hoist_nodes(job.context.dag), optional=True),
+    Pass("sink-loads", "moves LDS loads down to their users", lambda job: sink_loads(job.context.dag), optional=True),
     Pass("sink", "moves nodes down to their users", lambda job: sink_nodes(job.context.dag), optional=True),
     Pass("select", "matches the selection rules, and makes machine IR", _select, form=forms.SELECTED),
     Pass("guards", "gives guarded accesses masks in place of branches",
