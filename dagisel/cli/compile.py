@@ -46,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-run-pass", default="", metavar="PASS", help="run one pass on machine IR, and write the result")
     add("-print-after", action="append", default=[], metavar="PASS", help="print each function after this pass")
     add("-print-after-all", action="store_true", help="print each function after every pass on standard error")
+    add("--trace-rules", action="store_true", help="list the rules as they fire, on standard error")
     add_compile_options(parser)
 
 
@@ -59,7 +60,7 @@ def main(args: argparse.Namespace) -> int:
         args.time_passes,
         args.stats,
     )
-    if args.stop_after or args.run_pass or args.print_after or args.print_after_all:
+    if args.stop_after or args.run_pass or args.print_after or args.print_after_all or args.trace_rules:
         from dagisel.cli.dumps import compile_with_dumps
 
         return compile_with_dumps(args, _FILE_TYPES[args.filetype][0], _report)

@@ -7,6 +7,7 @@ from typing import Final
 
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
 from dagisel.cli.output import protect_inputs, write_output
+from dagisel.views.control_flow import cfg_of
 from dagisel.views.graph import FORMATS, STAGES
 from dagisel.views.html_page import page_of
 from dagisel.views.subject import Subject
@@ -20,6 +21,7 @@ examples:
   dagisel dag kernel.ll -mcpu=gfx1100 -o kernel.svg
   dagisel dag kernel.ll -mcpu=gfx1100 --stage selected --around %sum -o sum.png
   dagisel dag kernel.ll -mcpu=gfx1100 --stage built --block loop --format text
+  dagisel dag kernel.ll -mcpu=gfx1100 --cfg -o flow.svg
   dagisel dag kernel.ll -mcpu=gfx1100 -o kernel.html     (every stage, side by side)"""
 
 
@@ -30,7 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", dest="output", default="-", metavar="FILE", help=f"where to write: {', '.join(_SUFFIXES)}")
     add("--format", choices=(*FORMATS, "html"), help="default: by the extension, or dot on standard output")
     add("--stage", choices=STAGES, help="default: legalized")
-    add("--function", default="", metavar="NAME", help="default: the only function, or the only kernel")
+    add("--cfg", action="store_true", help="the control-flow graph, with divergent branches, loops and parked lanes")
+    add(
+        "--function", default="", metavar="NAME", help="default: the only function, or the only kernel; for a page, all"
+    )
     add("--block", default="", metavar="LABEL", help="only this block")
     add("--around", default="", metavar="VALUE", help="only this value's nodes and their neighbours")
     add("--depth", type=positive, default=2, metavar="N", help="how many edges --around follows (default: 2)")
@@ -45,12 +50,20 @@ def main(args: argparse.Namespace) -> int:
         args.usage_error(f"{format} is binary: name a file with -o")
     if format == "html" and (args.stage or args.block or args.around):
         args.usage_error("the page shows every stage of a whole function, so it takes no --stage, --block or --around")
+    if args.cfg and (args.stage or args.block or args.around or format == "html"):
+        args.usage_error("--cfg takes no --stage, --block or --around, and the page always has the control flow")
     protect_inputs([args.file, *args.rules, *args.link], [args.output])
     options = options_from(args)
     subject = Subject(open_compilation(args.file, options).source, options)
-    function = subject.choose(args.function, args.around)
     if format == "html":
-        write_output(args.output, page_of(subject, function))
+        page, failure = page_of(subject, args.function)
+        write_output(args.output, page)
+        if failure is not None:
+            raise failure
+        return 0
+    function = subject.choose(args.function, args.around)
+    if args.cfg:
+        write_output(args.output, cfg_of(subject, function).render(format))
         return 0
     graph = subject.graph(function, args.stage or "legalized")
     if args.block:

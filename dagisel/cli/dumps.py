@@ -1,4 +1,4 @@
-"""dagisel compile with -stop-after, -run-pass or -print-after. A plain compile never loads this."""
+"""dagisel compile with -stop-after, -run-pass, -print-after or --trace-rules. A plain compile never loads this."""
 
 import argparse
 import sys
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dagisel.api import Result
 from dagisel.cli.options import open_compilation, options_from
 from dagisel.cli.output import protect_inputs, write_output
-from dagisel.pipeline import AFTER, MACHINE_PASSES
+from dagisel.pipeline import AFTER, MACHINE_PASSES, Job
 from dagisel.views.dumps import STOPS, Dumps
 
 
@@ -17,7 +17,7 @@ def compile_with_dumps(
     """`attribute` is that of Result which holds the output, if one is wanted."""
     output = args.output or "-"
     if len(args.files) > 1 or args.output_dir is not None:
-        args.usage_error("-stop-after, -run-pass and -print-after take one file, and no --output-dir")
+        args.usage_error("-stop-after, -run-pass, -print-after and --trace-rules take one file, and no --output-dir")
     if args.run_pass:
         if args.stop_after or args.start_after:
             args.usage_error("-run-pass takes no -start-after or -stop-after")
@@ -36,9 +36,14 @@ def compile_with_dumps(
     protect_inputs([*args.files, *args.rules, *args.link], [output] if attribute else [])
     compilation = open_compilation(args.files[0], options_from(args)._replace(start_after=args.start_after))
     dumps = Dumps(compilation)
-    observe = dumps.printer(printed, sys.stderr.write) if printed else None
+    observers = [dumps.tracer(sys.stderr.write)] * args.trace_rules + [dumps.printer(printed, sys.stderr.write)]
+
+    def observe(name: str, job: Job) -> None:
+        for each in observers:
+            each(name, job)
+
     if args.stop_after:
-        text = dumps.stopped_after(args.stop_after, observe)
+        text = dumps.stopped_after(args.stop_after, observe if printed or args.trace_rules else None)
         if attribute:
             write_output(output, text)
         return 0

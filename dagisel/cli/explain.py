@@ -1,4 +1,4 @@
-"""dagisel explain: what became of a value, and why."""
+"""dagisel explain: what became of a value, or why a line of assembly is there."""
 
 import argparse
 from typing import Final
@@ -11,7 +11,8 @@ from dagisel.views.subject import Subject
 _EXAMPLES: Final = """\
 examples:
   dagisel explain kernel.ll -mcpu=gfx1100 %sum
-  dagisel explain kernel.ll -mcpu=gfx1100 --line 42"""
+  dagisel explain kernel.ll -mcpu=gfx1100 --line 42
+  dagisel explain kernel.ll -mcpu=gfx1100 --asm-line 17"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,16 +27,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the instruction on this line, such as a store or a branch",
     )
+    add("--asm-line", type=positive, default=0, metavar="N", help="this line of what `dagisel compile` prints")
     add("--function", default="", metavar="NAME", help="default: the only function, or kernel, that has the value")
     add_compile_options(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    if bool(args.value) == bool(args.line):
-        args.usage_error("name either a value or a --line")
+    if bool(args.value) + bool(args.line) + bool(args.asm_line) != 1:
+        args.usage_error("name one of a value, a --line and an --asm-line")
     options = options_from(args)
     subject = Subject(open_compilation(args.file, options).source, options)
-    text, failure = explanation(subject, args.function, args.value, args.line)
+    text, failure = explanation(subject, args.function, args.value, args.line, args.asm_line)
     write_output("-", text)
     if failure is not None:
         raise failure

@@ -17,9 +17,11 @@ from dagisel.version import VERSION
 COMMANDS: Final = {
     "compile": "compile LLVM IR to assembly, an object or a code object",
     "run": "run a kernel in the simulator and compare its outputs",
-    "dag": "draw or list the DAG at any stage, or write a page of them all",
-    "explain": "say why a value is divergent, and which rules legalized and selected it",
-    "diff": "show where two chips' selections part",
+    "dag": "draw the DAG at any stage or the control flow, or write a page of them all",
+    "explain": "say what became of a value, or why a line of assembly is there",
+    "diff": "compare the code of two chips, two sets of options or two compilers",
+    "pressure": "show live registers along the code, what limits occupancy, and spills",
+    "bisect": "find the rule application or optional pass that makes a case fail",
     "update-checks": "write the CHECK lines of .ll and .mir tests from their RUN lines",
     "passes": "list the passes, in the order that they run",
     "rules": "list rules, or check each one's result against its pattern",
@@ -36,7 +38,7 @@ examples:
 
 "dagisel COMMAND --help" lists a command's options. Each takes one dash or two.
 The exit status is 0 for success, 1 for bad input or a failed check, and 2 for wrong usage."""
-_READ_IR: Final = ("compile", "dag", "explain", "diff")
+_READ_IR: Final = ("compile", "dag", "explain", "diff", "pressure")
 _INTERRUPTED: Final = 128 + signal.SIGINT
 _PIPE_CLOSED: Final = 141  # what a shell reports for SIGPIPE
 
@@ -74,7 +76,14 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     if words[0] in _READ_IR:
         start_child()
     (command,) = whole_parser(words[:1])[1]
-    return command.parse_intermixed_args(_with_known_dashes(words[1:], command))
+    return parse_options(command, words[1:], argparse.Namespace())
+
+
+def parse_options(
+    parser: argparse.ArgumentParser, words: Sequence[str], given: argparse.Namespace
+) -> argparse.Namespace:
+    """Adds to the options that are given already."""
+    return parser.parse_intermixed_args(_with_known_dashes(words, parser), given)
 
 
 def _is_option(word: str) -> bool:

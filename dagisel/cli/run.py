@@ -1,8 +1,9 @@
 """dagisel run: runs a case in the simulator and says whether its outputs match."""
 
 import argparse
+from dataclasses import replace
 
-from dagisel.cli.options import add_compile_options, compile_file, positive
+from dagisel.cli.options import add_compile_options, compile_file, open_compilation, options_from, positive
 from dagisel.errors import DagiselError
 from dagisel.loader.code_object import CodeObject, read_code_object
 
@@ -14,6 +15,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--withhold", action="store_true", help="withhold each load's result until its wait")
     parser.add_argument("--max-steps", type=positive, metavar="N", help="stop after N instructions (5000000)")
     add_compile_options(parser)
+
+
+def _named(spots: list[tuple[float, str]], path: str, args: argparse.Namespace) -> list[tuple[float, str]]:
+    from dagisel.views.stalls import Stalls
+    from dagisel.views.subject import Subject
+
+    options = options_from(args)
+    stalls = Stalls(Subject(open_compilation(path, options).source, options))
+    return [(share, f"\n{'':11}".join([place, *stalls.describe(place)])) for share, place in spots]
 
 
 def main(args: argparse.Namespace) -> int:
@@ -38,5 +48,6 @@ def main(args: argparse.Namespace) -> int:
     for mismatch in report.mismatches:
         print(mismatch)
     if report.profile:
-        print(report.profile)
+        spots = report.profile.hot_spots
+        print(replace(report.profile, hot_spots=spots if args.code else _named(spots, str(case.ir_path(chip)), args)))
     return 0 if report.ok else 1

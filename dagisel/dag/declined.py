@@ -11,7 +11,7 @@ from dagisel.ir.model import DIVERGENT, LOW_ONLY, UNIFORM
 from dagisel.ir.types import I64, VOID
 from dagisel.rules.operations import TWINS
 from dagisel.rules.parse import CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
-from dagisel.rules.ruleset import LEGALIZE, SELECT, RuleSet, type_fits
+from dagisel.rules.ruleset import COMBINE, LEGALIZE, SELECT, RuleSet, type_fits
 from dagisel.target.subtarget import Subtarget
 
 
@@ -44,7 +44,7 @@ def _flags(node: Node) -> int:
     return node.flags | (LOW_ONLY if node.type is I64 and node.parts and node.parts[1] is None else 0)
 
 
-def _mismatch(term: Term, node: Node, root: Node) -> tuple[int, str] | None:
+def _mismatch(term: Term, node: Node, root: Node | None) -> tuple[int, str] | None:
     """Why an operand does not fit its part of a pattern. A difference of shape outweighs any other."""
     found = f"the constant {constant_text(node.type, node.bits)}" if node.op == "const" else node.op
     if term.kind == OPERATION:
@@ -54,9 +54,9 @@ def _mismatch(term: Term, node: Node, root: Node) -> tuple[int, str] | None:
             return inner
         if missing := term.flags & ~node.flags:
             return 3, f"the {node.op} lacks the flag {' '.join(flag_words(missing))}"
-        if node.uses > 1 and not term.shared:
+        if root is not None and node.uses > 1 and not term.shared:
             return 3, f"the {node.op} has {node.uses} uses, so folding it would repeat its work"
-        if is_outside_loop(node, root) and not term.invariant:
+        if root is not None and is_outside_loop(node, root) and not term.invariant:
             return 3, f"the {node.op} is made before the loop, so folding it would repeat its work"
     elif term.kind == CONSTANT and node.op != "const":
         return 0, f"it needs a constant as an operand, where there is {found}"
@@ -65,15 +65,16 @@ def _mismatch(term: Term, node: Node, root: Node) -> tuple[int, str] | None:
     return None if type_fits(term, node.type) else (0, f"it does not take an operand of type {node.type}")
 
 
-def _operand_mismatch(pattern: Term, node: Node, root: Node) -> tuple[int, str] | None:
+def _operand_mismatch(pattern: Term, node: Node, root: Node | None) -> tuple[int, str] | None:
     reasons = [_mismatch(term, arg, root) for term, arg in zip(pattern.args, node.args, strict=False)]
     return min(filter(None, reasons), key=lambda found: found[0], default=None)
 
 
 def _try_order(rule: Rule, pattern: Term, node: Node, subtarget: Subtarget) -> tuple[int, str] | None:
+    root = node if rule.instructions else None  # only selection minds an inner node's other uses
     bound: Bindings = [None] * len(rule.variables)
-    if not match_operands(pattern, node.args, bound, node, node.epoch):
-        return _operand_mismatch(pattern, node, node) or (0, "it needs the same value in two places")
+    if not match_operands(pattern, node.args, bound, root, node.epoch):
+        return _operand_mismatch(pattern, node, root) or (0, "it needs the same value in two places")
     if missing := pattern.flags & ~_flags(node):
         return 3, f"the {node.op} lacks the flag {' '.join(flag_words(missing))}"
     match = Match(bound, node.type, node.args[0].type if node.args else VOID, _flags(node), subtarget)
@@ -144,6 +145,12 @@ def try_rules(
         if rule.name not in refusals or refusal.closeness > refusals[rule.name].closeness:
             refusals[rule.name] = refusal
     return list(refusals.values()), None
+
+
+def declined_combines(node: Node, rules: RuleSet, subtarget: Subtarget) -> list[Refusal]:
+    """Of a node that is left as it is. None are given if one would apply now, as a later pass made or changed it."""
+    refusals, accepted = try_rules(node, rules, subtarget, COMBINE)
+    return [] if accepted else refusals
 
 
 def refusal_lines(refusals: list[Refusal]) -> list[str]:

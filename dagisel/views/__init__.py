@@ -10,14 +10,16 @@ from dagisel.ir.source import Source
 from dagisel.options import Options
 from dagisel.pipeline import Compilation
 from dagisel.views.account import explanation
-from dagisel.views.compare import differences
+from dagisel.views.compare import between_chips
+from dagisel.views.control_flow import Cfg, cfg_of
 from dagisel.views.dumps import STOPS, Dumps
 from dagisel.views.graph import STAGES, Graph
 from dagisel.views.html_page import page_of
+from dagisel.views.live_registers import Pressure, pressure_of
 from dagisel.views.subject import Subject
 from dagisel.views.vertex import Vertex
 
-__all__ = ["STAGES", "Graph", "Vertex", "dag", "diff", "dump", "explain", "page"]
+__all__ = ["STAGES", "Graph", "Vertex", "cfg", "dag", "diff", "dump", "explain", "page", "pressure"]
 
 
 def _options(mcpu: str, options: dict[str, Any]) -> Options:
@@ -44,19 +46,37 @@ def dump(ir: str | bytes, mcpu: str = "", *, stop_after: str, **options: Any) ->
 
 
 def explain(
-    ir: str | bytes, mcpu: str = "", value: str = "", *, line: int = 0, function: str = "", **options: Any
+    ir: str | bytes,
+    mcpu: str = "",
+    value: str = "",
+    *,
+    line: int = 0,
+    asm_line: int = 0,
+    function: str = "",
+    **options: Any,
 ) -> str:
-    """What became of a value, or of the instruction on a line. If the function fails to compile, that is told too."""
-    text, failure = explanation(_subject(ir, mcpu, options), function, value, line)
+    """The account of a value, a line of the IR or a line of the assembly. A failure to compile is told too."""
+    text, failure = explanation(_subject(ir, mcpu, options), function, value, line, asm_line)
     return f"{text}\n{failure}\n" if failure else text
 
 
 def diff(ir: str | bytes, first: str, second: str, *, function: str = "", **options: Any) -> str:
-    """Where two chips' selections part, whatever chip the IR names."""
-    return differences(_subject(ir, first, options), (first, second), function)
+    """Where two chips' code parts, whatever chip the IR names."""
+    return between_chips(_subject(ir, first, options), (first, second), function)
 
 
 def page(ir: str | bytes, mcpu: str = "", *, function: str = "", **options: Any) -> str:
-    """A self-contained HTML page of a function's IR, stages and assembly."""
+    """A self-contained HTML page of a function's IR, stages and assembly; by default, of every function's."""
+    return page_of(_subject(ir, mcpu, options), function)[0]
+
+
+def cfg(ir: str | bytes, mcpu: str = "", *, function: str = "", **options: Any) -> Cfg:
+    """A function's control-flow graph, with `.to_text()`, `.to_dot()` and `.render(format)`."""
     subject = _subject(ir, mcpu, options)
-    return page_of(subject, subject.choose(function))
+    return cfg_of(subject, subject.choose(function))
+
+
+def pressure(ir: str | bytes, mcpu: str = "", *, function: str = "", **options: Any) -> Pressure:
+    """A function's register pressure, with `.to_text()` and `.to_svg()`."""
+    subject = _subject(ir, mcpu, options)
+    return pressure_of(subject, subject.choose(function))

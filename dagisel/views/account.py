@@ -1,128 +1,68 @@
 """What happened to each of a function's values on its way to machine code, in sentences."""
 
 from collections import Counter
+from functools import cached_property
 from typing import Final
 
-from dagisel.dag.declined import cite, refusal_lines, try_rules
-from dagisel.dag.graph import Dag, Legalizer
+from dagisel.dag.declined import cite, declined_combines, refusal_lines, try_rules
 from dagisel.dag.node import Node
 from dagisel.dag.text import constant_text, printable
 from dagisel.errors import CompileError
 from dagisel.ir.model import DIVERGENT, IN_VGPR, Value
-from dagisel.ir.types import BF16, F16, VECTOR, VOID, Type
-from dagisel.isa.inst import Inst
+from dagisel.ir.types import VOID
+from dagisel.isa.table import PSEUDO
 from dagisel.mir.access import Access
-from dagisel.pipeline import PASSES, Job, last_to_run
 from dagisel.rules.operations import BOOLEAN_RESULT, FREE
-from dagisel.rules.parse import Rule
 from dagisel.rules.ruleset import LEGALIZE
-from dagisel.views.divergence import Divergence
+from dagisel.views.accesses import cache_account, width_account
+from dagisel.views.banks import vgpr_chain
+from dagisel.views.instructions import Instructions
+from dagisel.views.lineage import halves
+from dagisel.views.listing import function_lines
 from dagisel.views.loads import load_account
 from dagisel.views.names import key_of
-from dagisel.views.nodes import node_of, values_of
+from dagisel.views.nodes import node_of
 from dagisel.views.selection import Run, Selection, holders
 from dagisel.views.subject import Subject
+from dagisel.views.watch import Watch
 
-_ANALYZE_AGAIN: Final = ("if-convert", "scalarize", "waterfall", "share-atomics", "expand-late", "version-loops")
-_IR_PASSES: Final = (
-    "control-flow",
-    "expand",
-    "promote-allocas",
-    "overlap-trips",
-    "launch-loads",
-    *_ANALYZE_AGAIN,
-    "reduce-strength",
-)
 _MOST_NODES_TOLD: Final = 12
+_MOST_LINES_SHOWN: Final = 16
+_MOVERS: Final = {
+    "hoist": "It does not vary in the loop, so the hoist pass moved it out to {}.",
+    "sink": "The sink pass moved it down to its users, in {}.",
+}
 
 
 class Account:
-    """Compiles one function and watches. If that fails after analysis, `failure` says why and the rest still works."""
+    def __init__(self, watch: Watch) -> None:
+        self.watch = watch
+        self.job = watch.job
+        self.names = watch.names
+        self.code = Instructions(watch, watch.listing) if watch.listing else None
 
-    job: Job
-    divergence: Divergence
-
-    def __init__(self, subject: Subject, function: str, finish: bool = False) -> None:
-        self.names = subject.names(function)
-        self.file = subject.source.name
-        self.failure: CompileError | None = None
-        self.selection: Selection | None = None
-        self.keys_of: dict[Inst, set[int]] = {}
-        self._values: dict[int, list[Value]] = {key: [value] for key, value in self.names.values.items()}
-        self._history: dict[int, list[str]] = {}  # what the IR passes and the legalizer did
-        self._rules: dict[int, list[Rule]] = {}
-        self._nodes: dict[int, list[Node]] = {}
-        self._scheduled = last_to_run("schedule", subject.options)
-        try:
-            subject.run(function, PASSES[-1].name if finish else self._scheduled, self._observe)
-        except CompileError as error:
-            if not hasattr(self, "divergence"):
-                raise
-            self.failure = error
-        for value, rule in self.job.rewrites or ():
-            self._rules.setdefault(key_of(value), []).append(rule)
-
-    def _observe(self, name: str, job: Job) -> None:
-        self.job = job
-        if name in _IR_PASSES:
-            self._note_changes(name)
-        if name in ("analyze", *_ANALYZE_AGAIN):
-            self.divergence = Divergence(job, self.names)
-        if name == "analyze":
-            job.rewrites = []
-            job.legalizer = self._watching(job.legalizer)
-        elif name == self._scheduled:
-            self.selection = Selection(job, self.names)
-            self.keys_of = {inst: run.vertex.keys for run in self.selection.runs for inst in run.insts}
-            for nodes in job.context.dag.nodes:
-                for node in nodes:
-                    if node.uses:
-                        self._nodes.setdefault(key_of(node.source), []).append(node)
-
-    def _note_changes(self, name: str) -> None:
-        before, self._values = self._values, {}
-        for value in values_of(self.job.function):
-            self._values.setdefault(key_of(value), []).append(value)
-        for key, old in before.items():
-            ops = [value.op for value in self._values.get(key, ())]
-            if ops != [value.op for value in old]:
-                listed = ", ".join(op if count == 1 else f"{count} {op}" for op, count in Counter(ops).items())
-                change = f"replaced it with {listed}" if ops else "removed it"
-                self._history.setdefault(key, []).append(f"The {name} pass {change}.")
-
-    def _watching(self, legalize: Legalizer) -> Legalizer:
-        def watched(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: int) -> Node:
-            assert dag.rewrites is not None
-            history = self._history.setdefault(key_of(dag.source), [])
-            place, first = len(history), len(dag.rewrites)
-            result = legalize(dag, op, type, args, flags)
-            applied = [rule for _, rule in dag.rewrites[first : first + 1]]
-            own = [rule for rule in applied if rule.pattern.name == op and dag.rules.stage_of(rule) == LEGALIZE]
-            nested = any(cite(rule) in line for rule in own for line in history[place:])
-            how = f"the rule {cite(own[0])} expanded it" if own and not nested else _method(op, type, args)
-            operand = args[-1].type if op == "select" else args[0].type
-            what = type if operand is type else operand if type.scalar.bits == 1 else f"{operand} to {type}"
-            history.insert(place, f"{op} on {what} is not legal on {dag.subtarget.chip.name}, so {how}.")
-            return result
-
-        return watched
+    @cached_property
+    def _incoming(self) -> dict[Node, list[Node]]:
+        return self.job.context.dag.incoming()
 
     def heading(self, key: int) -> str:
         line = self.names.line(key)
-        return f"{printable(self.file)}{f':{line}' if line else ''}: {self.names.written(key)}"
+        return f"{printable(self.watch.subject.source.name)}{f':{line}' if line else ''}: {self.names.written(key)}"
 
     def paragraphs(self, key: int) -> list[list[str]]:
-        values = self._values.get(key, [])
+        values = self.watch.values.get(key, [])
         original = self.names.values[key]
         named = [value for value in values if value.name == original.name and value.type is original.type]
         value = max(named or values, key=lambda value: value.level, default=None)
         found = [self._level(key, value)] if value is not None else []
         if value is not None and value.op == "load":
             found.append(self._load(key, value))
+        if value is not None and value.op in ("load", "store", "atomicrmw", "cmpxchg", "intrinsic"):
+            found.append(self._access(key, value, len(named) or 1))
         found.append(self._rewriting(key))
-        if value is not None and self.selection is not None:
-            found.append(self._selecting(key, value, self.selection))
-        return [paragraph for paragraph in found if paragraph]
+        if value is not None and self.watch.selection is not None:
+            found.append(self._selecting(key, value, self.watch.selection))
+        return [paragraph for paragraph in [*found, self._final(key)] if paragraph]
 
     def text(self, key: int) -> str:
         return "\n\n".join([self.heading(key), *("\n".join(lines) for lines in self.paragraphs(key))]) + "\n"
@@ -131,7 +71,7 @@ class Account:
         subject = self.names.name(key) or self.names.phrase(key).capitalize()
         if value.level == DIVERGENT:
             verb = "is divergent" if value.type is not VOID or value.targets else "has a divergent operand"
-            return [f"{subject} {verb}:", *(f"  {line}" for line in self.divergence.path(value))]
+            return [f"{subject} {verb}:", *(f"  {line}" for line in self.watch.divergence.path(value))]
         if value.type is VOID:
             return [f"{subject} is uniform: all its lanes go the same way."] if len(value.targets) > 1 else []
         if self.job.subtarget.single_lane:
@@ -144,28 +84,58 @@ class Account:
             why = "it gives one result for the whole wave"
         else:
             why = "none of its operands is divergent"
-        level = (node_of(value) or value).level
-        held = ["It is made by the vector unit all the same, so it is not in an SGPR."] if level == IN_VGPR else []
-        return [f"{subject} is uniform: {why}.", *held]
+        lines = [f"{subject} is uniform: {why}."]
+        node = node_of(value)
+        if node is not None and node.level == IN_VGPR and self.watch.selection is not None:
+            chain = vgpr_chain(node, self.job, self.names, self._incoming)
+            return [*lines, "It is in a VGPR all the same:", *(f"  {line}" for line in chain)]
+        return lines + ["It is made by the vector unit all the same."] * ((node or value).level == IN_VGPR)
+
+    def _access(self, key: int, value: Value, copies: int) -> list[str]:
+        code = [(inst, self.code.listing.texts[inst]) for inst in self.code.by_key.get(key, ())] if self.code else []
+        own = [(inst, text) for inst, text in code if self.watch.lineage.origins[inst].keys[:1] == [key]]
+        return width_account(value, self.watch.pieces.get(key, []), copies, self.job) + cache_account(value, own)
+
+    def _final(self, key: int) -> list[str]:
+        if self.code is None or key not in self.code.by_key:
+            return []
+        listing, insts = self.code.listing, self.code.by_key[key]
+        lines = [f"  assembly line {listing.numbers[inst]}: {listing.texts[inst]}" for inst in insts]
+        rest = [str(listing.numbers[inst]) for inst in insts[_MOST_LINES_SHOWN:]]
+        more = [f"  and assembly lines {', '.join(rest)}"] if rest else []
+        return ["In the final code:", *lines[:_MOST_LINES_SHOWN], *more]
 
     def _load(self, key: int, load: Value) -> list[str]:
-        nodes = self._nodes.get(key, []) + (holders(node) if (node := node_of(load)) else [])
+        nodes = self.watch.nodes.get(key, []) + (holders(node) if (node := node_of(load)) else [])
         families = [node.detail.family for node in nodes if isinstance(node.detail, Access)]
         return load_account(load, self.job, self.names, families[0] == "s" if families else None)
 
     def _rewriting(self, key: int) -> list[str]:
-        lines = _counted(self._history.get(key, []))
-        combines = [cite(rule) for rule in self._rules.get(key, ()) if self.job.rules.stage_of(rule) != LEGALIZE]
-        return lines + _counted([f"The combining rule {rule} rewrote it." for rule in combines])
+        lines = _counted(self.watch.history.get(key, []))
+        combines = [cite(rule) for rule in self.watch.rules.get(key, ()) if self.job.rules.stage_of(rule) != LEGALIZE]
+        lines += _counted([f"The combining rule {rule} rewrote it." for rule in combines])
+        if self.watch.selection is None or not self.job.context.dag.combining:
+            return lines
+        nodes = {node.shape: node for node in self.watch.nodes.get(key, ()) if node.shape and node.is_pure}
+        for node in list(nodes.values())[:_MOST_NODES_TOLD]:
+            if declined := refusal_lines(declined_combines(node, self.job.rules, self.job.subtarget)):
+                told = [f"No combining rule applies to the {printable(node.op)}:", *(f"  {each}" for each in declined)]
+                lines += told if told[0] not in lines else []
+        return lines
 
     def _selecting(self, key: int, value: Value, selection: Selection) -> list[str]:
         if value.targets and value.op != "phi" or value.op in ("ret", "unreachable"):
-            blocks = dict.fromkeys(end.block for end in self._values[key] if end.block)
+            blocks = dict.fromkeys(end.block for end in self.watch.values[key] if end.block)
             runs = [run for block in blocks for run in selection.branches.get(block, ())]
-            if value.block is not None and value.block.diverges:
-                return [f"It changes EXEC, and the lanes that are turned off wait at their target: {_listed(runs)}."]
-            return [f"It became {_listed(runs)}." if runs else "It needs no instruction."]
-        nodes = [node for node in self._nodes.get(key, ()) if node.op not in FREE]
+            insts = [inst for run in runs for inst in run.insts]
+            skips = [self.code.skip(inst) for inst in insts if self.code and inst in self.code.causes]
+            listed = self._listed(runs, is_final=True)
+            if not runs and any(block.diverges for block in blocks):
+                return ["The guards pass removed it, and gave the accesses under it a lane mask instead."]
+            if any(block.diverges for block in blocks):
+                return [f"It changes EXEC, and the lanes that are turned off wait at their target: {listed}.", *skips]
+            return [f"It became {listed}." if listed != "nothing" else "It needs no instruction.", *skips]
+        nodes = [node for node in self.watch.nodes.get(key, ()) if node.op not in FREE]
         told: dict[tuple[str, ...], int] = Counter(tuple(self._node(node, selection)) for node in nodes)
         lines = []
         for account, count in list(told.items())[:_MOST_NODES_TOLD]:
@@ -198,7 +168,7 @@ class Account:
             ]
         if node in selection.merged_into:
             leader = selection.merged_into[node]
-            merged = _listed(selection.runs_of.get(leader, []))
+            merged = self._listed(selection.runs_of.get(leader, []))
             return [f"The {what} was merged with a neighbouring one, of {self._owner(leader)}, into {merged}."]
         if not runs and (users := selection.folded_into.get(node)):
             user = next((run for run in users if run.node and run.node.source is node.source), users[0])
@@ -207,49 +177,71 @@ class Account:
             if user.node is not None and user.node.source is node.source:
                 owner = f"the {printable(user.node.op)}"
             if user.node is None and node.rule is not None:
-                return [f"The rule {cite(node.rule)} selected the {what}, as part of the branch: {_listed([user])}."]
+                return [
+                    f"The rule {cite(node.rule)} selected the {what}, as part of the branch: {self._listed([user])}."
+                ]
             own = f" Its own rule is {cite(node.rule)}." if node.rule else ""
-            return [f"The {what} was folded into {owner}{rule}: {_listed([user])}.{own}"]
+            return [f"The {what} was folded into {owner}{rule}: {self._listed([user])}.{own}"]
         if not runs:
             return [f"The {what} needs no instruction of its own."]
         moved = []
-        if node.source.block is not None and node.block is not node.source.block:
-            moved = [f"  It does not vary in the loop, so it was moved out to {self.names.block(node.block)}."]
+        if mover := self.watch.moved.get(node):
+            moved = [
+                "  " + _MOVERS.get(mover, f"The {mover} pass moved it to {{}}.").format(self.names.block(node.block))
+            ]
+        for origin in (self.watch.lineage.origins[inst] for run in runs for inst in run.insts):
+            if not origin.heirs() and origin.inst.op.unit != PSEUDO:
+                moved.append(f"  The {origin.gone_after} pass made its {origin.name} needless.")
         if node.rule is None:
             how = "is selected from its memory operand" if isinstance(node.detail, Access) else "is lowered directly"
-            return [f"The {what} {how}, with no rule: {_listed(runs)}.", *moved]
+            return [f"The {what} {how}, with no rule: {self._listed(runs)}.", *moved]
         refusals, _ = try_rules(node, self.job.rules, self.job.subtarget)
         declined = [f"  {line}" for line in refusal_lines(refusals)]
-        return [f"The rule {cite(node.rule)} selected the {what}: {_listed(runs)}.", *moved, *declined]
+        return [f"The rule {cite(node.rule)} selected the {what}: {self._listed(runs)}.", *moved, *declined]
 
-
-def _method(op: str, type: Type, args: tuple[Node, ...]) -> str:
-    """How the legalizer deals with an operation that no rule expands."""
-    if type.kind >= VECTOR:
-        return "it was split into elements or dwords"
-    if op in ("zext", "sext", "trunc"):
-        return "it became a use of 32-bit registers, masked or shifted if need be"
-    if op in ("udiv", "urem", "sdiv", "srem") and args[1].op == "const":
-        return "the division by a constant became multiplications and shifts"
-    if op == "select":
-        return "it became a select on each register"
-    is_half = any(node.type in (F16, BF16) for node in args) or type in (F16, BF16)
-    return "it was done in f32" if is_half else "it was widened to a legal type"
-
-
-def _listed(runs: list[Run]) -> str:
-    names = [name for run in runs for name in run.vertex.instructions]
-    return ", ".join("moves for the phis" if name == "edge" else name for name in names) or "nothing"
+    def _listed(self, runs: list[Run], is_final: bool = False) -> str:
+        """The names of those instructions that are left, as they were selected or as they are in the end."""
+        origins = [self.watch.lineage.origins[inst] for run in runs for inst in run.insts]
+        if is_final:
+            names = [heir.inst.op.name for origin in origins for heir in origin.heirs()]
+        else:
+            names = [origin.name for origin in origins if origin.heirs() and origin.inst.op.unit != PSEUDO]
+        return ", ".join(names) or "nothing"
 
 
 def _counted(lines: list[str]) -> list[str]:
     return [line if count == 1 else f"{line} ({count} times)" for line, count in Counter(lines).items()]
 
 
-def explanation(subject: Subject, function: str, value: str, line: int) -> tuple[str, CompileError | None]:
-    """The account of a value or of a line's instructions, and the error that cut it short, if one did."""
-    if bool(value) == bool(line):
-        raise subject.error("name either a value or a line")
-    account = Account(subject, subject.choose(function, value, line))
+def explanation(
+    subject: Subject, function: str, value: str, line: int, asm_line: int = 0
+) -> tuple[str, CompileError | None]:
+    """The account of a value, of a line's instructions or of a line of assembly, and any error that cut it short."""
+    if bool(value) + bool(line) + bool(asm_line) != 1:
+        raise subject.error("name one of a value, a line and a line of assembly")
+    if asm_line:
+        return _assembly_line(subject, asm_line), None
+    account = Account(Watch(subject, subject.choose(function, value, line)))
     keys = [account.names.find(value)] if value else account.names.on_line(line)
-    return "\n".join(map(account.text, keys)), account.failure
+    return "\n".join(map(account.text, keys)), account.watch.failure
+
+
+def _assembly_line(subject: Subject, number: int) -> str:
+    assembly = subject.assembly
+    if not 0 < number < len(assembly):
+        raise subject.error(f"the assembly has only {len(assembly) - 1} lines")
+    lines = [f"assembly line {number}: {printable(' '.join(assembly[number - 1].split()))}"]
+    names = [each.symbol.name for each in subject.program.functions] if subject.program else []
+    function = next((name for name in names if number in function_lines(assembly, name)), None)
+    if function is None:
+        return f"{lines[0]}\n\nIt is outside the code of any function: a directive, data or the metadata.\n"
+    account = Account(Watch(subject, function))
+    assert account.code is not None
+    listing = account.code.listing
+    line = next(line for line in listing.lines if line.number == number)
+    if line.inst is None:
+        return "\n".join([*lines, "", account.code.label(line), ""])
+    for half in halves(line.inst):
+        lines += ["", *([f"{listing.texts[half]}:"] if line.inst.partner else []), *account.code.sentences(half)]
+        lines += [f"  {account.heading(key)}" for key in account.code.keys(half)[:_MOST_NODES_TOLD]]
+    return "\n".join([*lines, ""])

@@ -112,11 +112,11 @@ class Divergence:
         run: list[str] = []
         for step in reversed(steps):
             if step.kind != "data":
-                lines += [*_shortened(run), self._sentence(step)]
+                lines += [*shortened(run), self._sentence(step)]
                 run = []
             elif key_of(step.cause) != key_of(step.effect):
                 run.append(self._sentence(step))
-        return [line[0].upper() + line[1:] for line in lines + _shortened(run)]
+        return [line[0].upper() + line[1:] for line in lines + shortened(run)]
 
     def _phrase(self, value: Value) -> str:
         if key_of(value) in self.names.values or value.block is None:
@@ -137,7 +137,7 @@ class Divergence:
         return f"{effect} {'takes its address from' if is_address else 'uses'} {cause}."
 
 
-def _shortened(run: list[str]) -> list[str]:
+def shortened(run: list[str]) -> list[str]:
     if len(run) <= _LONGEST_RUN:
         return run
     return [*run[:4], f"{len(run) - 8} more instructions each use the one before.", *run[-4:]]

@@ -9,6 +9,7 @@ from dagisel.mir import forms
 from dagisel.mir.model import MachineFunction
 from dagisel.mir.printer import Printer, module_text
 from dagisel.pipeline import AFTER, MACHINE_PASSES, Compilation, Job, Observer
+from dagisel.views.firings import Tracer
 from dagisel.views.graph import STAGES, Graph
 from dagisel.views.ir_text import ir_lines
 from dagisel.views.names import symbol_name
@@ -51,6 +52,10 @@ class Dumps:
                 write(self._function(name, job))
 
         return observe
+
+    def tracer(self, write: Callable[[str], object]) -> Observer:
+        """An observer that writes a line for each rule that fires."""
+        return Tracer(lambda firing: write(firing.describe(self._subject) + "\n"))
 
     def stopped_after(self, stop: str, observe: Observer | None = None) -> str:
         """Every function after a pass or at a stage of the DAG. A pass that is turned off leaves it as the last did."""

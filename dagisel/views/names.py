@@ -92,7 +92,10 @@ class Names:
         return f"the {noun} on line {line}" if line else f"a {noun}"
 
     def block(self, block: Block) -> str:
-        return printable(self._blocks.get(block.name, block.name))
+        return self.block_named(block.name)
+
+    def block_named(self, name: str) -> str:
+        return printable(self._blocks.get(name, name))
 
     def find(self, name: str) -> int:
         wanted = bare(name)

@@ -9,6 +9,7 @@ from dagisel.dag.payloads import FixedRegister, MachineOp
 from dagisel.dag.text import constant_text, flag_words, printable
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, VOLATILE, Block, Function, Global, Value
 from dagisel.ir.types import VOID, signed
+from dagisel.isa.inst import Operand
 from dagisel.isa.printer import register_name
 from dagisel.mir.access import Access
 from dagisel.rules.operations import FREE
@@ -49,6 +50,15 @@ def node_of(value: Value) -> Node | None:
     while node is not None and node.became is not None:
         node = node.became
     return node
+
+
+def registers_of(node: Node) -> list[Operand]:
+    """After selection: the temps that hold a node, even one that only names others' registers."""
+    if node.parts or node.op not in FREE or not node.args:
+        return [part for part in node.parts if part is not None]
+    if node.op == "word":
+        return [part for part in node.args[0].parts[node.args[1].bits :][:1] if part is not None]
+    return [part for arg in node.args for part in registers_of(arg)]
 
 
 def live_nodes(dag: Dag) -> set[Node]:

@@ -16,7 +16,7 @@ _WIDEST_LINE: Final = 44
 _MOST_IN_ROW: Final = 4
 _LONGEST_EDGE: Final = 10  # rows; an operand from further up is named instead, as one from another block is
 _MOST_CHAINS: Final = 5  # into or out of one node; more are written in the nodes at their other ends
-_FILLS: Final = {"divergent": "#ffd9b3", "uniform": "#d3e8fb", "uniform, in a VGPR": "#e6dcf7", "": "#f0f0f0"}
+FILLS: Final = {"divergent": "#ffd9b3", "uniform": "#d3e8fb", "uniform, in a VGPR": "#e6dcf7", "": "#f0f0f0"}
 _EDGES: Final = {
     "data": 'color="#444444"',
     "chain": 'color="#1a56db", style=dashed, penwidth=1.2',
@@ -29,7 +29,7 @@ def _escaped(text: str) -> str:
     return html.escape(text.replace("\\", "\\\\"))
 
 
-def _row(text: str, size: int, colour: str = "black", bold: bool = False) -> str:
+def row(text: str, size: int, colour: str = "black", bold: bool = False) -> str:
     lines = textwrap.wrap(text, _WIDEST_LINE, subsequent_indent="    ", max_lines=4, break_on_hyphens=False)
     cells = [f"<b>{_escaped(line)}</b>" if bold else _escaped(line) for line in lines]
     return "".join(
@@ -37,23 +37,23 @@ def _row(text: str, size: int, colour: str = "black", bold: bool = False) -> str
     )
 
 
-def _table(rows: list[str]) -> str:
+def table(rows: list[str]) -> str:
     return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(rows)}</table>>'
 
 
 def _node(vertex: Vertex, position: int, marked: bool, order: list[str]) -> str:
-    rows = [_row(line, 11) for line in vertex.text]
+    rows = [row(line, 11) for line in vertex.text]
     facts = [f"#{position}" if position else "", vertex.name, vertex.type if vertex.instructions else "", vertex.level]
-    rows.append(_row(" · ".join(filter(None, facts)), 9, "#444444"))
-    rows.append(_row(vertex.memory, 9, "#1a56db"))
-    rows.append(_row(", ".join(order), 9, "#1a56db"))
-    rows.append(_row(vertex.rule and f"rule {vertex.rule}", 9, "#1d6b2f"))
+    rows.append(row(" · ".join(filter(None, facts)), 9, "#444444"))
+    rows.append(row(vertex.memory, 9, "#1a56db"))
+    rows.append(row(", ".join(order), 9, "#1a56db"))
+    rows.append(row(vertex.rule and f"rule {vertex.rule}", 9, "#1d6b2f"))
     outline = ', penwidth=3, color="#c81e1e"' if marked else ', color="#bbbbbb"' if vertex.is_free else ""
-    return f'n{vertex.id} [id="n{vertex.id}", label={_table(rows)}, fillcolor="{_FILLS[vertex.level]}"{outline}];'
+    return f'n{vertex.id} [id="n{vertex.id}", label={table(rows)}, fillcolor="{FILLS[vertex.level]}"{outline}];'
 
 
 def _legend() -> str:
-    fills = "".join(f'<td bgcolor="{fill}">{level or "no value"}</td>' for level, fill in _FILLS.items())
+    fills = "".join(f'<td bgcolor="{fill}">{level or "no value"}</td>' for level, fill in FILLS.items())
     edges = (
         '<td><font color="#444444">—— data</font></td><td><font color="#1a56db">- - - chain</font></td>'
         '<td><font color="#2e8540">····· to a phi</font></td><td>no box: made elsewhere</td>'
@@ -63,7 +63,7 @@ def _legend() -> str:
 
 def dot_text(title: str, shown: list[Vertex], every: list[Vertex], ordered: bool, marked: set[int]) -> str:
     """Blocks stand one under another. An operand from outside a block is named in it, not joined to it by an edge."""
-    heading = f'<table border="0">{_row(title, 14, bold=True)}<tr><td>{_legend()}</td></tr></table>'
+    heading = f'<table border="0">{row(title, 14, bold=True)}<tr><td>{_legend()}</td></tr></table>'
     lines = [
         "digraph dag {",
         f'  graph [label=<{heading}>, labelloc=t, fontname="Helvetica", fontsize=9, nodesep=0.14, ranksep=0.26];',
@@ -77,15 +77,15 @@ def dot_text(title: str, shown: list[Vertex], every: list[Vertex], ordered: bool
     firsts = {vertex.block: vertex.id for vertex in reversed(every)}
     spine: list[str] = []  # an unseen node in each row, which keeps the rows, and so the blocks, one under another
     for number, (name, vertices) in enumerate(blocks.items()):
-        label = _table([_row(f"block {name}", 12, bold=True)])
+        label = table([row(f"block {name}", 12, bold=True)])
         body = [f'label={label}; labeljust=l; color="#999999"; style=rounded;']
         written, notes = _crowded_chains(vertices, every)
         for vertex in vertices:
             position = vertex.id - firsts[name] + 1 if ordered else 0
             body.append(_node(vertex, position, vertex.id in marked, notes.get(vertex.id, [])))
-        for row in _rows(vertices, every, ordered, written, body):
+        for nodes in _rows(vertices, every, ordered, written, body):
             spine.append(f"row{len(spine)}")
-            body.append(f"{{ rank=same; {spine[-1]} [shape=point, style=invis, width=0]; {'; '.join(row)}; }}")
+            body.append(f"{{ rank=same; {spine[-1]} [shape=point, style=invis, width=0]; {'; '.join(nodes)}; }}")
         lines += [f"  subgraph cluster_{number} {{", *(f"    {line}" for line in body), "  }"]
     lines += [f"  {upper} -> {lower} [style=invis, weight=100];" for upper, lower in pairwise(spine)]
     return "\n".join([*lines, "}", ""])
@@ -145,7 +145,7 @@ def _rows(
                     if origin.instructions
                     else [origin.result, origin.name]
                 )
-                label = _table([_row(word, 9, "#555555") for word in words])
+                label = table([row(word, 9, "#555555") for word in words])
                 statements.append(f'{tail} [shape=plain, style="", label={label}];')
                 rows.setdefault(heights[vertex.id] + 1, []).append(tail)
             statements.append(f"{tail} -> n{vertex.id} [{_EDGES[kind]}];")

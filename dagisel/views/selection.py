@@ -12,7 +12,7 @@ from dagisel.ir.types import I1, VOID
 from dagisel.isa.inst import Operand
 from dagisel.mir.blocks import tail_start
 from dagisel.mir.forms import VIRTUAL
-from dagisel.mir.model import GLUED, MachineInst, temps_in
+from dagisel.mir.model import GLUED, MachineBlock, MachineInst, temps_in
 from dagisel.mir.printer import Printer
 from dagisel.pipeline import Job
 from dagisel.rules.operations import FREE
@@ -45,20 +45,23 @@ class Selection:
         assert job.selection is not None
         self._record = job.selection
         self._printer = Printer(job.machine, VIRTUAL)
-        self._printer.block_names = [names.block(block) for block in job.function.blocks]
+        blocks = job.function.blocks
+        rest, heads = iter(blocks), [job.machine.label_names[code.labels[0]] for code in job.machine.blocks]
+        starts = [next(block.index for block in rest if block.name == head) for head in heads]
+        self._printer.block_names = [names.block(blocks[start]) for start in starts]
         self._printer.names.update(
             {code.labels[0]: self._printer.block_names[code.index] for code in job.machine.blocks}
         )
         self._definers: dict[Operand, int] = {}
-        for block in job.function.blocks:
-            self._add_block(block)
+        for code, start, end in zip(job.machine.blocks, starts, [*starts[1:], len(blocks)], strict=True):
+            self._add_block(code, blocks[start], blocks[end - 1])
         self._find_folded()
         self._connect()
         self._add_keys()
         self.vertices = [run.vertex for run in self.runs]
 
-    def _add_block(self, block: Block) -> None:
-        code = self.job.machine.blocks[block.index]
+    def _add_block(self, code: MachineBlock, block: Block, last: Block) -> None:
+        """The guards pass may have joined all the blocks up to `last` in one."""
         nodes = [node for node in self.dag.nodes[block.index] if node.uses]
         for phi in nodes:
             temps = [part for part in phi.parts if part is not None] if phi.op == "phi" else []
@@ -83,12 +86,12 @@ class Selection:
                 if inst in starts and any(other.target is starts[inst] for other in tail):
                     run.vertex.text.append(f"{self._printer.names[starts[inst]]}:")
                 run.vertex.text.append(self._printer.instruction(inst, code))
-            key = key_of(block.insts[-1])
+            key = key_of(last.insts[-1])
             run.vertex.name, run.vertex.line = self.names.short(key), self.names.line(key)
             run.vertex.keys = {key} - {NO_KEY}
-            if block in self.dag.conditions:
-                run.vertex.level = LEVELS[DIVERGENT if block.diverges else UNIFORM]
-            self.branches[block] = [run]
+            if last in self.dag.conditions:
+                run.vertex.level = LEVELS[DIVERGENT if last.diverges else UNIFORM]
+            self.branches[last] = [run]
 
     def _owners(self, insts: list[MachineInst]) -> dict[MachineInst, Node]:
         """What a later pass glued to a node's instructions is that node's too."""

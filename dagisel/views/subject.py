@@ -1,9 +1,12 @@
 """A module under inspection. Each view compiles it afresh, so no view can disturb another, or the real code."""
 
 from copy import copy
+from functools import cached_property
 
 from dagisel.dag.text import printable
-from dagisel.errors import DagiselError
+from dagisel.emit.assembly import print_assembly
+from dagisel.emit.program import Program
+from dagisel.errors import CompileError, DagiselError
 from dagisel.ir.source import Source
 from dagisel.mir.forms import DAG
 from dagisel.options import Options
@@ -21,16 +24,16 @@ PASS_OF_STAGE = dict(
 
 class Subject:
     def __init__(self, source: Source, options: Options) -> None:
-        self.source = source
+        self._written = source
+        self.source = source = copy(source)  # since preparing it replaces its text
         self.options = options
         source.prepare(options)
-        self.functions = {function.name: function for function in source.read().functions}
+        self.module = source.read()
+        self.functions = {function.name: function for function in self.module.functions}
         self._names: dict[str, Names] = {}
 
     def with_options(self, options: Options) -> "Subject":
-        other = copy(self)
-        other.options = options
-        return other
+        return Subject(self._written, options)
 
     def names(self, function: str) -> Names:
         if function not in self._names:
@@ -60,30 +63,51 @@ class Subject:
             raise self.error(f"choose one with --function: {some_of([symbol_name(name) for name in found])}")
         return (kernels or found)[0]
 
-    def run(self, function: str, stop_after: str, observe: Observer) -> None:
+    @cached_property
+    def program(self) -> Program | None:
+        """The whole module, if it compiles."""
+        try:
+            return self.run(None, "").program
+        except CompileError:
+            return None
+
+    @cached_property
+    def assembly(self) -> list[str]:
+        """The lines that `dagisel compile` prints, or its error."""
+        return print_assembly(self.program or self.run(None, "").program).split("\n")
+
+    def run(self, function: str | None, stop_after: str, observe: Observer | None = None) -> Compilation:
         compilation = Compilation("", self.source.name, self.options)
-        compilation.source, compilation.only = self.source, function
+        # The code of a local function depends on its callers'.
+        needs_others = function and self.functions[function].symbol.is_local and not stop_after and self.program
+        compilation.source, compilation.only = self.source, None if needs_others else function
 
         def record(name: str, job: Job) -> None:
-            job.selection = job.selection or Record()
-            observe(name, job)
+            if observe is not None and function in (None, job.name):
+                job.selection = job.selection or Record()
+                observe(name, job)
 
-        compilation.run(stop_after, record)
+        compilation.run(stop_after, observe and record)
+        return compilation
 
     def graph(self, function: str, stage: str) -> Graph:
         if stage not in STAGES:
             raise DagiselError(f"the stage {stage} is not one of {', '.join(STAGES)}")
-        names = self.names(function)
-        last = last_to_run(PASS_OF_STAGE[stage], self.options)
-        graphs = []
+        graphs: dict[str, Graph] = {}
+        self.run(function, PASS_OF_STAGE[stage], self.grapher(graphs, (stage,)))
+        return graphs[stage]
+
+    def grapher(self, graphs: dict[str, Graph], stages: tuple[str, ...] = STAGES) -> Observer:
+        """An observer that adds each stage's graph. A stage whose pass is off shows what the last one left."""
 
         def observe(name: str, job: Job) -> None:
-            if name == last:
-                is_dag = AFTER[name].form == DAG
-                vertices = (
-                    dag_vertices(job.context.dag, names, stage == "built") if is_dag else Selection(job, names).vertices
-                )
-                graphs.append(Graph(stage, job.subtarget.chip.name, names, vertices, vertices))
+            for stage in stages:
+                if name == last_to_run(PASS_OF_STAGE[stage], job.subtarget.options):
+                    names = self.names(job.name)
+                    if AFTER[name].form == DAG:
+                        vertices = dag_vertices(job.context.dag, names, stage == "built")
+                    else:
+                        vertices = Selection(job, names).vertices
+                    graphs[stage] = Graph(stage, job.subtarget.chip.name, names, vertices, vertices)
 
-        self.run(function, last, observe)
-        return graphs[0]
+        return observe

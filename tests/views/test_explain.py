@@ -15,6 +15,7 @@ from dagisel.options import Options
 from dagisel.views.account import Account
 from dagisel.views.nodes import values_of
 from dagisel.views.subject import Subject
+from dagisel.views.watch import Watch
 
 SAXPY = (ROOT / "examples" / "tutorial.ll").read_text()
 
@@ -109,7 +110,65 @@ br label %end
 end:"""
     text = explain(kernel(body), line=4)
     assert "The switch on line 4 is divergent" in text and "The control-flow pass replaced it" in text
-    assert text.count("s_cbranch_execz") == 2
+    assert text.count("skip") >= 2
+
+
+@pytest.mark.parametrize(("chip", "bits"), [("gfx1100", "dlc"), ("gfx1200", "scope:SCOPE_SYS")])
+def test_bit_31_and_its_cache_bits(chip, bits):
+    store = "call void @llvm.amdgcn.raw.ptr.buffer.store.i32(i32 %n, ptr addrspace(8) %d, i32 %id, i32 0, i32 {})"
+    volatile, plain = (
+        explain(kernel(store.format(aux), ", ptr addrspace(8) %d"), "", chip, line=4) for aux in (-(2**31), 0)
+    )
+    assert "Bit 31 of its last operand is set" in volatile and f"gave it {bits}." in volatile
+    assert "Bit 31" not in plain and bits not in plain
+
+
+@pytest.mark.parametrize(("align", "instead"), [(4, "one of 8 and one of 4 bytes"), (16, "one of 16 bytes")])
+def test_what_gfx11_does_for_want_of_s_load_b96(align, instead):
+    body = f"%x = load <3 x i32>, ptr addrspace(1) %in, align {align}\nstore <3 x i32> %x, ptr addrspace(1) %out"
+    text = explain(kernel(body), "%x")
+    assert "gfx1100 has no s_load_b96" in text and instead in text
+    assert "instead" not in explain(kernel(body), "%x", "gfx1200")
+
+
+def test_the_chain_into_a_vgpr():
+    body = (
+        "%a = fmul float %f, %f\n%b = bitcast float %a to i32\n%c = xor i32 %b, %n\nstore i32 %c, ptr addrspace(1) %out"
+    )
+    chain = r"in a VGPR all the same:\n  %a \(line 4\) needs fmul on float, and gfx1100 has no s_mul_f32.\n(.*\n)?  %c "
+    assert re.search(chain, explain(kernel(body, ", float %f"), "%c"))
+    assert "VGPR all the same" not in explain(kernel(body, ", float %f"), "%c", "gfx1200")
+
+
+def test_combining_rules_that_declined():
+    text = explain(SAXPY.replace("256", "257"), "%first")
+    assert re.search(r"times_power_of_two \(targets/combine.rules:\d+\) declined: its guard .* \(\w+ is 257\)", text)
+
+
+def test_a_skip_that_went_is_not_named_as_code():
+    body = "%low = icmp ult i32 %id, 5\nbr i1 %low, label %then, label %end\nthen:\n"
+    body += "store i32 0, ptr addrspace(3) null\nbr label %end\nend:"
+    assert "s_cbranch_execz" not in dagisel.compile(kernel(body), "gfx1100").asm
+    text = explain(kernel(body), line=5)
+    assert text.count("s_cbranch_execz") == 1 and "The skips pass removed the s_cbranch_execz" in text
+
+
+def test_only_what_was_hoisted_is_said_not_to_vary():
+    body = """br label %loop
+loop:
+%i = phi i32 [ 0, %entry ], [ %next, %loop ]
+%part = udiv i32 %i, %n
+store volatile i32 %part, ptr addrspace(1) %out
+%next = add i32 %i, 1
+%more = icmp ult i32 %next, %id
+br i1 %more, label %loop, label %after
+after:
+store i32 %next, ptr addrspace(1) %in"""
+    assert ["does not vary" in explain(kernel(body), value) for value in ("%part", "%i", "%next")] == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_the_rule_is_cited_at_its_line():
@@ -171,10 +230,10 @@ def test_a_failure_to_select_gives_the_same_account(capsys):
 def test_accounts_agree_with_the_compiler(case, chip):
     source = Source(min((CORPUS / case).glob("*.ll")).read_text(), case)
     subject = Subject(source, Options(chip, retarget=True))
-    account = Account(subject, subject.choose())
-    job = account.job
-    assert account.failure is None
-    assert all(account.divergence.path(value) for value in values_of(job.function) if value.level == DIVERGENT)
+    watch = Watch(subject, subject.choose())
+    account, job = Account(watch), watch.job
+    assert watch.failure is None
+    assert all(watch.divergence.path(value) for value in values_of(job.function) if value.level == DIVERGENT)
     selected = [node for nodes in job.context.dag.nodes for node in nodes if node.rule]
     assert selected
     assert [try_rules(node, job.rules, job.subtarget)[1].name for node in selected] == [n.rule.name for n in selected]

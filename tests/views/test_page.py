@@ -1,105 +1,26 @@
-"""The HTML page in headless Chromium, driven over its DevTools pipe with real mouse events."""
+"""The HTML page in a real browser, at 1280x720."""
 
-import json
-import os
-import select
 import shutil
-import subprocess
 
 import pytest
-from oracles import tool
-from test_views import AWKWARD, SAXPY, TWO_KERNELS
+from browser import Browser
+from oracles import CORPUS
+from test_views import AWKWARD, SAXPY, TWO_KERNELS, run
 
 from dagisel import views
 
-PANES = ["IR", *views.STAGES, "assembly"]
-FLAGS = (
-    "--headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking --disable-component-update "
-    "--disable-dev-shm-usage --window-size=1900,1000 --remote-debugging-pipe"
-).split()
-
-
-class Browser:
-    def __init__(self, program, folder):
-        self.folder = folder
-        # Chromium reads commands from descriptor 3 and answers on 4.
-        command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", program, *FLAGS]
-        command += [f"--user-data-dir={folder / 'profile'}", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-        self.unread = b""
-        self.events = []
-        self.session = {}
-
-    def attach(self):
-        target = self.call("Target.createTarget", url="about:blank")["targetId"]
-        self.session = self.call("Target.attachToTarget", targetId=target, flatten=True)
-        for domain in ("Page", "Network", "Runtime", "Log"):
-            self.call(f"{domain}.enable")
-
-    def receive(self):
-        while b"\0" not in self.unread:
-            assert select.select([self.process.stdout], [], [], 60)[0], "Chromium does not answer"
-            data = os.read(self.process.stdout.fileno(), 1 << 16)
-            assert data, "Chromium has exited"
-            self.unread += data
-        message, _, self.unread = self.unread.partition(b"\0")
-        self.events.append(json.loads(message))
-        return self.events[-1]
-
-    def call(self, method, **params):
-        self.process.stdin.write(
-            json.dumps({"id": 1, "method": method, "params": params} | self.session).encode() + b"\0"
-        )
-        while "id" not in (message := self.receive()):
-            pass
-        return message["result"]
-
-    def seen(self, method):
-        return [event["params"] for event in self.events if event.get("method") == method]
-
-    def open(self, page):
-        path = self.folder / f"page{len(list(self.folder.iterdir()))}.html"
-        path.write_text(page, encoding="utf-8")
-        self.events.clear()
-        self.url = path.as_uri()
-        self.call("Page.navigate", url=self.url)
-        while not self.evaluate(f"location.href == {json.dumps(self.url)} && document.readyState == 'complete'"):
-            self.receive()
-
-    def evaluate(self, expression):
-        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
-        assert "exceptionDetails" not in answer, answer
-        return answer["result"].get("value")
-
-    def texts(self, selector):
-        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map(e => e.textContent)")
-
-    def click(self, selector, text=""):
-        x, y = self.evaluate(
-            f"{{ const e = [...document.querySelectorAll({json.dumps(selector)})]"
-            f".find(e => e.textContent.includes({json.dumps(text)}));"
-            "e.scrollIntoView({block: 'center', inline: 'start'}); const box = e.getBoundingClientRect();"
-            "[box.left + Math.min(20, box.width / 2), box.top + box.height / 2] }"
-        )
-        for kind in ("mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
-
-    def assert_quiet(self):
-        requests = {request["request"]["url"] for request in self.seen("Network.requestWillBeSent")}
-        assert requests - {"data:,"} == {self.url}
-        assert self.seen("Runtime.exceptionThrown") == self.seen("Log.entryAdded") == []
-
-    def close(self):
-        self.process.stdin.close()  # which ends Chromium
-        try:
-            self.process.wait(10)
-        finally:
-            self.process.kill()
-            self.process.stdout.close()
+IR, ASSEMBLY = "[data-view=IR]", "[data-view=assembly]"
+DUAL = """define amdgpu_ps <2 x float> @f(float %a, float %b, float %c, float %d) {
+  %left = fmul float %a, %b
+  %right = fadd float %c, %d
+  %one = insertelement <2 x float> poison, float %left, i32 0
+  %both = insertelement <2 x float> %one, float %right, i32 1
+  ret <2 x float> %both
+}"""
 
 
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
+def chromium(tmp_path_factory):
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
         pytest.skip("chromium is not installed")
@@ -111,36 +32,149 @@ def browser(tmp_path_factory):
         browser.close()
 
 
-def test_a_click_lights_every_pane_and_names_the_rule(browser):
-    browser.open(views.page(SAXPY, "gfx1100"))
-    browser.click("#IR [data-keys]", "%product = ")
-    lit = {pane: " ".join(browser.texts(f"#{pane} .rows .lit")) for pane in PANES}
-    assert all("fmul" in lit[pane] for pane in PANES[:4]) and all("v_fma" in lit[pane] for pane in PANES[4:])
-    assert "contract_add (targets/select.rules:" in browser.texts("#account")[0]
-    browser.click("#assembly [data-keys]", "global_store_b32")
-    assert ["store float %sum" in text for text in browser.texts("#IR .lit")] == [True]
-    browser.click("header input[value=built]")
-    assert browser.evaluate("document.getElementById('built').offsetWidth") == 0
-    browser.assert_quiet()
+@pytest.fixture
+def browser(chromium):
+    """At the tutorial's page. No test may fetch anything or raise an error."""
+    chromium.open(views.page(SAXPY, "gfx1100"))
+    yield chromium
+    chromium.assert_quiet()
 
 
-def test_a_node_in_a_picture_can_be_clicked(browser):
-    tool("dot")
-    browser.open(views.page(SAXPY, "gfx1100"))
-    browser.click("#combined button")
-    browser.click("#combined g[data-keys]", "shl")
-    assert "%first = mul" in browser.texts("#IR .lit")[0] and "times_power_of_two" in browser.texts("#account")[0]
-    browser.assert_quiet()
+def account(browser):
+    return browser.texts("#account")[0]
+
+
+def chosen(browser):
+    return "".join(browser.in_view(".row.chosen"))
+
+
+def test_a_click_brings_the_instruction_into_view_whole(browser):
+    browser.click(f"{IR} .row", "%sum = ")
+    assert any("v_fma" in text for text in browser.in_view(f"{ASSEMBLY} .lit"))
+    assert "contract_add (targets/select.rules:" in account(browser)
+    assert browser.evaluate("[...document.querySelectorAll('html, .body')].every(e => e.scrollWidth <= e.clientWidth)")
+
+
+@pytest.mark.parametrize("stage", views.STAGES)
+def test_a_pane_shows_any_stage(browser, stage):
+    browser.click(f"{IR} .row", "%product = ")
+    browser.pick("#panes .view", stage)
+    assert ("v_fma" if stage in views.STAGES[3:] else "fmul") in "".join(browser.in_view(f"[data-view={stage}] .lit"))
+
+
+def test_the_largest_kernel_has_a_drawing_of_any_node(browser):
+    browser.open(views.page(max(CORPUS.glob("*/*/gfx1100.ll"), key=lambda path: path.stat().st_size).read_text()))
+    browser.click(f"{ASSEMBLY} .row", "v_wmma")
+    assert "v_wmma" in browser.in_view("#side .box.chosen")[0] and len(browser.in_view("#side .box")) >= 4
+    assert "wmma" in "".join(browser.in_view(f"{IR} .lit"))
+    operand = browser.texts("#side .box title")[0]
+    browser.click("#side .box")
+    assert browser.texts("#side .box.chosen title") == [operand] and browser.in_view("#side .box.chosen")
+
+
+def test_each_half_of_a_dual_instruction_has_its_own_value(browser):
+    browser.open(views.page(DUAL, "gfx1200"))
+    for text, value in [("v_dual_mul_f32", "%left = "), ("v_dual_add_f32", "%right = ")]:
+        browser.click(f"{ASSEMBLY} .row", text)
+        assert [value in row for row in browser.texts(f"{IR} .lit")] == [True]
+
+
+def test_waits_copies_calls_and_the_end_have_accounts(browser):
+    browser.open(views.page((CORPUS / "clang/call_fractions/gfx1100.ll").read_text()))
+    reasons = {"s_waitcnt lgkm": "waits for", "s_swappc": "makes the call", "s_endpgm": "ends the wave"}
+    for text, reason in (reasons | {"s_mov_b64 s[62:63]": "the calling convention"}).items():
+        browser.click(f"{ASSEMBLY} .row", text)
+        assert text in chosen(browser) and reason in account(browser)
+
+
+def test_names_and_lines_in_an_account_are_links(browser):
+    browser.click(f"{ASSEMBLY} .row", "vmcnt")
+    browser.click("#account a", "%xi")
+    assert "%xi = load" in chosen(browser)
+    browser.click("#account a", "assembly line")
+    assert "global_load_b32" in chosen(browser)
+
+
+def test_the_keyboard_chooses_rows(browser):
+    for _ in range(12):
+        if browser.evaluate("document.activeElement.ariaLabel") != "assembly":
+            browser.press("Tab", 9)
+    rows = browser.texts(f"{ASSEMBLY} .row")
+    for key, code, row in [("Enter", 13, 0), ("ArrowDown", 40, 1), ("ArrowDown", 40, 2), ("ArrowUp", 38, 1)]:
+        browser.press(key, code)
+        assert chosen(browser) == rows[row] and rows[row].strip() in account(browser)
+
+
+def test_search(browser):
+    browser.click("#search")
+    browser.call("Input.insertText", text="global_load")
+    first = chosen(browser)
+    browser.press("Enter", 13)
+    assert "global_load" in first != chosen(browser) and browser.texts("#found") == ["2 of 2"]
+    browser.press("Escape", 27)
+    browser.call("Input.insertText", text="%i")
+    assert "%i = add" in chosen(browser)
+
+
+def test_the_legend_outlasts_a_click(browser):
+    assert "t7 is node 7" in account(browser)
+    browser.click(f"{IR} .row", "%sum = ")
+    assert browser.in_view(".legend .swatch") == ["divergent", "uniform", "uniform, in a VGPR"]
+    browser.click("#help-button")
+    assert {*views.STAGES, "Colours"} <= set(browser.in_view("#help dt"))
+
+
+def test_panes_and_the_choice_survive_closing_and_going_back(browser):
+    browser.open(views.page((CORPUS / "clang/ray_spheres/gfx1100.ll").read_text()))
+    browser.click(f"{IR} .row", "store ")
+    browser.click(f"{ASSEMBLY} .close")
+    browser.click("#add")
+    browser.pick("#panes section:last-child .view", "assembly")
+    assert "store" in "".join(browser.in_view(f"{ASSEMBLY} .lit"))
+    browser.click(f"{ASSEMBLY} .row", "s_load")
+    for steps, menus in [(-1, ["IR", "assembly"]), (-2, ["IR"])]:
+        browser.evaluate(f"new Promise(done => {{ addEventListener('popstate', () => done()); history.go({steps}) }})")
+        assert "store " in chosen(browser)
+        assert browser.evaluate("[...document.querySelectorAll('#panes .view')].map(menu => menu.value)") == menus
+
+
+def test_control_flow_and_pressure(browser):
+    browser.pick("#side .view", "control flow")
+    browser.click("#side .box.divergent")
+    assert "br i1 %inside" in chosen(browser) and len(browser.texts("#side .edge.parks")) == 1
+    browser.pick("#side .view", "pressure")
+    browser.click("#side .area")
+    assert browser.texts(f"{ASSEMBLY} .chosen") and "Occupancy is 16" in browser.texts("#side .prose")[0]
+
+
+def test_the_source_is_shown_where_there_is_debug_information(browser, tmp_path):
+    ir = (CORPUS / "clang/spmv_csr/gfx1100.ll").read_text()
+    name = ir.partition('!DIFile(filename: "')[2].partition('"')[0].rpartition("/")[2]
+    (tmp_path / name).write_text("".join(f"<b>statement {line}\n" for line in range(1, 200)))
+    browser.open(views.page(ir, name=str(tmp_path / "k.ll")))
+    browser.click(f"{ASSEMBLY} .row", "global_store")
+    (row,) = browser.in_view("[data-view=source] .lit")
+    browser.click("[data-view=source] .lit")
+    assert row.startswith("<b>statement") and "global_store" in "".join(browser.texts(f"{ASSEMBLY} .lit"))
 
 
 def test_names_stay_text(browser):
-    browser.open(views.page(AWKWARD, "gfx1100", name="<u>.ll"))
-    assert browser.texts("img, i, u, b b") == [] and len(browser.texts("script")) == 1
-    browser.click("#built .rows [data-keys]", "workitem")
-    assert r'%"<img src=x>\22{}\0A" is divergent' in browser.texts("#account")[0]
-    browser.assert_quiet()
+    browser.open(views.page(AWKWARD, "gfx1100", name="<u>$style.ll"))
+    browser.click(f"{IR} .row", "workitem")
+    assert r'%"<img src=x>\22{}\0A" is divergent' in account(browser)
+    for view in ("control flow", "pressure"):
+        browser.pick("#side .view", view)
+        assert browser.texts("img, u, b") == [] and len(browser.texts("script")) == 2
 
 
-def test_a_function_that_fails_keeps_its_early_stages():
-    page = views.page(TWO_KERNELS, "gfx1100", function="first")
-    assert "= fadd t1, t1" in page and "fadd on fp128 is not supported" in page
+def test_a_function_that_fails_shows_its_error_beside_the_others(browser, capsys, tmp_path):
+    (tmp_path / "k.ll").write_text(TWO_KERNELS)
+    status, _, error = run(capsys, "dag", tmp_path / "k.ll", "-mcpu=gfx1100", "-o", tmp_path / "k.html")
+    browser.open((tmp_path / "k.html").read_text())
+    assert status == 1 and "fadd on fp128" in error and browser.in_view("#failure") == [error.rstrip()]
+    assert "= fadd t1, t1" in "".join(browser.texts(".row")) and browser.texts("#function option") == [
+        "@first",
+        "@second",
+    ]
+    browser.pick("#function", "@second")
+    assert browser.in_view("#failure") == [] and "global_store_b32" in "".join(browser.texts(f"{ASSEMBLY} .row"))

@@ -151,7 +151,10 @@ def test_bad_requests(capsys, words, message):
     assert (status, output) == (1, "") and message in error
 
 
-@pytest.mark.parametrize("words", [["dag", "-o", "x.jpg"], ["explain"], ["diff"], ["compile", "-stop-after=nope"]])
+@pytest.mark.parametrize(
+    "words",
+    [["dag", "-o", "x.jpg"], ["explain"], ["diff"], ["pressure", "-o", "x.png"], ["compile", "-stop-after=nope"]],
+)
 def test_wrong_usage(capsys, words):
     with pytest.raises(SystemExit) as stop:
         run(capsys, words[0], TUTORIAL, "-mcpu=gfx1100", *words[1:])
@@ -186,11 +189,17 @@ def test_stop_after_a_pass_that_is_off(capsys):
     assert "%i = add" in run(capsys, "compile", TUTORIAL, "-mcpu=gfx1100", "-O0", "-stop-after=promote-allocas")[1]
 
 
-def test_diff_ignores_the_chip_that_the_ir_names():
-    ir = SAXPY.replace("i32 %n) {", 'i32 %n) "target-cpu"="gfx1101" {')
-    text = views.diff(ir, "gfx1100", "gfx1200")
-    assert re.search(r"line 16: %a = fmul.*\n  gfx1100  v_mul_f32.*\n  gfx1200  s_mul_f32", text) and "%sum" not in text
-    assert "agree on all" in views.diff(ir, "gfx1100", "gfx1102")
+def test_the_control_flow_graph(capsys):
+    path = CORPUS / "clang/mandelbrot/gfx1100.ll"
+    options = ["dag", path, "--cfg", "--function", "mandelbrot"]
+    status, text, _ = run(capsys, *options, "--format", "text")
+    assert status == 0 and all(
+        words in text for words in ("a loop's header", "divergent branch on %", "other lanes wait at")
+    )
+    assert "%entry -> %body, %done (parks lanes)\n" in views.cfg(SAXPY, "gfx1100").to_text()
+    assert "parks" not in views.cfg(SAXPY.replace("icmp ult i32 %i,", "icmp ult i32 %first,"), "gfx1100").to_text()
+    tool("dot")
+    assert "loop %" in run(capsys, *options, "--format", "svg")[1] and views.cfg(AWKWARD, "gfx1100").render("svg")
 
 
 def test_views_load_only_when_used():

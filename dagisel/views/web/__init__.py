@@ -1,0 +1,1 @@
+"""The frame, the style and the scripts of the HTML page."""
