@@ -26,9 +26,12 @@ _MOST_SCALARS_AHEAD: Final = 48
 
 
 class Bursts:
-    def __init__(self, block: Block, order: Order, target: Target, arrivals: dict[Temp, int], now: int) -> None:
+    def __init__(
+        self, block: Block, order: Order, target: Target, budget: int, arrivals: dict[Temp, int], now: int
+    ) -> None:
         """`arrivals` says when the loads of earlier blocks land, on the clock that reads `now`."""
         self.block, self.order, self.target, self.arrivals, self.now = block, order, target, arrivals, now
+        self.budget = budget  # of VGPRs
         self.result: list[Unit] = []
         self.is_tight = False  # more VGPRs would have made a burst longer
         self.loads = [unit for unit in reversed(order.units) if unit.is_load]
@@ -42,7 +45,7 @@ class Bursts:
         self.landed = now + 1 if now else 0  # when every vector load will have
 
     def run(self) -> list[Unit]:
-        order, budget = self.order, self.target.vgprs
+        order, budget = self.order, self.budget
         order.start()
         for unit in self.loads:
             unit.blocker = None
@@ -173,7 +176,7 @@ class Bursts:
             held -= freed
             at_start += held + max(passing - load.vgprs, 0)
             peak += held
-            if held > 0 and not is_forced and max(peak, at_start) > self.target.vgprs:
+            if held > 0 and not is_forced and max(peak, at_start) > self.budget:
                 is_cut = True
                 break
             load.held = load.vgprs - freed

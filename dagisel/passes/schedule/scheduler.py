@@ -28,6 +28,7 @@ from dagisel.passes.schedule.target import Target
 from dagisel.passes.schedule.units import Unit, cut_into_units
 from dagisel.target.chips import MAX_WAVES_PER_SIMD
 
+_ROOM_PAST_LIMIT: Final = 8
 _TRIPS: Final = 8  # taken for every loop
 _SMALL_BLOCK: Final = 16  # units
 _WORTHWHILE: Final = 0.97
@@ -37,7 +38,9 @@ def _schedule_block(block: Block, order: Order, wave: Wave) -> tuple[list[Unit],
     """Also says whether more VGPRs would have helped."""
     target, is_tight = wave.target, False
     if len(order.units) > 2 and any(unit.is_load or unit.is_store for unit in order.units):
-        bursts = Bursts(block, order, target, wave.arrivals, wave.now)
+        # If it spills anyway, a little more of that costs less than a wait for each load.
+        budget = target.vgprs if order.peak <= target.vgprs else order.peak + _ROOM_PAST_LIMIT
+        bursts = Bursts(block, order, target, budget, wave.arrivals, wave.now)
         order, is_tight = Order(block, bursts.run()), bursts.is_tight
         if len(order.units) > _SMALL_BLOCK and not any(unit.effects & CALL for unit in order.units):
             eager = Order(block, accesses_first(order))
