@@ -162,7 +162,7 @@ def _is_arithmetic(unit: Unit) -> bool:
 def thrifty_order(block: Block, source: Order, enough: int) -> Order:
     """Tries orders in turn, until one needs only `enough` VGPRs."""
     best = source
-    for choose_goals in (_not_growing, _by_depth):
+    for choose_goals in (_not_growing, _by_depth, _by_height):
         if best.peak <= max(enough, best.floor + 4):
             break
         source.start()
@@ -198,6 +198,22 @@ def _by_depth(source: Order) -> list[Unit]:
             depths[unit] = depth + 1
             level.append(unit)
     return goals + sorted(level, key=depths.__getitem__)
+
+
+def _by_height(source: Order) -> list[Unit]:
+    """As `_by_depth`, but levels count from the chains' ends, so that what feeds a late link is made late."""
+    heights: dict[Unit, int] = {}
+    for unit in reversed(source.units):
+        heights[unit] = 0 if unit.is_root else 1 + max([heights[later] for later in unit.followers], default=0)
+    goals: list[Unit] = []
+    level: list[Unit] = []
+    for unit in source.units:
+        if unit.is_root:
+            goals += [*sorted(level, key=heights.__getitem__, reverse=True), unit]
+            level = []
+        elif unit.vgprs and not unit.is_load:
+            level.append(unit)
+    return goals + sorted(level, key=heights.__getitem__, reverse=True)
 
 
 def _by_demand(block: Block, units: list[Unit], goals: list[Unit]) -> list[Unit]:
