@@ -14,40 +14,20 @@ from dagisel.mir.model import (
     MachineInst,
 )
 from dagisel.mir.statement import Statement, in_bank
+from dagisel.passes.allocate.attempts import EVERY_ORDER, FIRST_TRIES, Tries, best_colouring
 from dagisel.passes.allocate.callers import live_across_calls, unneeded_by
 from dagisel.passes.allocate.coalesce import Coalescer, Web, parts_of
-from dagisel.passes.allocate.colour import (
-    CROWDED_FIRST,
-    LARGEST_FIRST,
-    LATEST_FIRST,
-    OVERFLOW,
-    WIDEST_FIRST,
-    Colouring,
-    Wishes,
-)
+from dagisel.passes.allocate.colour import Colouring
 from dagisel.passes.allocate.evict import Evictions
 from dagisel.passes.allocate.gaps import Survey
 from dagisel.passes.allocate.liveness import Liveness, pressure
-from dagisel.passes.allocate.partners import Partners
 from dagisel.passes.allocate.spill import Spills
-from dagisel.passes.resources import waves_for_lds
 from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
 
 _MOST_ROUNDS: Final = 24
-_LEAD: Final = 3  # a reload is early by as many dwords of reading as this share of the registers
-_ROOM_TO_PAIR: Final = 8
-_NEAR_GOAL: Final = 20
-_WISHES_COST: Final = 4  # in registers
-# An order of colouring, and the widest web that is placed for the sake of its pairs.
-_Tries = tuple[tuple[int, int], ...]
-_SCALAR_TRIES: Final = ((WIDEST_FIRST, 16), (CROWDED_FIRST, 1), (LARGEST_FIRST, 1))
-_VECTOR_TRIES: Final = (
-    (CROWDED_FIRST, 16),
-    (CROWDED_FIRST, 1),
-    (LATEST_FIRST, 1),
-    (LARGEST_FIRST, 1),
-    (CROWDED_FIRST, 0),
-)
+_ROOMY_ROUNDS: Final = 6  # later ones give up early reloads and wide accesses
+_LEAD: Final = 4  # a reload is early by as many dwords of reading as this share of the registers
+_UNUSED: Final = 12  # VGPRs; a first round that leaves more has spilled too much
 _ARGUMENT_VGPRS: Final = (1 << 32) - 1
 
 
@@ -110,27 +90,40 @@ class _Allocator:
         if peak <= allowed.bit_count():
             if bank == VECTOR:
                 coalescer.keep_clear_of_other_lanes()
-            if not self._colour(coalescer, allowed, peak, _VECTOR_TRIES)[0]:
+            colouring = best_colouring(coalescer, allowed, peak, FIRST_TRIES)
+            if colouring is not None and colouring.count <= allowed.bit_length():
+                self._finish_bank(coalescer, colouring)
                 return 0
-        survey = Survey(liveness)
-        tries: _Tries = _VECTOR_TRIES[1:-1]
-        # Tuples leave gaps, and the more so the more is spilled. Each round that fails aims lower.
+            if colouring is not None:
+                colouring.clear()
+        return self._spill(Survey(liveness), peak, limit, most, reserved)
+
+    def _spill(self, survey: Survey, peak: int, limit: int, most: int, reserved: int) -> int:
+        """Tuples leave gaps, and the more so the more is spilled. Each round that fails aims lower."""
+        bank = survey.bank
+        tries: Tries = EVERY_ORDER
         slack = limit // 16 if bank == SCALAR else limit // 40 + min(max(peak - limit, 0) // 8, limit // 16)
         for attempt in range(_MOST_ROUNDS):
             allowed = (1 << limit) - 1 & ~reserved
-            is_roomy = bank == VECTOR and attempt < 6
-            excess = self._excess(liveness, allowed, slack)
+            is_roomy = bank == VECTOR and attempt < _ROOMY_ROUNDS
+            excess = self._excess(survey.liveness, allowed, slack)
             spills = Spills(Evictions(survey, excess, limit, limit // _LEAD * is_roomy), limit // 8 * is_roomy)
             spills.write()
             coalescer = Coalescer(Liveness(self.machine, bank))
             coalescer.run(shares_copies=False)
-            over, order = self._colour(coalescer, allowed, limit, tries)
-            if not over:
-                return self._place_slots(spills)
+            colouring = best_colouring(coalescer, allowed, limit, tries)
+            over = colouring.count - allowed.bit_length() if colouring else limit
+            is_wasteful = is_roomy and not attempt and _UNUSED < -over <= slack + _UNUSED
+            if colouring is not None:
+                if over <= 0 and not is_wasteful:
+                    self._finish_bank(coalescer, colouring)
+                    return self._place_slots(spills)
+                colouring.clear()
+                tries = ((colouring.order, 1), (colouring.order, 0)) if attempt < 4 else EVERY_ORDER
             spills.undo()
-            tries = ((order, 1), (order, 0)) if attempt < 4 else _VECTOR_TRIES[1:]
-            slack += limit // 4 if bank == SCALAR else min(over, limit // 8) * 3 // 4 + 2 + attempt
-            if attempt >= 7 or slack > limit:
+            step = limit // 4 if bank == SCALAR else min(over, limit // 8) * 3 // 4 + 2 + attempt
+            slack = max(slack + step, 1)
+            if attempt > _ROOMY_ROUNDS or slack > limit:
                 limit = min(most, limit + 8)
         raise Unsupported(
             f"an instruction needs more {'SV'[bank]}GPRs at once than the {limit} that this function may use"
@@ -152,39 +145,6 @@ class _Allocator:
                     excess[each] += taken * (1 + slack)
         return excess
 
-    def _colour(self, coalescer: Coalescer, allowed: int, peak: int, tries: _Tries) -> tuple[int, int]:
-        """Returns by how many registers it fails, and the best order. A try that costs no wave is the last."""
-        liveness, chip, wave_size = coalescer.liveness, self.subtarget.chip, self.subtarget.wave_size
-        limit = goal = allowed.bit_length()
-        partners = None
-        if liveness.bank == VECTOR:
-            waves = min(chip.waves_for_vgprs(peak, wave_size), waves_for_lds(self.machine))
-            goal = min(limit, chip.vgprs_for_waves(waves, wave_size))
-            allowed |= (1 << OVERFLOW) - 1 << limit
-            if wave_size == 32 and self.subtarget.enabled("pair"):
-                partners = Partners(liveness, peak + _ROOM_TO_PAIR <= goal)
-        if liveness.bank == SCALAR:
-            tries = _SCALAR_TRIES
-        elif peak + _NEAR_GOAL <= goal or goal <= 96 < limit:
-            tries = ((WIDEST_FIRST, 16), *tries)
-        best: Colouring | None = None
-        for order, widest_wish in tries:
-            if not widest_wish and best is not None and not limit < best.count <= limit + _WISHES_COST:
-                break  # pairs are worth more than a wave
-            colouring = Colouring(coalescer, allowed, order, Wishes(partners, (1 << goal) - 1, widest_wish))
-            if colouring.run():
-                if colouring.count <= goal:
-                    self._finish_bank(liveness, coalescer, colouring)
-                    return 0, order
-                if best is None or colouring.count < best.count:
-                    best = colouring
-            colouring.clear()
-        if best is None or best.count > limit:
-            return (best.count - limit, best.order) if best else (OVERFLOW, CROWDED_FIRST)
-        best.restore()
-        self._finish_bank(liveness, coalescer, best)
-        return 0, best.order
-
     def _place_slots(self, spills: Spills) -> int:
         count = spills.slots.count
         self.machine.spills[spills.bank] = len(spills.slots.places)
@@ -194,7 +154,8 @@ class _Allocator:
                 inst.fields = {"slot": first + inst.fields["slot"]}
         return count
 
-    def _finish_bank(self, liveness: Liveness, coalescer: Coalescer, colouring: Colouring) -> None:
+    def _finish_bank(self, coalescer: Coalescer, colouring: Colouring) -> None:
+        liveness = coalescer.liveness
         move = self.isa["sv"[liveness.bank] + "_mov_b32"]
         for inst, position, stand_ins in coalescer.gathered:
             for part, stand_in in zip(parts_of(inst.uses[position]), stand_ins, strict=True):

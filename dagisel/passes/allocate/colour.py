@@ -24,9 +24,9 @@ WIDEST_FIRST: Final = 0
 CROWDED_FIRST: Final = 1  # those that are live in most of the slots near the peak
 LARGEST_FIRST: Final = 2  # by width times length
 LATEST_FIRST: Final = 3  # by width, and then from the end of the program
-OVERFLOW: Final = 64  # imaginary VGPRs past the last, which show by how much a colouring fails
+_OVERFLOW: Final = 64  # imaginary VGPRs past the last, which show by how much a colouring fails
 
-_MOST: Final = MAX_VGPRS + OVERFLOW
+_MOST: Final = MAX_VGPRS + _OVERFLOW
 _EVERY: Final = {step: sum(1 << at for at in range(0, _MOST, step)) for step in (1, 2, 4)}
 _NO_WISHES: Final[list[int]] = []
 _NEAR_PEAK: Final = 24
@@ -45,6 +45,9 @@ class Colouring:
     def __init__(self, coalescer: Coalescer, allowed: int, order: int, wishes: Wishes) -> None:
         self.liveness = liveness = coalescer.liveness
         self.lives = [*liveness.lives.values(), *coalescer.copies]
+        self.hintable = allowed | 3 << VCC if liveness.bank == SCALAR else allowed
+        if liveness.bank != SCALAR:
+            allowed |= (1 << _OVERFLOW) - 1 << allowed.bit_length()
         self.allowed = allowed
         self.partners, self.roomy, self.widest_wish = wishes
         self.is_scalar = liveness.bank == SCALAR
@@ -98,6 +101,7 @@ class Colouring:
         ) - self.base
 
     def _may_take_hint(self, hint: int, free: int, length: int) -> bool:
+        free &= self.hintable
         return hint >= 0 and free >> hint & 1 != 0 and (hint != VCC or not self.is_scalar or length <= _LONGEST_IN_VCC)
 
     def _wishes(self, job: Life | Web, width: int) -> list[int]:
