@@ -27,7 +27,7 @@ from dagisel.target.chips import MAX_SGPRS, MAX_VGPRS
 _MOST_ROUNDS: Final = 24
 _ROOMY_ROUNDS: Final = 6  # later ones give up early reloads and wide accesses
 _LEAD: Final = 4  # a reload is early by as many dwords of reading as this share of the registers
-_UNUSED: Final = 12  # VGPRs; a first round that leaves more has spilled too much
+_UNUSED: Final = 5  # VGPRs; a first round that leaves more has spilled too much
 _ARGUMENT_VGPRS: Final = (1 << 32) - 1
 
 

@@ -28,7 +28,7 @@ from dagisel.passes.schedule.target import Target
 from dagisel.passes.schedule.units import Unit, cut_into_units
 from dagisel.target.chips import MAX_WAVES_PER_SIMD
 
-_ROOM_PAST_LIMIT: Final = 8
+_ROOM_PAST_LIMIT: Final = 4
 _TRIPS: Final = 8  # taken for every loop
 _SMALL_BLOCK: Final = 16  # units
 _WORTHWHILE: Final = 0.97
