@@ -243,5 +243,5 @@ def _assembly_line(subject: Subject, number: int) -> str:
         return "\n".join([*lines, "", account.code.label(line), ""])
     for half in halves(line.inst):
         lines += ["", *([f"{listing.texts[half]}:"] if line.inst.partner else []), *account.code.sentences(half)]
-        lines += [f"  {account.heading(key)}" for key in account.code.keys(half)[:_MOST_NODES_TOLD]]
+        lines += ["", *map(account.heading, keys[:_MOST_NODES_TOLD])] if (keys := account.code.keys(half)) else []
     return "\n".join([*lines, ""])

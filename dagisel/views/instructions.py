@@ -13,7 +13,7 @@ from dagisel.isa.printer import register_name
 from dagisel.isa.syntax import DELAY_FIELDS
 from dagisel.mir.blocks import writes_exec
 from dagisel.mir.causes import Cause
-from dagisel.mir.model import IS_ASSEMBLY, IS_RELOAD, IS_SPILL, MachineInst
+from dagisel.mir.model import IS_ASSEMBLY, IS_RELOAD, IS_SPILL, MachineInst, temps_in
 from dagisel.mir.registers import SCC_BIT, SGPR_BITS, VGPR_BITS
 from dagisel.passes.allocate.liveness import members
 from dagisel.pipeline import PASSES
@@ -64,8 +64,9 @@ class Instructions:
     def keys(self, inst: MachineInst) -> list[int]:
         """The IR values that it serves, the nearest first."""
         if inst not in self._served:
-            others = [self.origins[other].keys for other in self._is_for(inst)]
-            keys = [key for each in others for key in each[:1]] or self.origins[inst].keys
+            loaded = [key for load in self.loads(inst) for key in self._keys_in(load, self.awaited(inst))]
+            others = [key for other in self._is_for(inst) for key in self.origins[other].keys[:1]]
+            keys = loaded or others or self.origins[inst].keys
             self._served[inst] = [key for key in dict.fromkeys(keys) if key in self.watch.names.values]
         return self._served[inst]
 
@@ -73,12 +74,21 @@ class Instructions:
         if inst.op.name == "s_delay_alu":
             return [delayed for delayed, _ in self._delays(inst)]
         causes = self.causes.get(inst, []) if inst.target is None else []
-        return [*self.loads(inst)] or [cause.inst for cause in causes if cause.inst and cause.inst in self.origins][:1]
+        return [cause.inst for cause in causes if cause.inst and cause.inst in self.origins][:1]
+
+    def _keys_in(self, inst: Inst, registers: int) -> list[int]:
+        """The values in some of its results, since one load may serve several. Failing that, its own."""
+        temps = [temp for temp in temps_in(inst.defs) if registers >> temp.code & 1]
+        keys = self.watch.lineage.keys_of(temps) or self.origins[inst].keys[:1]
+        return [key for key in keys if key in self.watch.names.values]
+
+    def awaited(self, wait: MachineInst) -> int:
+        return reduce(or_, [cause.registers for cause in self.causes.get(wait, ()) if cause.kind == "loaded"], 0)
 
     def loads(self, wait: MachineInst) -> list[MachineInst]:
         """Those whose results a wait is for."""
         if wait not in self._loads:
-            awaited = reduce(or_, [each.registers for each in self.causes.get(wait, ()) if each.kind == "loaded"], 0)
+            awaited = self.awaited(wait)
             writers = self.listing.writers(wait, awaited & _REGISTERS) if awaited else []
             self._loads[wait] = [load for load in writers if _counts(self.listing.texts[wait], load)]
         return self._loads[wait]
@@ -144,14 +154,14 @@ class Instructions:
             lines.append("The pair pass made it half of a dual-issue instruction.")
         return lines + [f"The {name} pass turned {old} into {new}." for name, old, new in origin.changes]
 
-    def cite(self, inst: Inst) -> str:
-        """An instruction, with the value that it is for."""
+    def cite(self, inst: Inst, registers: int = 0) -> str:
+        """An instruction, with the value that it is for, or with those that it leaves in some registers."""
         origin = self.origins[inst]
         heir = next(iter(origin.heirs()), None)
         text = self.listing.cite(heir.inst) if heir else origin.name
-        key = next((key for key in origin.keys if key in self.watch.names.values), None)
+        values = listed([self.watch.phrase(key) for key in self._keys_in(inst, registers)])
         of = f"the {origin.role} of" if origin.role in ("spill", "reload") else "for"
-        return text if key is None else f"{text}, {of} {self.watch.phrase(key)}"
+        return f"{text}, {of} {values}" if values else text
 
     def _selected(self, origin: Origin) -> str:
         run = self.watch.runs.get(origin.inst)
@@ -176,7 +186,7 @@ class Instructions:
                 assert isinstance(cause.inst, MachineInst)
                 awaited = cause.registers & reduce(or_, [load.writes for load in loads])
                 verb = "reads" if cause.inst.reads & awaited else "overwrites"
-                cited = [f"  {self.cite(load)}" for load in loads[:_MOST_CITED]]
+                cited = [f"  {self.cite(load, awaited)}" for load in loads[:_MOST_CITED]]
                 more = [f"  and {len(loads) - _MOST_CITED} more"] if len(loads) > _MOST_CITED else []
                 user = f"{self.listing.cite(cause.inst)} {verb}" if cause.inst in self.origins else "The next loop uses"
                 return [f"{user} {_names(awaited)}, so it waits for:", *cited, *more]

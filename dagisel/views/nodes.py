@@ -143,6 +143,7 @@ def dag_vertices(dag: Dag, names: Names, keep_dead: bool = False) -> list[Vertex
         vertex.result = f"t{number}"
         vertex.text = [f"t{number}: {vertex.type} = {head}" if vertex.type else f"t{number}: {head}"]
         vertex.memory, vertex.keys, vertex.is_free = memory_text(node), keys[node], node.op in FREE
+        vertex.name = vertex.name or names.short(min(vertex.keys, default=NO_KEY))
         vertex.operands = [ids[arg] for arg in node.args if arg in ids]
         vertex.chain = [ids[earlier] for earlier in live_chain(node, ids)]
         vertex.incoming = [ids[value] for value, _ in incoming.get(node, ()) if value in ids]

@@ -30,8 +30,8 @@ class Stalls:
             return []
         code, offsets = self._function(function)
         inst = offsets[int(offset.partition(":")[0], 16)]
-        lines = [f"waits for {code.cite(load)}" for load in code.loads(inst)]
-        if len(lines) > 3:
+        lines = [f"waits for {code.cite(load, code.awaited(inst))}" for load in code.loads(inst)]
+        if len(lines) > 4:
             lines[3:] = [f"and for {len(lines) - 3} more loads"]
         served = [f", for {code.watch.phrase(key)}" for key in code.keys(inst)[:1]]
         return lines or [f"assembly line {code.listing.numbers[inst]}{''.join(served)}"]

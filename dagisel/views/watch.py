@@ -131,11 +131,12 @@ class Watch:
             for inst in run.insts:
                 self.runs[inst], origin = run, self.lineage.origins[inst]
                 own = [key_of(run.node.source)] if run.node is not None else origin.keys
-                origin.keys = [key for key in dict.fromkeys(own + sorted(run.vertex.keys)) if key in self.names.values]
+                served = dict.fromkeys(own + sorted(run.vertex.keys) + origin.keys)
+                origin.keys = [key for key in served if key in self.names.values]
         keys: dict[Operand, int] = {}
         for node in (node for nodes in job.context.dag.nodes for node in nodes if node.uses):
             self.nodes.setdefault(key_of(node.source), []).append(node)
-            keys.update({part: key_of(node.source) for part in node.parts if part and node.op != "input"})
+            keys.update({part: key_of(node.source) for part in node.parts if part is not None})
         for value in reversed(values_of(job.function)):  # of those that share registers, the first names them
             if key_of(value) != NO_KEY and (held := node_of(value)) is not None:
                 keys.update(dict.fromkeys(registers_of(held), key_of(value)))

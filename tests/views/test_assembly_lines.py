@@ -31,6 +31,7 @@ def test_a_wait_names_its_loads_and_no_others():
     text = told(SAXPY, "s_wait_loadcnt", "gfx1200")
     assert re.search(r"global_load_b32 .*, for %xi \(line 17\)", text) and "%yi (line 18)" in text
     assert "s_load" not in text and "%n" not in text
+    assert re.search(r"s_load_b\d+ .*, for %n\n", told(SAXPY, "s_wait_kmcnt", "gfx1200"))
 
 
 def test_the_memory_models_waits_and_invalidates():

@@ -63,7 +63,9 @@ def test_a_pane_shows_any_stage(browser, stage):
 
 
 def test_the_largest_kernel_has_a_drawing_of_any_node(browser):
-    browser.open(views.page(max(CORPUS.glob("*/*/gfx1100.ll"), key=lambda path: path.stat().st_size).read_text()))
+    browser.open(
+        views.page(max(CORPUS.glob("*/*/gfx1100.ll"), key=lambda path: path.stat().st_size).read_text(), "gfx1100")
+    )
     browser.click(f"{ASSEMBLY} .row", "v_wmma")
     assert "v_wmma" in browser.in_view("#side .box.chosen")[0] and len(browser.in_view("#side .box")) >= 4
     assert "wmma" in "".join(browser.in_view(f"{IR} .lit"))

@@ -18,15 +18,16 @@ def blocks(language):
 
 
 def loosely(line):
-    """Register numbers and the lines of rules may move."""
-    return re.sub(r"(?<=rules:)\d+|(?<=\b[sv])(\d+|\[\d+:\d+\])", "N", re.sub(r" +!", " !", line))
+    """Register numbers and the lines of rules and of assembly may move."""
+    return re.sub(
+        r"(?<=rules:)\d+|(?<=assembly line )\d+|(?<=\b[sv])(\d+|\[\d+:\d+\])", "N", re.sub(r" +!", " !", line)
+    )
 
 
 @pytest.fixture(autouse=True)
 def in_a_copy(tmp_path, monkeypatch):
     (tmp_path / "docs" / "pictures").mkdir(parents=True)
-    (tmp_path / "examples").mkdir()
-    shutil.copy(ROOT / "examples" / "tutorial.ll", tmp_path / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
 
 
@@ -54,5 +55,5 @@ def test_python(capsys):
 
 def test_the_kernel_and_the_pictures_are_the_real_ones():
     assert blocks("llvm")[0] in Path("examples/tutorial.ll").read_text()
-    pictures = re.findall(r"\]\((pictures/\S+)\)", PAGE)
+    pictures = re.findall(r"\]\((pictures/\S+svg)\)", PAGE)
     assert pictures and all((ROOT / "docs" / name).exists() and f"-o docs/{name}" in PAGE for name in pictures)

@@ -112,6 +112,8 @@ def _reserved_inputs(attributes: dict[str, str], used: list[str]) -> list[str]:
 def _input(context: Context, code: int, type: Type = I32) -> Node:
     dag = context.dag
     node = dag.unique("input", type, (), dag.varying if code >= VGPR else UNIFORM, dag.function.blocks[0])
+    if node.source.op != "argument":
+        node.source = dag.none.source  # it belongs to no one instruction
     node.detail = FixedRegister(code)
     return node
 
