@@ -81,6 +81,17 @@ def test_cheap_values_are_made_again():
     assert run("gfx1100", body, max_vgprs=32) == (LANE ^ 8).tolist()
 
 
+@pytest.mark.parametrize("condition", ["icmp ne i32 %n, 0", "icmp ult i32 %x, 9"])
+def test_a_phi_in_memory_whose_value_lives_on_gets_its_own_copy(condition):
+    rows = range(80)
+    body = loaded(80) + f"%go = {condition}\nbr i1 %go, label %some, label %join\nsome:\n{loaded(80, 'w')}"
+    body += "".join(f"%m{k} = add i32 %w{k}, 1\n" for k in rows) + "br label %join\njoin:\n"
+    body += "".join(f"%p{k} = phi i32 [%v{k}, %entry], [%m{k}, %some]\n" for k in rows)
+    body += folded([f"%{name}{k}" for k in rows for name in "pv"])
+    taken = LANE < 9 if "%x" in condition else True
+    assert run("gfx1100", body, n=1, max_vgprs=96) == (160 * LANE + 80 * taken).astype(np.uint32).tolist()
+
+
 def test_far_slots_share_a_base():
     array = "%array = alloca [1100 x i32], addrspace(5)\nstore volatile i32 1, ptr addrspace(5) %array\n"
     body = array + loaded(60) + "".join(f"store volatile i32 %v{k}, ptr addrspace(1) %own\n" for k in range(60))

@@ -7,6 +7,7 @@ in quads, which one access can move: the lanes of a tuple, or lone values that a
 from heapq import heappop, heappush
 from typing import Final
 
+from dagisel.isa.inst import VECTOR
 from dagisel.mir.model import Temp
 from dagisel.passes.allocate.coalesce import Web, is_live
 from dagisel.passes.allocate.gaps import KINDS, Survey, Value
@@ -57,7 +58,8 @@ class Slots:
             if not (source.bank == phi.bank and isinstance(source, Temp) and self.home(source) == home):
                 shared = [each.temp for each in life.web.lives] if isinstance(life.web, Web) else [phi]
                 readers = [temp for temp in shared if homes.get(temp) == home and temp in self.survey.given]
-                if is_live(life, slot) or any(temp in edge.uses for temp in readers):
+                spares_others = phi.bank != VECTOR or len(edge.uses) > len(edge.moves)  # it runs for lanes that go on
+                if spares_others and is_live(life, slot) or any(temp in edge.uses for temp in readers):
                     return True
         return False
 

@@ -233,6 +233,7 @@ class Spills:
                 if not (isinstance(source, Temp) and places.get(source) == place and self._is_stored(source, slot)):
                     quads.setdefault(place[0], []).append((place, source))
         constants: dict[tuple[int, int], Temp] = {}
+        pending: list[tuple[Temp, Place]] = []  # their reloads go out together
         for stores in quads.values():
             stores.sort(key=lambda store: store[0])
             temps = []
@@ -245,8 +246,10 @@ class Spills:
                 temps.append(
                     value if value.bank == self.bank and isinstance(value, Temp) else self._copy(value, self.bank)
                 )
-            for (place, _), temp in zip(stores, temps, strict=True):
-                self._store(temp, place)
+            pending += [(temp, place) for (place, _), temp in zip(stores, temps, strict=True)]
+            if 3 * len(pending) >= self.reach or constants:
+                self._store_all(pending)
+        self._store_all(pending)
         kept = []
         for phi, source in moves:
             if phi not in self.in_memory:
@@ -256,6 +259,11 @@ class Spills:
             self._read(source)
         edge.uses = [source for _, source in kept] + edge.uses[len(moves) :]
         edge.moves = [phi for phi, _ in kept]
+
+    def _store_all(self, pending: list[tuple[Temp, Place]]) -> None:
+        for temp, place in pending:
+            self._store(temp, place)
+        pending.clear()
 
     def _is_stored(self, temp: Temp, slot: int) -> bool:
         return self.stored_at.get(temp, 0) < slot
