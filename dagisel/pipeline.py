@@ -72,7 +72,7 @@ from dagisel.prepare.lifetimes import share_allocas
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.stack import give_lanes_stacks
 from dagisel.prepare.uniform import serve_each_value
-from dagisel.rules.parse import Rule, RuleText
+from dagisel.rules.parse import Rule, RuleError, RuleText
 from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
 from dagisel.select.selector import Record, select_function
 from dagisel.target.choice import choose_chip, choose_code_object_version, choose_triple
@@ -353,6 +353,7 @@ class Compilation:
     program: Program
 
     def __init__(self, data: str | bytes, name: str, options: Options) -> None:
+        self._data = data
         self.source = Source(data, name)
         self.is_machine_ir = _is_machine_ir(self.source)
         self.options = options
@@ -387,10 +388,27 @@ class Compilation:
             if self.is_machine_ir:
                 raise self._fault_in_text(error) from error
             place = f"{self._stage}, in @{self._function}" if self._function else self._stage
+            if rule := self._rule_to_blame(stop_after):
+                message = (
+                    f"in {rule.name}: its code fails during {place}: {error}. `dagisel rules --verify` may say why"
+                )
+                raise RuleError(message, rule.file, rule.line) from error
             message = (
                 f"internal error during {place}: {error!r}. Please report it to dagisel's authors, with this input"
             )
             raise CompileError(message, self.source.name) from error
+
+    def _rule_to_blame(self, stop_after: str) -> RuleText | None:
+        """After a fault: the first of a user's rules that brings it, if the input compiles with none of them."""
+        added = tuple([rule for path in self.options.rules for rule in read_rule_file(path)])
+        for count in range(len(added)):
+            try:
+                Compilation(self._data, self.source.name, self.options)._compile(added[:count], stop_after, None)
+            except (Unsupported, DagiselError):  # the input needs a later rule
+                continue
+            except Exception:
+                return added[count - 1] if count else None
+        return added[-1] if added else None
 
     def _error(self, message: str, where: Written | None = None, block: int = -1) -> CompileError:
         if not self.is_machine_ir:

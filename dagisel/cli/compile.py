@@ -17,6 +17,7 @@ from dagisel.cli.output import protect_inputs, write_output
 from dagisel.errors import DagiselError
 from dagisel.isa.table import CONTROL, LDS, SALU, SMEM, VALU, VMEM
 from dagisel.options import Options
+from dagisel.rules.ruleset import read_rule_file
 
 # For each -filetype: the attribute of Result that holds it, and its suffix under --output-dir.
 _FILE_TYPES: Final = {"asm": ("asm", ".s"), "obj": ("object", ".o"), "hsaco": ("hsaco", ".hsaco"), "null": ("", "")}
@@ -53,6 +54,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     suffix = "" if args.stop_after or args.run_pass else os.path.splitext(args.output or "")[1]
     args.filetype = args.filetype or _TYPE_OF_SUFFIX.get(suffix, "asm")
+    if args.rules:
+        from dagisel.prove.dead import warnings_about
+
+        added = tuple([rule for path in args.rules for rule in read_rule_file(path)])
+        sys.stderr.writelines(f"{warning}\n" for warning in warnings_about(added))
     task = partial(
         _compile_one,
         options_from(args)._replace(start_after=args.start_after),

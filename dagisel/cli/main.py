@@ -24,7 +24,7 @@ COMMANDS: Final = {
     "bisect": "find the rule application or optional pass that makes a case fail",
     "update-checks": "write the CHECK lines of .ll and .mir tests from their RUN lines",
     "passes": "list the passes, in the order that they run",
-    "rules": "list rules, or check each one's result against its pattern",
+    "rules": "list rules, or prove them",
     "check": "look for missing waits and hazards in any compiler's code",
     "disassemble": "print the code in an object or a code object",
     "completion": "print a script for a shell's tab completion",

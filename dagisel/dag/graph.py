@@ -199,7 +199,7 @@ class Dag:
         epoch = self.epoch if self.epoch and reads_mode(op, type, first.type) else 0
         if first.op == "const":
             if args[-1].op == "const" and args[len(args) // 2].op == "const":
-                is_folded = self.combining and not epoch
+                is_folded = self.combining and not epoch and all(arg.op == "const" for arg in args)
                 bits = fold(op, type, first.type, [arg.bits for arg in args]) if is_folded else None
                 if bits is not None:
                     return self.constant(type, bits)

@@ -1,14 +1,13 @@
 """Matches patterns and works out guards. Combining, legalizing and selecting all use it."""
 
 from collections.abc import Callable
-from math import frexp, isfinite
 from typing import Final
 
 from dagisel.dag.bits import signed_width
 from dagisel.dag.node import Node
-from dagisel.ir.floats import float_bits, float_value
+from dagisel.ir.floats import MANTISSA_BITS, float_bits, infinity_bits
 from dagisel.ir.model import DIVERGENT, FLAGS, UNIFORM
-from dagisel.ir.types import F16, Type, signed
+from dagisel.ir.types import F16, FLOAT, Type, signed
 from dagisel.isa.constants import word
 from dagisel.isa.inst import LITERAL
 from dagisel.rules.parse import COMPUTATION, CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
@@ -22,7 +21,7 @@ Bindings = list[Node | None]
 
 def literal_bits(number: int | float, type: Type) -> int:
     """A number with a point is a value; one without is a bit pattern."""
-    if isinstance(number, int):
+    if not isinstance(number, float):
         return number & type.mask
     try:
         return float_bits(number, type)
@@ -77,9 +76,10 @@ def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, root:
 def _is_normal(node: Node) -> bool:
     """Whether a float cannot be denormal."""
     if node.op == "const":
-        return node.bits & 0x7F800000 != 0
+        return node.type.kind == FLOAT and node.bits & infinity_bits(node.type) != 0
     is_half = node.op == "fpext" and node.args[0].type is F16
-    return is_half or node.op in ("sitofp", "uitofp", "amdgcn.frexp.mant", "amdgcn.sqrt")
+    is_flushed = node.op == "amdgcn.sqrt" and node.type.bits == 32
+    return is_half or is_flushed or node.op in ("sitofp", "uitofp", "amdgcn.frexp.mant")
 
 
 def _is_quiet(node: Node) -> bool:
@@ -93,10 +93,12 @@ def _is_quiet(node: Node) -> bool:
 
 def _reciprocal(node: Node) -> int:
     """The pattern of 1/x where that is exact and far from denormal, or else 0."""
-    value = float_value(node.bits, node.type)
-    fraction, exponent = frexp(value)
-    exact = isfinite(value) and abs(fraction) == 0.5 and abs(exponent) < (13 if node.type is F16 else 120)
-    return float_bits(1 / value, node.type) if exact else 0
+    type = node.type
+    if type.kind != FLOAT:
+        return 0
+    size, one, step = node.bits & type.mask >> 1, float_bits(1.0, type), 1 << MANTISSA_BITS[type]
+    is_exact = size % step == 0 and abs(size - one + step) < (13 if type is F16 else 120) * step
+    return node.bits - size + 2 * one - size if is_exact else 0
 
 
 _ON_NUMBERS: Final[dict[str, Callable[[int, int], int]]] = {

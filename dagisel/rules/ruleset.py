@@ -87,6 +87,12 @@ def intrinsic_rule(name: str) -> RuleText | None:
     )
 
 
+def every_built_in_rule() -> list[tuple[str, RuleText]]:
+    """Each with its stage."""
+    rows = [(SELECT, rule) for rule in map(intrinsic_rule, intrinsics.rows()) if rule is not None]
+    return [(stage, rule) for stage in STAGES for rule in built_in_rules(stage)] + rows
+
+
 class RuleSet:
     def __init__(self, isa: InstructionSet, wave_size: int, added: tuple[RuleText, ...], disabled: tuple[str, ...]):
         self.isa = isa

@@ -11,6 +11,11 @@ from dagisel.target.mode import DENORMALS, IEEE, ROUNDING
 MAX_WORKGROUP_SIZE: Final = 1024
 KEEP_DENORMALS: Final = 3
 _UNALIGNED: Final = ("unaligned-buffer-access", "unaligned-ds-access", "unaligned-scratch-access")
+# The features that come of a function's modes, and not of its chip.
+MODES: Final = (
+    "wave64", "denormals", "ieee_denormals", "wide_denormals", "quiets_nans", "clamps_nans", "dynamic_denormals",
+    "dynamic_rounding",
+)  # fmt: skip
 _GRAPHICS_STAGES: Final = ("amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
 
 

@@ -72,7 +72,7 @@ class Selected:
             op = written.op
             try:
                 fault = operand_fault(written, subtarget.isa)
-                inst, _ = decode(subtarget.isa, encode(written, subtarget.isa), 0, LANES)
+                inst, _ = decode(subtarget.isa, encode(written, subtarget.isa), 0, subtarget.wave_size)
             except EncodeError as error:
                 fault = error.message
             if fault:
@@ -83,7 +83,7 @@ class Selected:
             if op.effects & (NEEDS_LANES | PERMLANE | WMMA) or "dpp_ctrl" in inst.fields or "dpp8" in inst.fields:
                 raise NoMeaning(op.name)
             is_float = op.unit == SALU and (op.name.endswith(("f16", "f32")) or op.name.startswith("s_cvt"))
-            context = Context(subtarget.isa, LANES, denormals << 4 | DX10_CLAMP | IEEE)
+            context = Context(subtarget.isa, subtarget.wave_size, denormals << 4 | DX10_CLAMP | IEEE)
             step = compile_vector(inst, context) if op.unit == VALU or is_float else compile_scalar(inst)
             if step is None:
                 raise NoMeaning(op.name)
@@ -97,33 +97,31 @@ class Selected:
             return [bits for at in range(0, len(samples), size) for bits in self._run_wave(samples[at : at + size])]
 
     def _run_wave(self, samples: list[dict[Node, int]]) -> list[int]:
+        size = self.subtarget.wave_size
         scalars = [_JUNK] * 128 + [0] * 128
-        scalars[NULL], scalars[EXEC], scalars[EXEC + 1] = 0, _WORD, 0
-        state = Registers(LANES, scalars, [np.full(LANES, _JUNK, np.uint32)] * (VGPR + 1))
-        lanes = (samples * LANES)[:LANES]
+        scalars[NULL], scalars[EXEC], scalars[EXEC + 1] = 0, _WORD, _WORD * (size == 64)
+        state = Registers(size, scalars, [np.full(size, _JUNK, np.uint32)] * (VGPR + 1))
+        lanes = (samples * size)[:size]
         for node, registers in self.inputs:
-            if node.type is I1:
-                scalars[registers[0].code] = sum(sample[node] << lane for lane, sample in enumerate(lanes))
-                continue
+            mask = sum(sample[node] << lane for lane, sample in enumerate(lanes))
+            if node.type is I1 and node.level == UNIFORM:
+                mask = -lanes[0][node]
             above = _JUNK << node.type.bits  # the rest of a 16-bit value's register is arbitrary
             for at, place in enumerate(registers):
-                words = [(sample[node] | above) >> 32 * at & _WORD for sample in lanes]
+                words = [(mask if node.type is I1 else sample[node] | above) >> 32 * at & _WORD for sample in lanes]
                 if place.bank == VECTOR:
                     state.v[place.code - VGPR] = np.array(words, np.uint32)
                 else:
                     scalars[place.code] = words[0]
         for step in self.steps:
             step(state)
-        if self.root.type is I1:
-            mask = int(scalars[self.outputs[0].code])
-            if self.root.level == UNIFORM:
-                return [1 if mask == _WORD else mask and mask << 1]  # anything but 0 and all ones is wrong
-            return [mask >> lane & 1 for lane in range(len(samples))]
         rows = [
-            state.v[place.code - VGPR].tolist() if place.bank == VECTOR else [int(scalars[place.code])] * LANES
+            state.v[place.code - VGPR].tolist() if place.bank == VECTOR else [int(scalars[place.code])] * size
             for place in self.outputs
         ]
-        return [
-            sum(row[lane] << 32 * at for at, row in enumerate(rows)) & self.root.type.mask
-            for lane in range(len(samples))
-        ]
+        results = [sum(row[lane] << 32 * at for at, row in enumerate(rows)) for lane in range(len(samples))]
+        if self.root.type is not I1:
+            return [bits & self.root.type.mask for bits in results]
+        if self.root.level == UNIFORM:  # anything but 0 and all ones is wrong
+            return [1 if results[0] == (1 << size) - 1 else results[0] << 1]
+        return [mask >> lane & 1 for lane, mask in enumerate(results)]

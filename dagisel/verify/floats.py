@@ -5,27 +5,36 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Final
 
-from dagisel.ir.floats import MANTISSA_BITS, float_value, infinity_bits
+from dagisel.ir.floats import MANTISSA_BITS, infinity_bits
 from dagisel.ir.types import Type
+from dagisel.prove.symbols import Number, choose
 
 Exact = float | Fraction
+# By width: the exponent of denormals, as frexp counts, and how far apart two exponents are if their quotient is zero.
+UNDERFLOWS: Final = {16: (-14, 26), 32: (-126, 151), 64: (-1022, 1076)}
 
 
-def flushed(bits: int, type: Type) -> int:
-    return bits if bits & infinity_bits(type) else bits & 1 << type.bits - 1
+def flushed(bits: Number, type: Type) -> Number:
+    return choose(bits & infinity_bits(type), bits, bits & 1 << type.bits - 1)
 
 
-def is_nan(bits: int, type: Type) -> bool:
+def is_nan(bits: Number, type: Type) -> Number:
     return bits & type.mask >> 1 > infinity_bits(type)
 
 
-def float_class(bits: int, type: Type) -> int:
+def is_signalling(bits: Number, type: Type) -> Number:
+    return is_nan(bits, type) & (bits >> MANTISSA_BITS[type] - 1 & 1 == 0)
+
+
+def is_denormal(bits: Number, type: Type) -> Number:
+    return flushed(bits, type) != bits
+
+
+def float_class(bits: Number, type: Type) -> Number:
     """Its bit in the mask of llvm.is.fpclass."""
-    if is_nan(bits, type):
-        return bits >> MANTISSA_BITS[type] - 1 & 1
-    value = float_value(bits, type)
-    size = 0 if value == 0 else 1 if flushed(bits, type) != bits else 2 if math.isfinite(value) else 3
-    return 5 - size if bits >> type.bits - 1 else 6 + size
+    size = bits & type.mask >> 1
+    rank = (size > 0) + (size >= 1 << MANTISSA_BITS[type]) + (size >= infinity_bits(type))
+    return choose(is_nan(bits, type), is_signalling(bits, type) ^ 1, choose(bits >> type.bits - 1, 5 - rank, 6 + rank))
 
 
 def fma(a: float, b: float, c: float) -> Exact:
@@ -40,10 +49,13 @@ def divide(a: float, b: float) -> Exact:
     return Fraction(a) / Fraction(b) if a and math.isfinite(a) and math.isfinite(b) else a / b
 
 
-def fix_quotient(quotient: float, b: float, a: float) -> Exact:
+def fix_quotient(quotient: float, b: float, a: float, width: int) -> Exact:
     exact = divide(a, b)
     if isinstance(exact, float):
         return exact
+    least, span = UNDERFLOWS[width]
+    if max(math.frexp(b)[1], least) - max(math.frexp(a)[1], least) > span:
+        quotient = 0.0
     return math.copysign(quotient if quotient == quotient else math.inf, 1 if exact > 0 else -1)
 
 
@@ -119,6 +131,8 @@ _OWN: Final = (
     fma, divide, fix_quotient, root, power, exponential, logarithm, periodic, half_away, whole, unordered, least,
     greatest, scale, to_signed, to_unsigned,
 )  # fmt: skip
-FLOAT_FUNCTIONS: Final[dict[str, object]] = {function.__name__: function for function in _OWN} | {
-    name: getattr(math, name) for name in "nan tau floor ceil trunc frexp log log2 log10 sin cos".split()
-}
+FLOAT_FUNCTIONS: Final[dict[str, object]] = (
+    {function.__name__: function for function in _OWN}
+    | {name: getattr(math, name) for name in "nan tau floor ceil trunc frexp log log2 log10 sin cos".split()}
+    | {"poison": None}
+)

@@ -1,29 +1,31 @@
-"""Random nodes that a rule's pattern matches, and edge and random values for their variables."""
+"""Nodes that a rule's pattern matches, with edge and random values for their variables, or with a solver's."""
 
 from random import Random
 from typing import Final, NamedTuple
 
-from dagisel.dag.bits import TRANSFERS
+from dagisel.dag.bits import TRANSFERS, may_be_poison
 from dagisel.dag.graph import LEGAL_TYPES, Dag, shape_of
 from dagisel.dag.match import literal_bits
 from dagisel.dag.node import Node
 from dagisel.ir.floats import MANTISSA_BITS, infinity_bits, rounded
-from dagisel.ir.model import DIVERGENT, FLAGS, NSW, NUW, UNIFORM
-from dagisel.ir.types import F16, FLOAT, I1, I32, I64, INTEGER, Type, integer
-from dagisel.rules.parse import CONSTANT, NUMBER, OPERATION, WORD, Rule, Term
-from dagisel.rules.ruleset import type_fits
-from dagisel.verify.meaning import signature
+from dagisel.ir.model import DIVERGENT, UNIFORM
+from dagisel.ir.types import F16, FLOAT, I1, I32, INTEGER, Type, integer
+from dagisel.prove.cases import Case, instantiate, name_of
+from dagisel.rules.parse import NUMBER, Rule, Term
+from dagisel.verify.meaning import Value, allows, signature, whole_value
 
-_FIXED: Final = {"b": I1, "w": I32, "d": I64}
-_KINDS: Final = {"I": (INTEGER,), "J": (INTEGER,), "F": (FLOAT,), "G": (FLOAT,)}
-_WIDENS: Final = {"zext": True, "sext": True, "fpext": True, "trunc": False, "fptrunc": False}
 _MAKERS: Final = ("umul_wide", "smul_wide", "fadd", "fmul", "sitofp")
 _WIDTHS: Final = (1, 5, 8, 15, 16, 20, 23, 24, 25, 31, 32, 33, 63)
 _FLOATS: Final = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 2.0**31, 2.0**32, 2.0**63, 2.0**64, 88.7, 103.5, 126.5, 149.0)
 
 
-class Mismatch(Exception):
-    """This choice of types does not fit the pattern."""
+class Choice(NamedTuple):
+    """A variable of a counterexample, and what is known of it."""
+
+    value: Value
+    maybe: int
+    signed_width: int
+    level: int
 
 
 class Instance(NamedTuple):
@@ -77,115 +79,95 @@ def value_for(random: Random, type: Type, others: list[tuple[Type, int]], is_pac
     return float_sample(random, type) if type.kind == FLOAT else integer_value(random, type.bits) & type.mask
 
 
-def draw(random: Random, instance: Instance) -> dict[Node, int]:
+def draw(random: Random, instance: Instance) -> dict[Node, Value]:
     known = [(node.type, node.bits) for node in instance.constants]
     values = {}
     for node in instance.unknowns:
         bits = value_for(random, node.type, known, instance.root.op.startswith("packed."))
-        values[node] = node.maybe if node.type.kind == INTEGER and random.random() < 0.05 else bits & node.maybe
-        known.append((node.type, values[node]))
+        bits = node.maybe if node.type.kind == INTEGER and random.random() < 0.05 else bits & node.maybe
+        values[node] = whole_value(bits, node.type)
+        known.append((node.type, bits))
     return values
 
 
 class Maker:
-    """Makes one instance. It picks types, constants, flags and what is known of each variable, blind to the guards."""
+    """Makes one instance of a case. It picks constants and what is known of each variable, blind to the guards."""
 
-    def __init__(self, random: Random, dag: Dag, rule: Rule, types: list[Type], level: int | None) -> None:
+    def __init__(self, random: Random, dag: Dag, rule: Rule, case: Case) -> None:
         self.random = random
         self.dag = dag
         self.rule = rule
-        self.types = types
-        self.level = level  # of every variable; None picks one for each
+        self.case = case
         self.named: dict[str, Node] = {}
         self.unknowns: list[Node] = []
         self.constants: list[Node] = []
+        self.made: dict[tuple[object, ...], Node] = {}
         terms = [term for guard in rule.guards for term in guard.walk()]
         self.guarded = {term.name for term in terms}
         self.limits = [int(term.number) for term in terms if term.kind == NUMBER and 1 <= term.number <= 64]
 
     def instance(self) -> Instance:
-        random, pattern = self.random, self.rule.pattern
-        flags = random.choice((0, 0, NSW, NUW)) if pattern.name in ("add", "sub", "mul", "shl") else 0
-        for guard in self.rule.guards:
-            for term in guard.walk():
-                flags |= FLAGS.get(term.name, 0) if term.kind == WORD and random.getrandbits(1) else 0
-        root = self._operation(pattern, self._choose(signature(pattern.name)[0], [pattern]), flags)
+        def operation(term: Term, type: Type, args: tuple[Node, ...], flags: int) -> Node:
+            return self.made.setdefault((term.name, type, args, flags), self.node(term.name, type, args, flags))
+
+        root = instantiate(self.rule.pattern, self.case, self._leaf, operation, self.case.flags)
+        if self.rule.instructions and not self.case.is_uniform:
+            root.level = DIVERGENT
         return Instance(root, self.named, self.unknowns, self.constants)
 
-    def _choose(self, letter: str, terms: list[Term]) -> Type:
-        letters = [letter] + [signature(term.name)[0] for term in terms if term.kind == OPERATION]
-        named = [term.type for term in terms if term.type is not None]
-        fitting = [
-            type
-            for type in named[:1] or self.types
-            if all(type_fits(term, type) for term in terms) and all(_allows(each, type) for each in letters)
-        ]
-        if not fitting:
-            raise Mismatch
-        return self.random.choice(fitting)
-
-    def _operation(self, term: Term, type: Type, flags: int = 0) -> Node:
-        result, *letters = list(signature(term.name))
-        if len(letters) != len(term.args):
-            raise ValueError(f"'{term.name}' takes {len(letters)} operands")
-        if not _allows(result, type) or term.name == "pair" and type.bits < 64:
-            raise Mismatch
-        types = {result: type, "H": integer(max(type.bits // 2, 1))}
-        for letter in letters:
-            if letter not in types:
-                sharing = [arg for arg, other in zip(term.args, letters, strict=True) if other == letter]
-                types[letter] = self._choose(letter, sharing)
-        operand, widens = types[letters[0]], _WIDENS.get(term.name.partition(".")[0])
-        if widens is not None and (operand.bits == type.bits or widens != (operand.bits < type.bits)):
-            raise Mismatch
-        args = tuple([self._operand(arg, types[letter]) for arg, letter in zip(term.args, letters, strict=True)])
-        return self._node(term.name, type, args, flags | term.flags)
-
-    def _node(self, op: str, type: Type, args: tuple[Node, ...], flags: int = 0) -> Node:
-        node = self.dag.unique(op, type, args, max(self.level or UNIFORM, *[arg.level for arg in args]))
+    def node(self, op: str, type: Type, args: tuple[Node, ...], flags: int = 0) -> Node:
+        node = self.dag.unique(op, type, args, max(arg.level for arg in args))
         node.flags, node.shape, node.uses = flags, shape_of(op, type, args), 1
+        node.poison = may_be_poison(node)
         if op == "pair":
             node.maybe = args[0].maybe | args[1].maybe << args[0].type.bits
         elif op in TRANSFERS and type.kind == args[0].type.kind == INTEGER:
             node.maybe &= TRANSFERS[op](node, args[0].maybe, args[-1].maybe)
         return node
 
-    def _operand(self, term: Term, type: Type) -> Node:
-        if not type_fits(term, type) or isinstance(term.number, float) and type.kind != FLOAT:
-            raise Mismatch
-        if term.kind == OPERATION:
-            return self._operation(term, type)
+    def _leaf(self, term: Term, type: Type) -> Node:
+        name = name_of(term)
         if term.kind == NUMBER:
             self.constants.append(self.dag.constant(type, literal_bits(term.number, type)))
             return self.constants[-1]
-        name = term.name if term.name != "_" else f"_{term.index}"
-        if name not in self.named:
-            if term.kind == CONSTANT or "constant" in self.guarded and self.random.getrandbits(1):
-                known = [(node.type, node.bits) for node in self.constants]
-                self.constants.append(self.dag.constant(type, value_for(self.random, type, known)))
-                self.named[name] = self.constants[-1]
-            else:
-                self.named[name] = self._variable(type, name in self.guarded)
-        if self.named[name].type is not type:
-            raise Mismatch
+        if name not in self.named and name in self.case.constants:
+            self.named[name] = self.dag.constant(type, self.constant(name, type))
+            self.constants.append(self.named[name])
+        elif name not in self.named:
+            self.named[name] = self.variable(name, type)
         return self.named[name]
 
-    def _variable(self, type: Type, is_guarded: bool) -> Node:
-        random = self.random
+    def constant(self, name: str, type: Type) -> int:
+        return value_for(self.random, type, [(node.type, node.bits) for node in self.constants])
+
+    def unknown(self, type: Type, level: int | None = None) -> Node:
+        if level is None:
+            level = UNIFORM if self.case.is_uniform else self.random.choice((UNIFORM, DIVERGENT, DIVERGENT))
+        self.unknowns.append(self.dag.unique("unknown", type, (), level))
+        self.unknowns[-1].poison = type.kind == INTEGER
+        return self.unknowns[-1]
+
+    def made_by_something(self, type: Type, level: int | None = None) -> Node:
+        """Some guards ask what made a value."""
+        makers = [op for op in _MAKERS if allows(signature(op)[0], type) and type in LEGAL_TYPES]
+        if not makers:
+            return self.unknown(type, level)
+        op = self.random.choice(makers)
+        kinds = [I32 if letter in "wI" else type for letter in signature(op)[1:]]
+        return self.node(op, type, tuple([self.unknown(kind, level) for kind in kinds]))
+
+    def sign_extended(self, node: Node, width: int) -> Node:
+        return self.node("ashr", node.type, (node, self.dag.constant(node.type, node.type.bits - width)))
+
+    def variable(self, name: str, type: Type) -> Node:
+        random, is_guarded = self.random, name in self.guarded
         if type.bits > 64:  # as legalization holds it
             half = integer(type.bits // 2)
-            high = self.dag.constant(half, 0) if is_guarded and random.getrandbits(1) else self._variable(half, False)
-            return self._node("pair", type, (self._variable(half, is_guarded), high))
-        if is_guarded and random.random() < 0.2:  # some guards ask what made a value
-            makers = [op for op in _MAKERS if _allows(signature(op)[0], type) and type in LEGAL_TYPES]
-            if makers:
-                op = random.choice(makers)
-                kinds = [I32 if letter in "wI" else type for letter in signature(op)[1:]]
-                return self._node(op, type, tuple([self._variable(kind, False) for kind in kinds]))
-        level = random.choice((UNIFORM, DIVERGENT)) if self.level is None else self.level
-        node = self.dag.unique("unknown", type, (), level)
-        self.unknowns.append(node)
-        choice = random.random()
+            high = self.dag.constant(half, 0) if is_guarded and random.getrandbits(1) else self.variable("", half)
+            return self.node("pair", type, (self.variable(name, half), high))
+        if is_guarded and random.random() < 0.2:
+            return self.made_by_something(type)
+        node, choice = self.unknown(type), random.random()
         if not is_guarded or type.kind != INTEGER or type is I1 or choice < 0.1:
             return node
         width = min(random.choice((*_WIDTHS, type.bits - 1, random.randint(1, type.bits))), type.bits)
@@ -195,10 +177,35 @@ class Maker:
             node.maybe = (1 << width) - 1
         elif choice < 0.7:
             node.maybe &= random.choice((-1 << width, random.getrandbits(type.bits)))
+        return node if choice < 0.7 else self.sign_extended(node, width)
+
+
+class Replica(Maker):
+    """Makes the instance that a solver has found. Only what made each variable is left to chance."""
+
+    def __init__(self, random: Random, dag: Dag, rule: Rule, case: Case, choices: dict[str, Choice]) -> None:
+        super().__init__(random, dag, rule, case)
+        self.choices = choices
+        self.values: dict[Node, Value] = {}
+
+    def constant(self, name: str, type: Type) -> int:
+        return int(self.choices[name].value.bits)
+
+    def variable(self, name: str, type: Type) -> Node:
+        return self._chosen(type, self.choices[name], name in self.guarded)
+
+    def _chosen(self, type: Type, choice: Choice, is_guarded: bool) -> Node:
+        (bits, poison), maybe, width, level = choice
+        if type.bits > 64:
+            half = integer(type.bits // 2)
+            values = [
+                Value(bits >> at * half.bits & half.mask, poison[at * half.dwords :][: half.dwords]) for at in (0, 1)
+            ]
+            halves = [Choice(values[at], maybe >> at * half.bits & half.mask, half.bits, level) for at in (0, 1)]
+            return self.node("pair", type, tuple([self._chosen(half, each, False) for each in halves]))
+        if width < type.bits:
+            node = self.sign_extended(self.unknown(type, level), width)
         else:
-            return self._node("ashr", type, (node, self.dag.constant(type, type.bits - width)))
+            node = (self.made_by_something if is_guarded and self.random.getrandbits(1) else self.unknown)(type, level)
+        node.maybe, self.values[node] = maybe, choice.value
         return node
-
-
-def _allows(letter: str, type: Type) -> bool:
-    return type is _FIXED[letter] if letter in _FIXED else type.kind in _KINDS.get(letter, (INTEGER, FLOAT))

@@ -1,222 +1,186 @@
-"""Checks rules: a pattern's value against its result's, on edge and random values. docs/rules.md has the terms."""
+"""Checks rules. Each is proved, or failing that run on every input, or sampled; docs/rules.md has the terms.
 
-import math
-from collections.abc import Callable, Iterator
+No counterexample is believed until it has failed in the compiler's own DAG, or in the simulator.
+"""
+
 from random import Random
 from typing import Final, NamedTuple
 
-from dagisel.dag.graph import Dag
-from dagisel.dag.match import Bindings, Match, match_operands
-from dagisel.dag.node import Node
 from dagisel.errors import DagiselError
-from dagisel.ir.floats import MANTISSA_BITS, float_value
-from dagisel.ir.model import AFN, ARCP, DIVERGENT, LOW_ONLY, NSZ, REASSOC, ULP1, ULP2, UNIFORM, Unsupported
-from dagisel.ir.types import BF16, F16, F32, F64, FLOAT, I1, I8, I16, I32, I64, Type, integer
-from dagisel.legalize.integers import PROMOTIONS, is_odd
-from dagisel.options import Options
-from dagisel.pipeline import Compilation, Job
-from dagisel.rules.operations import having
+from dagisel.ir.model import Unsupported
+from dagisel.prove import arrays
+from dagisel.prove.accesses import access_fault, is_access
+from dagisel.prove.arrays import value_in
+from dagisel.prove.cases import Case, cases, guard_words
+from dagisel.prove.claims import Claim, claim, few_values
+from dagisel.prove.dead import ALWAYS_WINS, rules_for, why_dead
+from dagisel.prove.solver import Model, solve
+from dagisel.prove.symbols import Inexpressible, Number, Symbol, symbols_in
 from dagisel.rules.parse import Rule, RuleError, RuleText, expand_families, parse_rule
-from dagisel.rules.ruleset import LEGALIZE, SELECT, RuleSet
-from dagisel.verify.execute import LANES, Selected
-from dagisel.verify.floats import flushed, is_nan
-from dagisel.verify.instances import Instance, Maker, Mismatch, draw
-from dagisel.verify.meaning import HALVES, Evaluator, NoMeaning, element_type, has_meaning
+from dagisel.rules.ruleset import SELECT
+from dagisel.verify.instances import Choice
+from dagisel.verify.meaning import NoMeaning, Value
+from dagisel.verify.sampling import Sampler
 
-CHIPS: Final = ("gfx1100", "gfx1200")
-INSTANCES: Final = 40
+PROVED: Final = "proved"
+EXHAUSTIVE: Final = "exhaustive"
+SAMPLED: Final = "sampled"
+UNCHECKED: Final = "not checked"
+DEAD: Final = "never used"
+WRONG: Final = "wrong"
+GRADES: Final = (PROVED, EXHAUSTIVE, SAMPLED, UNCHECKED, DEAD, WRONG)  # a rule has the worst of its members' and cases'
+
 _ATTEMPTS: Final = 100  # at an instance that the guards accept
 _LEAST_ATTEMPTS: Final = 4000
-_LEGAL: Final = [I1, I32, I32, I64, I64, F16, F32, F64]
-_ANY: Final = [I1, I8, I16, I32, I64, integer(128), F16, BF16, F32, F64]
-_FUNCTION: Final = "define {} {{\n  ret void\n}}"
-_MODES: Final = (
-    "amdgpu_kernel void @k()",
-    'amdgpu_kernel void @k() "denormal-fp-math-f32"="preserve-sign"',
-    "void @f() strictfp",
-)
-_CLOSE: Final = having("close")
-_ROUGH: Final = having("rough")
-_CLOSE_ULPS: Final = 3
 
 
 class Verdict(NamedTuple):
-    """Of one member of a rule's family."""
-
-    source: RuleText
-    text: str
-    values: int  # how many were compared
-    counterexample: str = ""
-    unchecked: str = ""  # why nothing was compared
+    grade: str
+    detail: str = ""  # the counterexample, or why the grade is no better
+    text: str = ""  # of the member of the family that has it
 
 
-def _keep(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: int) -> Node:
-    """Stands in for the legalizer. An operation is expanded only if it has no meaning of its own."""
-    if not has_meaning(op):
-        expanded = dag.expand(op, type, args, flags)
-        if expanded is None:
-            raise NoMeaning(op)
-        return expanded
-    node = dag.unique(op, type, args, max(arg.level for arg in args))
-    node.flags = flags
-    return _in_halves(dag, node)
-
-
-def _in_halves(dag: Dag, node: Node) -> Node:
-    if node.type.bits <= 64:
-        return node
-    half = integer(node.type.bits // 2)
-    low, high = (_in_halves(dag, dag.unique(op, half, (node,), node.level)) for op in HALVES)
-    return dag.pair(low, high)
+def _worst(a: Verdict, b: Verdict) -> Verdict:
+    return max(a, b, key=lambda verdict: (GRADES.index(verdict.grade), verdict.detail != ""))
 
 
 class RuleChecker:
-    """`added` are a user's rules. The same seed gives the same values."""
+    """`added` are a user's rules. Every input is run where there are at most `input_bits`."""
 
-    def __init__(self, added: tuple[RuleText, ...] = (), instances: int = INSTANCES, seed: int = 0) -> None:
+    def __init__(
+        self,
+        added: tuple[RuleText, ...] = (),
+        instances: int = 40,
+        seed: int = 0,
+        effort: float = 1,
+        input_bits: int = 16,
+    ) -> None:
+        self.added = added
         self.instances = instances
         self.seed = seed
-        self.jobs: list[Job] = []
-        for header in _MODES:
-            for chip in CHIPS:
-                compilation = Compilation(_FUNCTION.format(header), "", Options(chip, disable=("combine",)))
-                compilation.run("control-flow", lambda _, job: self.jobs.append(job))
-                self.jobs[-1].rules = RuleSet(self.jobs[-1].subtarget.isa, LANES, added, ())
+        self.effort = effort
+        self.input_bits = input_bits
+        self.sampler = Sampler(added)
 
-    def check(self, source: RuleText, stage: str = "") -> Iterator[Verdict]:
+    def check(self, source: RuleText, stage: str = "") -> Verdict:
         """A user's rule needs no `stage`."""
+        reason, text = why_dead(source, stage, self.added, lambda claim: solve(claim, self.effort).is_impossible)
+        verdict = Verdict(DEAD, reason, " ".join(text.split())) if reason else Verdict(PROVED)
+        if reason and not reason.endswith(ALWAYS_WINS):
+            return verdict
         for text in expand_families(source):
-            rule = parse_rule(source, text, LANES)
-            text = " ".join(text.split())
+            verdict = _worst(verdict, self.check_member(source, text, stage))
+            if verdict.grade == WRONG:
+                break
+        return verdict
+
+    def check_member(self, source: RuleText, text: str, stage: str = "") -> Verdict:
+        rule = parse_rule(source, text, 32)
+        stage, text = stage or rules_for(rule, self.added).stage_of(rule), " ".join(text.split())
+        try:
+            verdict = Verdict(PROVED)
+            words = [guard.name for guard in rule.guards]
+            sizes = [32] * ("wave64" not in words) + [64] * ("_bM" in text or "wave64" in guard_words(rule))
+            for wave_size in sizes[: 1 if "!wave64" in words else 2]:
+                sized = parse_rule(source, text, wave_size)
+                verdict = _worst(verdict, self._check(Random(f"{self.seed} {text}"), sized, stage, wave_size))
+            return verdict._replace(text=text)
+        except NoMeaning as error:
+            return Verdict(UNCHECKED, f"no meaning is stated for {error}", text)
+        except RuleError:
+            raise
+        except (LookupError, TypeError, OverflowError):
+            raise rule.error("an operation has the wrong operands for its types in targets/operations.txt") from None
+        except (ValueError, Unsupported, DagiselError) as error:
+            raise rule.error(str(error)) from None
+
+    def _check(self, random: Random, rule: Rule, stage: str, wave_size: int) -> Verdict:
+        rules = rules_for(rule, self.added)
+        if is_access(rule):
+            fault = access_fault(rule, rules.isa)
+            return Verdict(WRONG if fault else UNCHECKED, fault or "memory has no meaning; the unit and size are right")
+        every = cases(rule, stage, stage == SELECT and rules.makes_scalar(rule))
+        # A short run shows that the compiler can build and encode the result, and catches most wrong rules at once.
+        if failure := self.sampler.sample(random, rule, every, wave_size, 2, _ATTEMPTS)[1]:
+            return Verdict(WRONG, failure)
+        narrow = [case for case in every if all(type.bits <= 64 for type in case.types.values())]
+        verdict = self._prove_all(random, rule, narrow, wave_size)
+        if verdict.grade == PROVED:
+            verdict = self._prove_all(random, rule, [case for case in every if case not in narrow], wave_size)
+            if verdict.grade == SAMPLED and narrow:
+                verdict = Verdict(SAMPLED, f"it is proved up to 64 bits, but {verdict.detail}")
+        elif verdict.grade == EXHAUSTIVE and len(narrow) < len(every):
+            verdict = Verdict(SAMPLED, "it has too many inputs above 64 bits")
+        if verdict.grade != SAMPLED:
+            return verdict
+        attempts = max(_ATTEMPTS * self.instances, _LEAST_ATTEMPTS)
+        compared, failure = self.sampler.sample(random, rule, every, wave_size, self.instances, attempts)
+        if failure:
+            return Verdict(WRONG, failure)
+        return verdict if compared else Verdict(UNCHECKED, f"{verdict.detail}, and no sample met its guards")
+
+    def _prove_all(self, random: Random, rule: Rule, every: list[Case], wave_size: int) -> Verdict:
+        verdict = Verdict(PROVED)
+        for case in every:
             try:
-                yield self._check(rule, text, stage or self.jobs[0].rules.stage_of(rule))
+                verdict = _worst(verdict, self._prove(random, rule, case, wave_size))
             except NoMeaning as error:
-                yield Verdict(source, text, 0, unchecked=f"{error} has no reference to check against")
-            except RuleError:
-                raise
-            except (LookupError, TypeError, OverflowError):
-                raise rule.error(
-                    "an operation has the wrong operands for its types in targets/operations.txt"
-                ) from None
-            except (ValueError, Unsupported, DagiselError) as error:
-                raise rule.error(str(error)) from None
+                return Verdict(SAMPLED, f"no meaning is stated for {error}")
+            except Inexpressible as error:
+                return Verdict(SAMPLED, f"the solver cannot take it: {error}")
+            if verdict.grade in (SAMPLED, WRONG):
+                break
+        return verdict
 
-    def _check(self, rule: Rule, text: str, stage: str) -> Verdict:
-        random = Random(f"{self.seed} {text}")
-        jobs = [job for job in self.jobs if all(map(job.subtarget.isa.get, rule.instructions))]
-        if not jobs:
-            return Verdict(rule.source, text, 0, unchecked=f"neither {' nor '.join(CHIPS)} has its instructions")
-        # Denormals are flushed only for a rule that asks about them.
-        if not any("denormal" in term.name for guard in rule.guards for term in guard.walk()):
-            jobs = [job for job in jobs if job.subtarget.denormals_f32]
-        is_dynamic = any(guard.name == "dynamic_rounding" for guard in rule.guards)  # and then it rounds to nearest
-        jobs = [job for job in jobs if job.subtarget.mode_varies == is_dynamic]
-        compared = found = 0
-        for _ in range(max(_ATTEMPTS * self.instances, _LEAST_ATTEMPTS)):
-            job = random.choice(jobs)
-            dag = Dag(job.function, job.subtarget, job.rules)
-            dag.legalizer = _keep
-            level = None if stage != SELECT else UNIFORM if job.rules.makes_scalar(rule) else DIVERGENT
+    def _prove(self, random: Random, rule: Rule, case: Case, wave_size: int) -> Verdict:
+        made = claim(rule, case, rules_for(rule, self.added).isa, wave_size)
+        roundings = [symbol.detail for symbol in symbols_in(made.is_wrong) if symbol.op == "float"]
+        may_split = not roundings and len(case.fixed) < min(len(case.constants), 2)
+        grade, model = self._decide(made.is_wrong, self.effort / 10 if may_split else self.effort)
+        if grade == SAMPLED and may_split:
+            if few := few_values(made):
+                each = [case._replace(fixed=(*case.fixed, (few[0], value))) for value in few[1]]
+                return self._prove_all(random, rule, each, wave_size)
+            grade, model = self._decide(made.is_wrong, self.effort)
+        types = ", ".join(dict.fromkeys(type.name for type in case.types.values()))
+        if model is not None:
+            failure = self._replay(random, made, model)
+            reason = f"the solver's counterexample on {types} does not fail when it is run"
+            return Verdict(WRONG if failure else SAMPLED, failure or reason)
+        if grade == EXHAUSTIVE:
+            return Verdict(grade, f"every input was run on {types}")
+        why = "it rests on an estimate" if any(each.is_estimate for each in roundings) else "the solver gave up"
+        return Verdict(grade, f"{why} on {types}" if grade == SAMPLED else "")
+
+    def _replay(self, random: Random, made: Claim, model: Model) -> str:
+        generic, found = made.generic, [_choices(made, model)]
+        rule, case, wave_size = generic.rule, generic.case, generic.wave_size
+        if any(choice.value.is_poison for choice in found[0].values()):  # a counterexample is plainer without
+            plain = claim(rule, case, rules_for(rule, self.added).isa, wave_size, may_be_poison=False)
+            if (other := self._decide(plain.is_wrong, self.effort / 4)[1]) is not None:
+                found.insert(0, _choices(plain, other))
+        return next(filter(None, (self.sampler.replay(random, rule, case, wave_size, each) for each in found)), "")
+
+    def _decide(self, is_wrong: Number, seconds: float) -> tuple[str, Model | None]:
+        is_small = isinstance(is_wrong, Symbol) and arrays.input_bits(is_wrong) <= self.input_bits
+        is_cheap = is_small and arrays.input_bits(is_wrong) <= 16
+        answer = solve(is_wrong, seconds / 10 if is_cheap else seconds)
+        if answer.is_impossible or answer.model is not None:
+            return PROVED, answer.model
+        if is_small:
             try:
-                instance = Maker(random, dag, rule, _ANY if stage == LEGALIZE else _LEGAL, level).instance()
-            except Mismatch:
-                continue
-            results = self._results(dag, rule, stage, instance)
-            if results is None:
-                continue
-            count, counterexample = _compare(random, dag, instance, results)
-            compared, found = compared + count, found + (count > 0)
-            if counterexample or found == self.instances:
-                return Verdict(rule.source, text, compared, counterexample)
-        reason = "" if compared else "no types and values were found that it applies to"
-        return Verdict(rule.source, text, compared, unchecked=reason)
-
-    def _results(
-        self, dag: Dag, rule: Rule, stage: str, instance: Instance
-    ) -> Callable[[list[Evaluator]], list[int | None]] | None:
-        """A function that gives the rule's result for each sample, if the rule applies."""
-        root = instance.root
-        bound: Bindings = [None] * len(rule.variables)
-        match = Match(bound, root.type, root.args[0].type, root.flags, dag.subtarget)
-        if not match_operands(rule.pattern, root.args, bound, None) or match.failed_guard(rule) is not None:
-            return None
-        if stage != SELECT:
-            if stage == LEGALIZE and not _reaches_rules(root):
-                return None
-            result = dag.apply(rule, match)
-            return lambda samples: [sample.value(result) for sample in samples]
-        operands = [node for node in instance.named.values() if node.op != "const"]
-        for node in operands:
-            node.shape = None  # so that it is taken from its registers
-        selected = Selected(dag, rule, root, operands)
-        return lambda samples: list(
-            selected.run([{node: sample.value(node) or 0 for node in operands} for sample in samples])
-        )
+                return EXHAUSTIVE, arrays.search(is_wrong)
+            except Inexpressible:
+                pass
+        return SAMPLED, None
 
 
-def _reaches_rules(root: Node) -> bool:
-    """The legalizer widens most narrow integers and floats before it looks for a rule."""
-    is_widened = root.op in PROMOTIONS and (is_odd(root.type) and root.type is not I1 or is_odd(root.args[-1].type))
-    return not is_widened or root.op == "select" and root.type is I1
-
-
-def _compare(
-    random: Random, dag: Dag, instance: Instance, results: Callable[[list[Evaluator]], list[int | None]]
-) -> tuple[int, str]:
-    root, flushes = instance.root, not dag.subtarget.denormals_f32
-    samples = [Evaluator(draw(random, instance), flushes) for _ in range(LANES if instance.unknowns else 1)]
-    samples = [sample for sample in samples if sample.value(root) is not None and _is_in_domain(instance, sample)]
-    for sample, got in zip(samples, results(samples), strict=True):
-        wanted = sample.value(root) or 0
-        if got is not None and _agree(root, wanted, got, flushes):
-            continue
-        fused = Evaluator({node: sample.value(node) or 0 for node in instance.unknowns}, flushes, True).value(root)
-        if got is None or fused is None or not _agree(root, fused, got, flushes):
-            lines = [f"{name} = {_show(node.type, sample.value(node))}" for name, node in instance.named.items()]
-            lines += [f"the pattern gives {_show(root.type, wanted)}", f"the result gives {_show(root.type, got)}"]
-            mode = ", flushing f32 denormals" if flushes else ""
-            return len(samples), "\n".join([*lines, f"on {dag.subtarget.chip.name}{mode}"])
-    return len(samples), ""
-
-
-def _is_rough(root: Node) -> bool:
-    return root.op in _ROUGH or root.flags & (AFN | REASSOC) != 0
-
-
-def _is_in_domain(instance: Instance, sample: Evaluator) -> bool:
-    """A rough operation is held only to moderate values, and so is one that may use a reciprocal."""
-    root = instance.root
-    if not _is_rough(root) and not root.flags & ARCP:
-        return True
-    floats = [node for node in (*instance.named.values(), root) if node.type.kind == FLOAT]
-    return all(2**-7 < abs(float_value(sample.value(node) or 0, node.type)) < 2**7 for node in floats)
-
-
-def _agree(root: Node, wanted: int, got: int, flushes: bool) -> bool:
-    type = element_type(root)
-    if wanted == got or root.flags & LOW_ONLY and (wanted - got) % (1 << 32) == 0:
-        return True
-    if type.kind != FLOAT:
-        return False
-    shifts = range(0, root.type.bits, type.bits)
-    return all(_floats_agree(root, type, wanted >> at & type.mask, got >> at & type.mask, flushes) for at in shifts)
-
-
-def _floats_agree(root: Node, type: Type, wanted: int, got: int, flushes: bool) -> bool:
-    if is_nan(wanted, type) or is_nan(got, type):
-        return is_nan(wanted, type) and is_nan(got, type)
-    if flushes and type is F32:
-        wanted, got = flushed(wanted, type), flushed(got, type)
-    a, b = float_value(wanted, type), float_value(got, type)
-    if _is_rough(root):
-        return math.isclose(a, b, rel_tol=max(2**-12, 2.0 ** (5 - MANTISSA_BITS[type])))
-    if root.op in _CLOSE or root.flags & (ULP1 | ULP2 | ARCP):
-        return abs(wanted - got) <= _CLOSE_ULPS
-    return wanted == got or root.flags & NSZ != 0 and a == b
-
-
-def _show(type: Type, bits: int | None) -> str:
-    if bits is None:
-        return "poison"
-    number = float_value(bits, type) if type.kind == FLOAT else bits - (bits >> type.bits - 1 << type.bits)
-    return f"{type} {bits}" if type is I1 else f"{type} {bits:#x} ({number})"
+def _choices(made: Claim, model: Model) -> dict[str, Choice]:
+    generic, choices = made.generic, {}
+    for name, form in generic.named.items():
+        bits, poison = generic.evaluator.value(form)
+        value = Value(value_in(model, bits), tuple([value_in(model, each) for each in poison]))
+        maybe = value_in(model, form.maybe) if generic.has_known_bits(form) else form.type.mask
+        width = value_in(model, form.signed_width) if form in generic.narrow else form.type.bits
+        choices[name] = Choice(value, maybe, width, value_in(model, form.level))
+    return choices

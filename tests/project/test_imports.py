@@ -22,7 +22,7 @@ LAYERS = [
     "passes inline_asm",
     "sim check verify.passes verify.ir verify.dag verify.blocks verify.machine verify.allocation verify.fault",
     "pipeline",
-    "api verify",
+    "api verify prove",
     "views integrations __init__",
     "cli testing",
     "__main__",
@@ -89,4 +89,5 @@ def test_compile_loads_no_heavy_library(tmp_path):
         "graphviz",
         "tqdm",
         "pytest",
+        "z3",
     }

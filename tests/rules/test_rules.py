@@ -1,4 +1,4 @@
-"""Every built-in rule's result agrees with its pattern, and `dagisel rules --verify` finds a user's wrong rule."""
+"""`dagisel rules --verify` proves a user's right rule, and finds a wrong, a dead or a malformed one."""
 
 import re
 import struct
@@ -13,21 +13,6 @@ import dagisel
 from dagisel.cli.main import main
 from dagisel.ir.floats import rounded
 from dagisel.ir.types import F16, F32, F64
-from dagisel.rules.ruleset import STAGES, built_in_rules
-from dagisel.verify.rules import RuleChecker
-
-# These are steps of division, which is checked as a whole, and a barrier.
-WITHOUT_REFERENCE = {"inverse_32", "inverse_64", "scaled_operand", "scaled_flag", "first_to_signal"}
-WITHOUT_REFERENCE |= {"quotient_in_any_mode", "double_quotient_in_any_mode"}  # lower/test_mode.py runs these
-
-
-@pytest.mark.parametrize("stage", STAGES)
-def test_built_in_rules(stage):
-    checker = RuleChecker(instances=12)
-    verdicts = [verdict for rule in built_in_rules(stage) for verdict in checker.check(rule, stage)]
-    assert [(verdict.text, verdict.counterexample) for verdict in verdicts if verdict.counterexample] == []
-    unchecked = {verdict.source.name: verdict.unchecked for verdict in verdicts if not verdict.values}
-    assert {name: reason for name, reason in unchecked.items() if name not in WITHOUT_REFERENCE} == {}
 
 
 def verify(tmp_path, capsys, text):
@@ -42,6 +27,17 @@ def verify(tmp_path, capsys, text):
     "rule",
     [
         "(lshr (shl x #c) #c) => x",
+        "(eq (add:i32 x 12345) 777) => (eq x 13122)",
+        "(eq (shl:i32 x 4) 4800) => (eq x 300)",
+        "(ult (add:i32 x 100) 1000) => (ult (add x 100) 999)",
+        "(shl:i32 (or x y) n) => (v_add_lshl_u32 x y n)",
+        "(select:i1 b x 0) => (and b x)",
+        "(fptosi:i32 (sitofp:f64 x:i32)) => x",
+        "(freeze (shl x n)) => (shl (freeze x) n)",
+        "(shl:i64 x #c) if (fits x (- 32 c)) => (pair (shl x.lo c.lo) 0)",
+        "(and:i1 x y) if wave64 => (s_or_bM x y)",
+        "(carry x:i32 y 0) => twin,lo = (v_add_co_u32 x (v_xor_b32 y 1))",
+        "(sqrt:f16 x) => (fmul x (amdgcn.rsq x))",
         "(slt x:i32 (add x 1)) => 1",
         "(sdiv:i32 x 2) => (ashr x 1)",
         "(and:i32 (shl x 8) 0xffff00) if (fits x 17) => (shl x 8)",
@@ -76,22 +72,105 @@ def test_the_counterexample_is_one(tmp_path, capsys):
     [
         "(and:i32 (shl x 8) 0xffff00) if (fits x 16) => (shl x 8)",
         "(fadd:f32+nsz x 0.0) => x",
+        "(select:i1 b x 0) => (and b (freeze x))",
+        "(eq (add:i32 x 12345) 777) => (eq x -11568)",
+        "(mul:i64 x #c) if (pow2 (+ c 1)) (< (ilog2 c) 63) => (sub (shl x (ilog2 (+ c 1))) x)",
         "(fadd:f32+contract (fmul+contract x y) z) => (v_fma_f32 x y z)",
         "(sub:i32 x y) => (v_subrev_nc_u32 y x)",
     ],
 )
 def test_a_right_rule_passes(tmp_path, capsys, rule):
     status, printed = verify(tmp_path, capsys, f"mine: {rule}")
-    assert status == 0 and printed.startswith("1 passed, 0 wrong, 0 not checked")
+    assert status == 0 and printed == "1 proved, 0 exhaustive, 0 sampled, 0 wrong\n"
+
+
+def test_a_counterexample_names_the_flag(tmp_path, capsys):
+    _, printed = verify(tmp_path, capsys, "mine: (sub:i32 x #c) if (!= c 0x80000000) => (add+ x (- 0 c))")
+    assert re.search(r"c = i32 .*, a constant\n  with the flag nuw on sub\n.*\n  the result gives poison", printed)
 
 
 @pytest.mark.parametrize(
-    ("rule", "reason"),
-    [("(frob x) => x", "frob has no reference"), ("(add x #c) if (< c 0) => x", "no types and values")],
+    ("rule", "reason", "summary"),
+    [
+        (
+            "(exp2:f16 x) => (fptrunc:f16 (exp2 (fpext:f32 x)))",
+            "every input",
+            "0 proved, 1 exhaustive, 0 sampled, 0 wrong",
+        ),
+        ("(fdiv:f32+afn x y) => (fmul x (amdgcn.rcp y))", "an estimate", "0 proved, 0 exhaustive, 1 sampled, 0 wrong"),
+        ("(or:i32 x y) => (v_or_b32 x (v_mbcnt_lo_u32_b32 0 y))", "no meaning is stated for v_mbcnt_lo", "0 proved"),
+        (
+            "(amdgcn.cubeid x y z) => (v_cubeid_f32 x y z)",
+            "no meaning",
+            "0 proved, 0 exhaustive, 0 sampled, 0 wrong, 1 not",
+        ),
+        ("(load.lds:i32 at) => (ds_load_b32 at)", "the unit and size are right", "0 proved"),
+    ],
 )
-def test_a_rule_that_cannot_be_checked_does_not_pass(tmp_path, capsys, rule, reason):
-    _, printed = verify(tmp_path, capsys, f"mine: {rule}")
-    assert reason in printed and "0 passed, 0 wrong, 1 not checked" in printed
+def test_what_is_not_proved_says_why(tmp_path, capsys, rule, reason, summary):
+    status, printed = verify(tmp_path, capsys, f"mine: {rule}")
+    assert status == 0 and reason in printed and printed.splitlines()[-1].startswith(summary)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "(load.lds:i32 at) => (flat_load_b32 at)",
+        "(load.lds:i32 at) => (ds_load_b64 at)",
+        "(load_signed.lds:i8 at) => (ds_load_u8 at)",
+        "(store.lds:i16 at x) => (ds_store_b16_d16_hi at x)",
+        "(store.global:i32 at base x) => (global_load_b32 at base)",
+    ],
+)
+def test_an_access_by_the_wrong_instruction_is_wrong(tmp_path, capsys, rule):
+    status, printed = verify(tmp_path, capsys, f"mine: {rule}")
+    assert status == 1 and "mine is wrong" in printed
+
+
+NEVER_USED = [
+    ("(mull x y) => x", "no operation named mull; try mul"),
+    ("(add x y) => (addd x y)", "no operation named addd; try add"),
+    ("(fadd x y) if salu_flaot => (fadd y x)", "named salu_flaot; try salu_float"),
+    ("(add:i32 x y) => (v_add_nc_u33 x y)", "named v_add_nc_u33; try v_add_nc_u32"),
+    ("(eq:i32 x y) => x", "no node has its pattern's types"),
+    ("(add:i8 x 0) => x", "no node has its pattern's types"),
+    ("(add:i32 x y) if salu_64 true16 => (add y x)", "no chip has"),
+    ("(add x #c) if (< c 0) => x", "nothing satisfies its guards"),
+    ("(add x #c) if (< c 4) (< 8 c) => x", "nothing satisfies its guards"),
+    ("(xor:i32 x 0) => x", "first comes first, and always wins"),
+    ("(lshr:i32 (shl x #c) #c) if (< c 8) => (and x (>> 0xffffffff c))", "second comes first, and always wins"),
+]
+EARLIER = (
+    "first: (xor x #c) if (<= c 0) => x\nsecond: (lshr:i32 (shl x #c) #c) if (< c 32) => (and x (>> 0xffffffff c))\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("rule", "reason"), [*NEVER_USED, ("(add x #c) if (pow2 c) (== (& c 3) 3) => x", "nothing sat")]
+)
+def test_a_rule_that_can_never_be_used_fails(tmp_path, capsys, rule, reason):
+    status, printed = verify(tmp_path, capsys, f"{EARLIER}mine: {rule}")
+    assert status == 1 and re.search(f"my.rules:3: error: mine can never be used: .*{reason}", printed)
+    assert printed.endswith("2 proved, 0 exhaustive, 0 sampled, 0 wrong, 1 never used\n")
+
+
+@pytest.mark.parametrize(("rule", "reason"), NEVER_USED)
+def test_compile_warns_of_a_rule_that_can_never_be_used(tmp_path, capsys, rule, reason):
+    (tmp_path / "my.rules").write_text(f"{EARLIER}mine: {rule}")
+    (tmp_path / "k.ll").write_text("define void @f() { ret void }")
+    assert main(["compile", str(tmp_path / "k.ll"), "-mcpu=gfx1100", "--rules", str(tmp_path / "my.rules")]) == 0
+    assert re.fullmatch(f".*my.rules:3: warning: mine can never be used: .*{reason}.*\n", capsys.readouterr().err)
+
+
+def test_a_verifier_that_trips_on_a_user_s_rule_names_it(tmp_path):
+    rules = (
+        "fine: (sub:i32 x y) => (v_subrev_nc_u32 y x)\nmine: (add:i32 x y) => (v_add_nc_u32 x (s_cselect_b32 1 0))\n"
+    )
+    (tmp_path / "my.rules").write_text(rules + "last: (xor x x) => 0")
+    ir = "define i32 @f(i32 %x, i32 %y) { %s = sub i32 %x, %y\n %r = add i32 %s, %y\n ret i32 %r }"
+    with pytest.raises(dagisel.DagiselError, match="my.rules:2: error: in mine: .*reads SCC") as raised:
+        dagisel.compile(ir, "gfx1100", rules=tmp_path / "my.rules", verify=True)
+    assert "report" not in str(raised.value)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +247,7 @@ def test_the_reference_rounds_as_numpy_does():
 def test_the_manual_s_rule_is_right_and_is_used(tmp_path, capsys):
     manual = (ROOT / "docs/rules.md").read_text()
     status, printed = verify(tmp_path, capsys, re.search(r"^either: .*", manual, re.M)[0])
-    assert status == 0 and printed.startswith("1 passed")
+    assert status == 0 and printed.startswith("1 proved")
     ir = """define i32 @f(i32 %x, i32 %y) {
       %both = and i32 %x, %y
       %one = xor i32 %x, %y

@@ -109,7 +109,7 @@ def read_rules(rng, folder):
         arguments = f"{type} {rng.choice(['', 'inreg'])} %x, {type} inreg %y"
         _compile(rng, f"define {type} @f({arguments}) {{ {body} ret {type} %r }}", rules=[path])
     elif added and rng.random() < 0.02:
-        next(RuleChecker(added, 1, 0).check(added[0], ""), None)
+        RuleChecker(added, 1, 0, effort=0.01).check(added[0])
 
 
 @cache

@@ -1,0 +1,126 @@
+"""Works symbols out: for one choice of the unknowns, or with NumPy for every choice."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Final
+
+import numpy as np
+
+from dagisel.ir.floats import MANTISSA_BITS, infinity_bits
+from dagisel.ir.types import BF16, F64, Type
+from dagisel.prove.reals import TOWARD_ZERO, Formula, Rounded
+from dagisel.prove.symbols import Inexpressible, Number, Symbol, size_of, symbols_in
+from dagisel.verify.floats import UNDERFLOWS
+
+_BATCH_BITS: Final = 13  # so that the arrays stay in the cache
+_OPERATORS: Final[dict[str, Callable[..., Any]]] = {
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.floordiv, "mod": operator.mod,
+    "and": operator.and_, "or": operator.or_, "xor": operator.xor, "shl": operator.lshift, "shr": operator.rshift,
+    "less": lambda a, b: (a < b) * 1, "equal": lambda a, b: (a == b) * 1,
+    "signed": lambda a, width: (a + (1 << width - 1) & (1 << width) - 1) - (1 << width - 1),
+    "choose": lambda condition, a, b: b + (a - b) * condition,
+}  # fmt: skip
+
+
+def _add(a: Any, b: Any) -> Any:
+    """Rounded to odd, so that a second rounding to a narrower type is right."""
+    total = a + b
+    share = total - a
+    error = (a - (total - share)) + (b - share)
+    is_short = np.isfinite(total) & (error != 0) & (total.view(np.int64) & 1 == 0)
+    return np.where(is_short, np.nextafter(total, error * np.inf), total)
+
+
+def _fix_quotient(quotient: Any, b: Any, a: Any, width: Any) -> Any:
+    least, span = UNDERFLOWS[int(width[0])]
+    quotient = np.where(np.maximum(np.frexp(b)[1], least) - np.maximum(np.frexp(a)[1], least) > span, 0, quotient)
+    is_ordinary = (a != 0) & (b != 0) & np.isfinite(a) & np.isfinite(b)
+    return np.where(is_ordinary, np.copysign(np.where(np.isnan(quotient), np.inf, quotient), a / b), a / b)
+
+
+# On doubles, which hold the product of two narrower floats, and round their quotients and roots harmlessly.
+_ON_DOUBLES: Final[dict[str, Callable[..., Any]]] = {
+    "convert": lambda a: a * 1.0, "add": _add, "multiply": np.multiply, "fma": lambda a, b, c: _add(a * b, c),
+    "divide": np.divide, "root": np.sqrt, "fix_quotient": _fix_quotient, "power": np.float_power, "exponential": np.exp,
+    "scale": lambda a, n: np.ldexp(a, np.clip(n, -3000, 3000).astype(np.int32)),
+    "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "round": np.rint,
+    "half_away": lambda a: np.trunc(a + np.copysign(0.5, a)),
+    "log": np.log, "log2": np.log2, "log10": np.log10, "sin": np.sin, "cos": np.cos,
+}  # fmt: skip
+
+
+def _double(shape: Formula | Type | None, operands: Iterator[Any]) -> Any:
+    if isinstance(shape, Formula):
+        return _ON_DOUBLES[shape.function](*[_double(operand, operands) for operand in shape.operands])
+    bits = np.atleast_1d(next(operands))
+    if shape is None:
+        return bits.astype(np.float64)
+    size = 4 if shape is BF16 else shape.bits // 8
+    return (bits << 16 if shape is BF16 else bits).astype(f"u{size}").view(f"f{size}").astype(np.float64)
+
+
+def _round(detail: Rounded, *operands: Any) -> Any:
+    type, value = detail.type, _double(detail.formula, iter(operands))
+    if type is F64:
+        return np.where(np.isnan(value), np.nan, value).view(np.uint64).astype(object)
+    width, infinity = MANTISSA_BITS[type], infinity_bits(type)
+    least, truncates = 2 - (infinity >> width + 1), operands[-1] == TOWARD_ZERO
+    power = np.where(value == 0, least, np.maximum(np.frexp(value)[1], least))
+    digits = (np.trunc if truncates else np.rint)(np.ldexp(np.abs(value), width + 1 - power))
+    size = np.minimum(digits.astype(np.int64) + (power.astype(np.int64) - least << width), infinity - truncates)
+    bits = np.where(np.isinf(value), infinity, size) | np.signbit(value).astype(np.int64) << type.bits - 1
+    return np.where(np.isnan(value), infinity | 1 << width - 1, bits)
+
+
+def value_in(model: dict[int, int], number: Number) -> int:
+    """Of a number that is made without rounding a float."""
+    values = dict(model)
+    for symbol in symbols_in(number):
+        if symbol.op in _OPERATORS:
+            operands = [values.get(arg.serial, 0) if isinstance(arg, Symbol) else arg for arg in symbol.args]
+            values[symbol.serial] = _OPERATORS[symbol.op](*operands)
+    return int(values.get(number.serial, 0) if isinstance(number, Symbol) else number)
+
+
+def input_bits(condition: Number) -> int:
+    return sum(size_of(symbol) for symbol in symbols_in(condition) if symbol.op in ("unknown", "arbitrary"))
+
+
+def _check(symbol: Symbol) -> None:
+    if symbol.op == "float":
+        formula, type, _ = symbol.detail
+        is_rounded = formula.function != "convert" or formula.operands == (None,) and size_of(symbol.args[0]) > 53
+        if isinstance(symbol.args[-1], Symbol) or is_rounded and (type is F64 or formula.function == "convert"):
+            raise Inexpressible("doubles are too narrow to work this out")
+
+
+def run(symbols: list[Symbol], values: dict[int, Any]) -> None:
+    """Adds each symbol's array to `values`, which has those of the unknowns."""
+    with np.errstate(all="ignore"):
+        for symbol in symbols:
+            operands = [values[arg.serial] if isinstance(arg, Symbol) else arg for arg in symbol.args]
+            if symbol.op == "float":
+                values[symbol.serial] = _round(symbol.detail, *operands)
+            elif symbol.op in _OPERATORS:
+                if max(map(size_of, (symbol, *symbol.args))) > 61:
+                    result = _OPERATORS[symbol.op](*[np.asarray(operand).astype(object) for operand in operands])
+                    values[symbol.serial] = result if size_of(symbol) > 61 else np.asarray(result).astype(np.int64)
+                else:
+                    values[symbol.serial] = _OPERATORS[symbol.op](*operands)
+
+
+def search(condition: Symbol) -> dict[int, int] | None:
+    """Tries every choice of the unknowns, and gives the first for which the condition holds."""
+    symbols = list(symbols_in(condition))
+    for symbol in symbols:
+        _check(symbol)
+    unknowns = [symbol for symbol in symbols if symbol.op in ("unknown", "arbitrary")]
+    total = input_bits(condition)
+    for start in range(0, 1 << total, 1 << _BATCH_BITS):
+        rest, values = np.arange(start, min(start + (1 << _BATCH_BITS), 1 << total), dtype=np.int64), {}
+        for symbol in unknowns:
+            values[symbol.serial], rest = rest & symbol.high, rest >> size_of(symbol)
+        run(symbols, values)
+        for lane in np.flatnonzero(values[condition.serial])[:1]:
+            return {symbol.serial: int(values[symbol.serial][lane]) for symbol in unknowns}
+    return None
