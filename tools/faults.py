@@ -67,7 +67,7 @@ FAULTS = [
     ("barriers: isfirst does not read SCC", "targets/instructions.txt", "scc_in,scc_out,barrier", "scc_out,barrier"),
     ("barriers: isfirst does not write SCC", "targets/instructions.txt", "scc_in,scc_out,barrier", "scc_in,barrier"),
     ("barriers: no wait for isfirst", "targets/instructions.txt", "barrier,needs_lanes,message", "barrier,needs_lanes"),
-    ("schedule: SCC may be clobbered", "dagisel/passes/schedule/graph.py", "scc if effects & SCC_IN else at", "at"),
+    ("schedule: SCC may be clobbered", "dagisel/passes/schedule/units.py", "scc if effects & SCC_IN else at", "at"),
     ("schedule: loads pass any store", "dagisel/passes/schedule/graph.py", "one >= other + written or", "True or"),
     (
         "skips: removed over needs_lanes",

@@ -20,7 +20,7 @@ from dagisel.isa.inst import Inst
 from dagisel.isa.syntax import DELAY_FIELDS
 from dagisel.isa.table import BRANCH, CALL, CONDITIONAL, DOUBLE, ENDS, LDS, SALU, TRANS, VALU, VMEM, WAIT, WMMA
 from dagisel.mir.model import IS_ASSEMBLY, MachineFunction, MachineInst
-from dagisel.mir.registers import SCC_BIT, VGPR_BITS, bits_of
+from dagisel.mir.registers import SCC_BIT, SGPR_BITS, VCC_BITS, VGPR_BITS, bits_of
 
 _IDS: Final = DELAY_FIELDS["instid0"][2]
 _LAST_VALU: Final = _IDS.index("VALU_DEP_1")
@@ -64,9 +64,11 @@ class _Unit:
 
 def insert_delays(machine: MachineFunction) -> None:
     costs, hint = costs_of(machine.subtarget.chip), machine.subtarget.isa["s_delay_alu"]
+    delays = costs.delays
     passes = machine.subtarget.wave_size // 32
     vector, trans, scalar = _Unit(_VALU_REACH), _Unit(_TRANS_REACH), _Unit(_SALU_REACH)
     now = 0
+    settled = {"va_vcc": 0, "va_sdst": 0}  # when a wait for the vector ALU's scalar results would end
     for label in machine.labels:
         out: list[Inst] = []
         half_full = -1  # the place of a hint with room for a second
@@ -99,6 +101,9 @@ def insert_delays(machine: MachineFunction) -> None:
                         value = ids[0] if len(ids) == 1 else ids[0] | ids[1] << _SECOND_SHIFT
                         out.append(MachineInst(hint, [], [], {"simm16": value}).at(inst))
                 pipe, latency = costs.of(op)
+                if unit == VALU and inst.writes & SGPR_BITS:
+                    counter = "va_vcc" if inst.writes & VCC_BITS else "va_sdst"
+                    settled[counter] = now + delays["valu_write_to_depctr"]
                 if unit == SALU:
                     scalar.issue(inst.writes & ~SCC_BIT, now + latency)  # SCC is forwarded at once
                     now += pipe
@@ -110,14 +115,15 @@ def insert_delays(machine: MachineFunction) -> None:
                     now += pipe * passes
             elif op.name == "s_waitcnt_depctr":
                 counts = unpack_depctr(inst.fields["simm16"])
+                now = max([now, *[time for counter, time in settled.items() if not counts[counter]]])
                 if not counts["sa_sdst"]:
-                    now = max(now, scalar.idle)
+                    now = max(now, scalar.idle - costs.classes["salu"].latency + delays["salu_write_to_depctr"])
                 if not counts["va_vdst"]:
                     now = max(now, vector.idle, trans.idle)
             elif unit == VMEM or unit == LDS or effects & (BRANCH | CALL | ENDS) and not effects & CONDITIONAL:
                 now = max(now, vector.idle, trans.idle) + 1
             else:
-                now += costs.delays["branch_not_taken"] if effects & BRANCH else 1
+                now += delays["branch_not_taken"] if effects & BRANCH else delays["wait"] if effects & WAIT else 1
             out.append(inst)
         label.insts = out
 
