@@ -67,6 +67,9 @@ def insert_delays(machine: MachineFunction) -> None:
     delays = costs.delays
     passes = machine.subtarget.wave_size // 32
     vector, trans, scalar = _Unit(_VALU_REACH), _Unit(_TRANS_REACH), _Unit(_SALU_REACH)
+    # Assembly with more than vector arithmetic may count its own bytes or instructions.
+    written = [inst.op.unit for inst in machine.instructions() if inst.flags & IS_ASSEMBLY]
+    untouched = 0 if all(unit == VALU for unit in written) else IS_ASSEMBLY
     now = 0
     settled = {"va_vcc": 0, "va_sdst": 0}  # when a wait for the vector ALU's scalar results would end
     for label in machine.labels:
@@ -90,7 +93,7 @@ def insert_delays(machine: MachineFunction) -> None:
                 if (back := scalar.awaited(reads, now)) >= 0:
                     ids.append(_ONE_SALU_CYCLE + min(scalar.ready[back] - now, _SALU_REACH) - 1)
                     now = scalar.ready[back]
-                if ids and not inst.flags & IS_ASSEMBLY:
+                if ids and not inst.flags & untouched:
                     skip = len(out) - half_full - 1
                     if len(ids) == 1 and half_full >= 0 and skip <= _LONGEST_SKIP:
                         first = out[half_full].fields["simm16"]
