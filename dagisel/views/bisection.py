@@ -1,8 +1,8 @@
 """Finds the step that makes a case fail, as llc's -opt-bisect-limit would by hand.
 
 The steps are the optional passes, and each rule's applications to one value, in the order of the passes. A trial takes
-the first so many and leaves out all others. A legalizing rule is no step, nor is the last resort among selection
-rules, since there is no code without them.
+the first so many and leaves out all others. A legalizing rule always applies, and so does a built-in selection
+rule that takes any operands, since there is no right code without them.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from dagisel.emit.elf import write_code_object
 from dagisel.errors import DagiselError
 from dagisel.ir.model import Value
 from dagisel.pipeline import AFTER, PASSES, Job, Observer
-from dagisel.rules.parse import VARIABLE, RuleText
+from dagisel.rules.parse import VARIABLE, Rule, RuleText
 from dagisel.rules.ruleset import LEGALIZE, Candidate, built_in_rules
 from dagisel.views.firings import Firing, Tracer
 from dagisel.views.names import key_of
@@ -28,19 +28,20 @@ def _application(firing: Firing) -> Application:
 
 
 def _is_general(candidate: Candidate) -> bool:
+    """Whether it takes any operands. A guard on the mode is no optimization: other rules may be wrong in it."""
     rule, pattern = candidate
-    return not rule.guards and not pattern.flags and all(arg.kind == VARIABLE for arg in pattern.args)
+    tests_operands = any(term.kind == VARIABLE for guard in rule.guards for term in guard.walk())
+    return not tests_operands and not pattern.flags and all(arg.kind == VARIABLE for arg in pattern.args)
 
 
 def _sift(job: Job, allowed: set[Application], value: Value, candidates: list[Candidate]) -> list[Candidate]:
-    last_resort = None
+    needed: list[Rule] = []
     if candidates and candidates[0][0].instructions:
-        general = [rule for rule, _ in filter(_is_general, candidates)]
-        if not general:
+        needed = [rule for rule, _ in filter(_is_general, candidates) if rule not in job.rules.added]
+        if all(rule.guards for rule in needed):
             return candidates
-        last_resort = next((rule for rule in general if rule not in job.rules.added), general[0])
     key = key_of(value)
-    return [each for each in candidates if each[0] is last_resort or (job.name, each[0].source, key) in allowed]
+    return [each for each in candidates if each[0] in needed or (job.name, each[0].source, key) in allowed]
 
 
 class Bisection:
@@ -77,7 +78,7 @@ class Bisection:
             stages.update({rule.source: job.rules.stage_of(rule) for rule in job.rules.added})
             tracer(name, job)
 
-        if not (problem := self._trial(self.subject, observe)):
+        if not self._trial(self.subject, observe):
             return False, ["The case passes, so there is nothing to find."]
         needed = {source for source, stage in stages.items() if stage == LEGALIZE}.union(built_in_rules(LEGALIZE))
         first = {_application(each): each for each in reversed(firings) if each.rule.source not in needed}
@@ -89,6 +90,8 @@ class Bisection:
             own = sorted({cite(each.rule) for each in firings if each.rule.source in stages})
             lines = [f"The case fails with all {len(steps)} optional steps left out too:", *_indented(plain)]
             return False, lines + [f"Your own rules that it uses: {', '.join(own)}."] * bool(own)
+        if not (problem := self._with_only(steps)):
+            return False, ["The case fails, but not when only the rules that fired are offered. Try --disable by hand."]
         passes, fails = 0, len(steps)
         while fails - passes > 1:
             middle = (passes + fails) // 2

@@ -47,6 +47,13 @@ def test_no_optional_step_is_blamed_for_another_fault(capsys, monkeypatch):
     assert status == 1 and "optional steps left out too" in text
 
 
+def test_a_rule_that_the_mode_needs_is_never_left_out(capsys, tmp_path):
+    (tmp_path / "my.rules").write_text("wrong: (fmul:f32 x #c) => (v_add_f32 c x)\n")
+    case = ROOT / "tests/corpus/faults/divide_dynamic_denormals"
+    status, text, _ = run(capsys, "bisect", case, "-mcpu=gfx1200", "--rules", tmp_path / "my.rules")
+    assert status == 0 and "select: wrong" in text
+
+
 def test_trace_rules(capsys):
     status, assembly, trace = run(capsys, "compile", TUTORIAL, "-mcpu=gfx1100", "--trace-rules")
     assert (status, assembly) == run(capsys, "compile", TUTORIAL, "-mcpu=gfx1100")[:2]
