@@ -68,7 +68,6 @@ from dagisel.passes.waits import insert_waits
 from dagisel.prepare import allocas
 from dagisel.prepare.control import canonicalize
 from dagisel.prepare.expansions import expand_all, late_expansion
-from dagisel.prepare.lifetimes import share_allocas
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.stack import give_lanes_stacks
 from dagisel.prepare.uniform import serve_each_value
@@ -125,6 +124,9 @@ def _promote(job: Job) -> None:
 
 def _share_allocas(job: Job) -> None:
     if "lifetime.start.p5" in job.function.ops or "lifetime.start.p0" in job.function.ops:
+        with NO_FORK:
+            from dagisel.prepare.lifetimes import share_allocas
+
         share_allocas(job.function)
 
 
@@ -527,3 +529,17 @@ class Compilation:
             code.source = machine.source
             code.block_names = machine.label_names
             self.program.functions.append(code)
+        if self.program.assembly:
+            self._add_assembly()
+
+    def _add_assembly(self) -> None:
+        with NO_FORK:
+            from dagisel.inline_asm.module import add_module_assembly
+
+        sizes = [machine.subtarget.wave_size for machine in self.machines]
+        sizes.append(64 if "+wavefrontsize64" in self.options.mattr else 32)
+        try:
+            add_module_assembly(self.program, sizes[0])
+        except DagiselError as error:
+            message = f"line {error.line} of the module-level assembly: {error.message}"
+            raise CompileError(message, self.source.name, self.source.line_of("module asm")) from None

@@ -5,13 +5,13 @@ from typing import Final
 
 from dagisel.ir.model import Unsupported
 from dagisel.isa.assemble import assemble
-from dagisel.isa.inst import Label
+from dagisel.isa.expressions import AssemblyError, read_integer
+from dagisel.isa.inst import Label, register
 from dagisel.isa.printer import register_name
 from dagisel.isa.table import BRANCH, CALL, ENDS
-from dagisel.isa.words import AssemblyError, read_integer
-from dagisel.mir.model import IS_ASSEMBLY, MachineFunction, machine_inst
+from dagisel.mir.model import IS_ASSEMBLY, MachineFunction, MachineInst, machine_inst
 from dagisel.mir.registers import noted
-from dagisel.mir.statement import Statement
+from dagisel.mir.statement import Statement, stand_ins
 
 _ESCAPE: Final = re.compile(r"\$(?:([0-9]+)|\{([0-9]*)(?::(\w+))?\}|(.?))", re.DOTALL)
 # Each statement has labels of its own, so one number serves them all.
@@ -25,10 +25,22 @@ def expand_assembly(machine: MachineFunction) -> None:
         labels.append(label)
         for inst in insts:
             if isinstance(inst, Statement):
+                labels[-1].insts += _swaps(machine, inst)
                 labels += _expand(machine, inst, labels[-1])
+                labels[-1].insts += _swaps(machine, inst)
             else:
                 labels[-1].insts.append(inst)
     machine.labels = labels
+
+
+def _swaps(machine: MachineFunction, statement: Statement) -> list[MachineInst]:
+    """Exchanges each register of the stack that the statement takes with its stand-in."""
+    xor, swaps = machine.subtarget.isa["s_xor_b32"], []
+    for code, spare in stand_ins(machine.frame, statement.taken_before).items():
+        for target in (code, spare, code):
+            swap = MachineInst(xor, [register(target)], [register(code), register(spare)], flags=IS_ASSEMBLY)
+            swaps.append(noted(swap.at(statement)))
+    return swaps
 
 
 def _text(statement: Statement) -> str:

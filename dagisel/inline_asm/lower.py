@@ -10,11 +10,13 @@ from dagisel.ir import types
 from dagisel.ir.model import UNIFORM, Value
 from dagisel.ir.types import I1, VOID, Type, signed
 from dagisel.isa.constants import constant
+from dagisel.isa.expressions import AssemblyError
 from dagisel.isa.inst import EXEC, LITERAL, M0, SCALAR, VCC, VECTOR, VGPR, Operand, register
-from dagisel.isa.words import AssemblyError, read_register
+from dagisel.isa.words import read_register
 from dagisel.legalize import parts
 from dagisel.lower.context import Context
-from dagisel.mir.abi import FRAME_POINTER, SCRATCH_SGPRS, STACK_POINTER
+from dagisel.mir.abi import SCRATCH_SGPRS, STACK_POINTER
+from dagisel.mir.statement import stand_ins
 
 _LETTER: Final = re.compile(r"\{[^}]*\}|\^..|[0-9]+|[^|%]")
 _BANKS: Final = {"v": VECTOR, "^VA": VECTOR, "s": SCALAR, "r": SCALAR}
@@ -161,13 +163,13 @@ def _check_named_registers(context: Context, assembly: InlineAssembly) -> None:
         raise context.unsupported("two inputs of inline assembly are tied to the same output")
     if inputs >> EXEC & 3:
         raise context.unsupported("an input of inline assembly cannot be in EXEC: set it and restore it in the text")
-    frame = context.frame
-    stack = [STACK_POINTER, FRAME_POINTER] if frame.moves_stack else [frame.base] if frame.base >= 0 else []
-    for code in stack:
-        if (inputs | outputs | assembly.clobbers) >> code & 1:
-            name = "stack" if code == STACK_POINTER else "frame"
-            raise context.unsupported(f"inline assembly cannot take or clobber s{code}, which is the {name} pointer")
+    taken = inputs | outputs | assembly.clobbers
+    for code, spare in stand_ins(context.frame, taken).items():
+        if taken >> spare & 1:
+            name = f"s{code}, which is the {'stack' if code == STACK_POINTER else 'frame'} pointer"
+            raise context.unsupported(f"inline assembly cannot take or clobber both s{spare} and {name}")
+        inputs |= ((inputs | outputs) >> code & 1) << spare
     # Spilling a VGPR operand may need this pair while the named operands are in place.
     has_vgprs = any(place.bank == VECTOR and place.code < 0 for place in assembly.inputs + assembly.outputs)
     if (inputs | outputs) >> SCRATCH_SGPRS & 3 and has_vgprs:
-        raise context.unsupported('inline assembly with a "v" operand cannot also have one in s[62:63]')
+        raise context.unsupported('inline assembly with a "v" operand cannot also have one in s[62:63] or s[32:33]')

@@ -3,8 +3,9 @@
 from dagisel.dag.node import Node
 from dagisel.dag.payloads import Constraint, InlineAssembly
 from dagisel.isa.inst import CONSTANT, SCALAR, VECTOR, Operand, register
+from dagisel.isa.printer import register_name
 from dagisel.mir.model import INPUTS, OUTPUTS, Group, Temp
-from dagisel.mir.statement import Statement
+from dagisel.mir.statement import Statement, stand_ins
 from dagisel.select.operands import Emitter, Parts
 
 
@@ -14,10 +15,17 @@ def select_assembly(emitter: Emitter, node: Node) -> None:
     statement = Statement(node.source.text)
     statement.taken_before = statement.taken_after = assembly.clobbers
     statement.places = [~at for at in range(len(assembly.outputs))]
-    _pass_inputs(emitter, statement, assembly.inputs, [emitter.part(arg, 0) for arg in node.args])
+    taken = assembly.clobbers
+    for place in assembly.inputs + assembly.outputs:
+        taken |= place.registers
+    spares = stand_ins(emitter.machine.frame, taken)
+    for code, spare in spares.items():
+        statement.taken_before = statement.taken_after = statement.taken_before | 1 << code | 1 << spare
+    _pass_inputs(emitter, statement, assembly.inputs, [emitter.part(arg, 0) for arg in node.args], spares)
     statement.places += assembly.clobber_names
     emitter.unit.insts.append(statement)
-    _receive_outputs(emitter, statement, assembly.outputs, list(emitter.results(node)) if assembly.outputs else [])
+    wanted = list(emitter.results(node)) if assembly.outputs else []
+    _receive_outputs(emitter, statement, assembly.outputs, wanted, spares)
     statement.early = [
         at
         for at, place in enumerate(assembly.outputs)
@@ -31,7 +39,18 @@ def _operand(temps: list[Temp]) -> Operand:
     return temps[0] if len(temps) == 1 else Group(temps)
 
 
-def _pass_inputs(emitter: Emitter, statement: Statement, inputs: list[Constraint], dwords: Parts) -> None:
+def _named(statement: Statement, number: int, place: Constraint, spares: dict[int, int]) -> Parts:
+    """Where an operand in named registers is, outside the text. If that is elsewhere, the text gets their names."""
+    codes = range(place.code, place.code + place.dwords)
+    if not any(code in spares for code in codes):
+        return [register(place.code, place.dwords)]
+    statement.places[number] = register_name(place.code, place.dwords)
+    return [register(spares.get(code, code)) for code in codes]
+
+
+def _pass_inputs(
+    emitter: Emitter, statement: Statement, inputs: list[Constraint], dwords: Parts, spares: dict[int, int]
+) -> None:
     """An input in SGPRs that differs between lanes is that of the first active lane."""
     sources: Parts = []
     targets: Parts = []
@@ -54,20 +73,25 @@ def _pass_inputs(emitter: Emitter, statement: Statement, inputs: list[Constraint
             if place.tied >= 0:
                 statement.ties[position] = place.tied
             continue
-        statement.uses.append(register(place.code, place.dwords))
+        statement.uses += _named(statement, len(statement.places) - 1, place, spares)
         statement.taken_before |= place.registers
         for code, part in enumerate(parts, place.code):
             is_crossing = part.bank == VECTOR and place.bank == SCALAR
             sources.append(emitter.fresh_copy(part, SCALAR) if is_crossing else part)
-            targets.append(register(code))
+            targets.append(register(spares.get(code, code)))
     if sources:
         emitter.add(OUTPUTS, [], sources).moves = targets
 
 
 def _receive_outputs(
-    emitter: Emitter, statement: Statement, outputs: list[Constraint], wanted: list[Operand | None]
+    emitter: Emitter,
+    statement: Statement,
+    outputs: list[Constraint],
+    wanted: list[Operand | None],
+    spares: dict[int, int],
 ) -> None:
     received: Parts = []
+    further: Parts = []
     sources: Parts = []
     misplaced: list[tuple[Operand, Temp]] = []
     for place in outputs:
@@ -82,13 +106,16 @@ def _receive_outputs(
         if place.code < 0:
             statement.defs.append(_operand(temps))
             continue
-        statement.defs.append(register(place.code, place.dwords))
+        first, *others = _named(statement, len(statement.defs), place, spares)
+        statement.defs.append(first)
+        further += others
         statement.taken_after |= place.registers
         statement.taken_before |= place.registers if place.early else 0
         for at, temp in enumerate(temps):
             if parts[at] is not None:
                 received.append(temp)
-                sources.append(register(place.code + at))
+                sources.append(register(spares.get(place.code + at, place.code + at)))
+    statement.defs += further
     if received:
         emitter.add(INPUTS, received, []).moves = sources
     for target, temp in misplaced:

@@ -237,6 +237,7 @@ class Module:
     def __init__(self, text: str) -> None:
         self.text = text  # in canonical form
         self.triple = ""
+        self.assembly = ""  # at the module's level
         self.has_fat_pointers = "addrspace(7)" in text
         self.has_printf = "!llvm.printf.fmts" in text
         self.is_opencl = "!opencl.ocl.version" in text

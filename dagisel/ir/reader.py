@@ -123,7 +123,7 @@ class _Reader(Cursor):
                 elif line.startswith("target triple"):
                     self.module.triple = line.split('"')[1]
                 elif line.startswith("module asm"):
-                    raise Unsupported("module-level assembly is not supported")
+                    self.module.assembly += unquote(line[line.index('"') :]) + "\n"
             except Unsupported as error:
                 names = [self.symbol(token).name for token in self.start(line) if token.startswith("@")]
                 raise UnreadableLine(str(error), names[0] if names else "", self.current) from None

@@ -177,6 +177,9 @@ class Source:
     def _line_at(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1 if offset >= 0 and self.has_lines else 0
 
+    def line_of(self, words: str) -> int:
+        return self._line_at(self.text.find(words))
+
     def places(self, symbol: str) -> list[tuple[int, str]]:
         """The line where a symbol is defined, then the line and name of each of its instructions, as written."""
         code = re.sub(r'("[^"]*")|;.*', lambda match: match[1] or "", self.text)

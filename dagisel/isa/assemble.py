@@ -4,39 +4,24 @@ import re
 from functools import cache
 from typing import Final
 
+from dagisel.host import NO_FORK
 from dagisel.isa.constants import FIRST_FLOAT_CODE, inline_constant
 from dagisel.isa.decode import DecodeError, decode
+from dagisel.isa.directives import Expander, Line, is_data, read_data
 from dagisel.isa.encode import EncodeError, choose_form, encode
+from dagisel.isa.expressions import AssemblyError, read_integer
 from dagisel.isa.formats import RESULT_HALF, is_half, is_mix
 from dagisel.isa.inst import CONSTANT, LITERAL, NO_ADDRESS, NULL, VGPR, Inst, Label, Operand
 from dagisel.isa.limits import modifier_fault, operand_fault
 from dagisel.isa.shapes import constant_type, returns_nothing, width_of
 from dagisel.isa.syntax import immediate_kind
 from dagisel.isa.table import SHORT_ONLY, SMEM, VALU, WMMA, InstructionSet, Opcode, Slot, is_instruction
-from dagisel.isa.words import (
-    AssemblyError,
-    is_modifier,
-    read_constant,
-    read_immediate,
-    read_integer,
-    read_modifier,
-    read_register,
-)
+from dagisel.isa.words import is_modifier, read_constant, read_immediate, read_modifier, read_register
 
-_COMMENT: Final = re.compile(r"/\*.*?(?:\*/|\Z)|(?:;|//|^[ \t]*#)[^\n]*", re.DOTALL | re.MULTILINE)
-_LABEL: Final = re.compile(r"\s*([A-Za-z_.$][\w.$]*|[0-9]+):(?!:)")
 _TARGET: Final = re.compile(r"[A-Za-z_.$][\w.$]*|[0-9]+[bf]")
 _SUFFIX: Final = re.compile(r"(.*?)(_e32|_e64)?(_dpp)?")
-_MOST_FILLED_BYTES: Final = 1 << 20
-# Mnemonics of earlier generations, in the order that they are rewritten.
-_OLDER_SPELLINGS: Final = (
-    ("_dwordx16$", "_b512"), ("_dwordx8$", "_b256"), ("_dwordx4$", "_b128"), ("_dwordx3$", "_b96"),
-    ("_dwordx2$", "_b64"), ("_dword$", "_b32"), ("_ubyte$", "_u8"), ("_sbyte$", "_i8"), ("_ushort$", "_u16"),
-    ("_sshort$", "_i16"), ("_byte$", "_b8"), ("_short$", "_b16"), ("^ds_read", "ds_load"), ("^ds_write", "ds_store"),
-    ("(?<=load)2|(?<=store)2", "_2addr"), ("st64", "_stride64"), ("^s_andn2", "s_and_not1"), ("^s_orn2", "s_or_not1"),
-    ("^s_ff1", "s_ctz"), ("^v_ffbl_b32", "v_ctz_i32_b32"), ("^v_ffbh_u32", "v_clz_i32_u32"),
-    ("^v_cvt_pkrtz", "v_cvt_pk_rtz"), ("^v_(add|sub|subrev)_u32", r"v_\1_nc_u32"),
-)  # fmt: skip
+# Alignment only changes how fast code runs, and the rest describe it to a debugger.
+_IGNORED: Final = (".p2align", ".align", ".balign", ".cfi_", ".loc", ".file")
 
 
 def assemble(isa: InstructionSet, text: str, wave_size: int, file: str = "") -> list[Label]:
@@ -44,32 +29,48 @@ def assemble(isa: InstructionSet, text: str, wave_size: int, file: str = "") -> 
 
     Instructions have exactly their row's operands, as decoded ones do. A branch to a label has a `target`.
     """
-    blocks = [Label(0)]
-    places: dict[str, list[tuple[int, Label]]] = {}  # only a numbered label may have more than one
-    branches: list[tuple[int, Inst, str]] = []
-    number = 0
+    expander = Expander()
     try:
-        for line in _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text).split("\n"):
-            number += 1
-            while match := _LABEL.match(line):
-                if match[1] in places and not match[1].isdigit():
-                    raise AssemblyError(f"label {match[1]} is defined twice")
-                blocks.append(Label(len(blocks)))
-                places.setdefault(match[1], []).append((number, blocks[-1]))
-                line = line[match.end() :]
-            if line.lstrip().startswith("."):
-                blocks[-1].insts += _read_data(_split(line), isa, wave_size)
-            elif line.strip():
-                inst, target = _read_instruction(line, isa, wave_size)
-                blocks[-1].insts.append(inst)
-                if target:
-                    branches.append((number, inst, target))
-        for number, inst, target in branches:
-            inst.target = _find_label(target, number, places)
+        return assemble_lines(isa, expander.expand(text), wave_size)
     except AssemblyError as error:
+        number = error.line or expander.number
         if file:
             raise AssemblyError(error.message, file, number) from None
         raise AssemblyError(f"line {number} of the assembly: {error.message}") from None
+
+
+def assemble_lines(isa: InstructionSet, lines: list[Line], wave_size: int) -> list[Label]:
+    blocks = [Label(0)]
+    places: dict[str, list[tuple[int, Label]]] = {}  # only a numbered label may have more than one
+    branches: list[tuple[int, Inst, str]] = []
+    code = b""
+    at = 0
+    try:
+        for at, line in enumerate(lines):
+            text = line.text
+            if text[-1] == ":" and " " not in text:
+                if text[:-1] in places and not text[0].isdigit():
+                    raise AssemblyError(f"label {text[:-1]} is defined twice")
+                blocks.append(Label(len(blocks)))
+                places.setdefault(text[:-1], []).append((at, blocks[-1]))
+            elif text[0] != ".":
+                inst, target = _read_instruction(text, isa, wave_size)
+                blocks[-1].insts.append(inst)
+                if target:
+                    branches.append((at, inst, target))
+            elif (data := read_data(line)) is not None:
+                code += data
+                if at + 1 == len(lines) or not is_data(lines[at + 1]):
+                    blocks[-1].insts += _decode_data(code, isa, wave_size)
+                    code = b""
+            elif line.head == ".set":
+                raise AssemblyError(f"`{line.rest}` sets a symbol to something that is no number")
+            elif not text.startswith(_IGNORED):
+                raise AssemblyError(f"the directive {line.head} is not supported")
+        for at, inst, target in branches:
+            inst.target = _find_label(target, at, places)
+    except AssemblyError as error:
+        raise AssemblyError(error.message, "", lines[at].number) from None
     return blocks
 
 
@@ -89,7 +90,7 @@ def _find_label(name: str, line: int, places: dict[str, list[tuple[int, Label]]]
 def _split(text: str) -> list[str]:
     """At commas and spaces, except inside brackets and around operators."""
     words, depth = [""], 0
-    for char in re.sub(r" ?([:*+]) ?", r"\1", " ".join(text.split())):
+    for char in re.sub(r" ?([:*+/%^]|<<|>>|[<>=!]=) ?| ([-&|<>]|&&|\|\|) ", r"\1\2", " ".join(text.split())):
         depth += (char in "([") - (char in ")]")
         if depth == 0 and char in ", ":
             words.append("")
@@ -98,15 +99,8 @@ def _split(text: str) -> list[str]:
     return [word for word in words if word]
 
 
-def _read_data(words: list[str], isa: InstructionSet, wave_size: int) -> list[Inst]:
+def _decode_data(code: bytes, isa: InstructionSet, wave_size: int) -> list[Inst]:
     """Data among instructions must be instructions too, so that later passes know what it does."""
-    if words[0] == ".long":
-        code = b"".join([_little_endian(word, 4) for word in words[1:]])
-    elif words[0] == ".fill" and len(words) == 4:
-        size = read_integer(words[2], 1, 8)
-        code = _little_endian(words[3], size) * read_integer(words[1], 0, _MOST_FILLED_BYTES // size)
-    else:
-        raise AssemblyError(f"the directive {words[0]} is not supported")
     insts, offset = [], 0
     while offset < len(code):
         try:
@@ -119,10 +113,6 @@ def _read_data(words: list[str], isa: InstructionSet, wave_size: int) -> list[In
         insts.append(inst)
         offset += size
     return insts
-
-
-def _little_endian(word: str, size: int) -> bytes:
-    return (read_integer(word, -(1 << 8 * size - 1), (1 << 8 * size) - 1) % (1 << 8 * size)).to_bytes(size, "little")
 
 
 def _read_instruction(line: str, isa: InstructionSet, wave_size: int) -> tuple[Inst, str]:
@@ -159,11 +149,12 @@ def _by_mnemonic(isa: InstructionSet) -> dict[str, Opcode]:
 
 
 def _find_opcode(name: str, isa: InstructionSet) -> Opcode:
-    newer = name
     op = isa.get(name) if is_instruction(name) else _by_mnemonic(isa).get(name)
     if op is None:
-        for pattern, replacement in _OLDER_SPELLINGS:
-            newer = re.sub(pattern, replacement, newer)
+        with NO_FORK:
+            from dagisel.isa.aliases import newer_spelling
+
+        newer = newer_spelling(name)
         op = isa.get(newer) if is_instruction(newer) else None
     if op is None:
         raise AssemblyError(f"{isa.chip.name} has no compute instruction `{name}`")
@@ -268,7 +259,7 @@ class _Statement:
         slot = op.sources[index]
         if word == "off" and slot.type == "addr":
             return NO_ADDRESS
-        negated = re.fullmatch(r"neg\((.*)\)|-([^0-9].*)", word)
+        negated = re.fullmatch(r"neg\((.*)\)|-([^-+~(0-9].*)", word)
         word = word if negated is None else negated[1] or negated[2] or ""
         absolute = re.fullmatch(r"abs\((.*)\)|\|(.*)\|", word)
         word = word if absolute is None else absolute[1] or absolute[2] or ""

@@ -3,22 +3,15 @@
 import re
 import struct
 from functools import cache
-from math import prod
 from typing import Final
 
-from dagisel.errors import DagiselError
 from dagisel.isa import syntax
 from dagisel.isa.constants import FIRST_FLOAT_CODE, constant, inline_constant
 from dagisel.isa.counters import DEPCTR, DEPCTR_NO_WAIT, WAITCNT, pack_waitcnt
+from dagisel.isa.expressions import AssemblyError, read_integer
 from dagisel.isa.inst import CONSTANT, LITERAL, NULL, TTMP, VCC, VGPR, Operand, register
 from dagisel.isa.table import InstructionSet, Opcode
 
-
-class AssemblyError(DagiselError):
-    """The text is not valid assembly for the chip."""
-
-
-_INTEGER: Final = re.compile(r"-?(0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0[0-7]{0,22}|[1-9][0-9]{0,19})")
 _FLOAT: Final = re.compile(r"-?([0-9]+\.[0-9]*([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)")
 _REGISTER: Final = re.compile(r"(v|s|ttmp)(?:([0-9]{1,3})|\[([^:]+)(?::([^:]+))?\])")
 _CALL: Final = re.compile(r"(\w+)\(([^()]*)\)")
@@ -31,21 +24,6 @@ _NAMED_REGISTERS: Final = (
 _FLAGS: Final = frozenset(("glc", "slc", "dlc", "tfe", "offen", "idxen", "clamp"))
 _NUMBERS: Final = frozenset(("offset", "offset0", "offset1", "format", "row_mask", "bank_mask", "bound_ctrl", "fi"))
 _BIT_LISTS: Final = {"op_sel_hi": "op_sel_hi", "neg_lo": "neg", "neg_hi": "neg_hi"}
-
-
-def read_integer(text: str, lowest: int = -(1 << 63), highest: int = (1 << 64) - 1) -> int:
-    """A number, or a sum of products of numbers."""
-    terms = re.sub(r"(?<=\w)-", "+-", text).split("+")
-    value = sum([prod([_read_number(factor, text) for factor in term.split("*")]) for term in terms])
-    if not lowest <= value <= highest:
-        raise AssemblyError(f"{text} is not between {lowest} and {highest}")
-    return value
-
-
-def _read_number(word: str, whole: str) -> int:
-    if not _INTEGER.fullmatch(word):
-        raise AssemblyError(f"cannot read `{whole}`")
-    return int(word, 8 if re.match(r"-?0[0-7]", word) else 0)
 
 
 def read_register(word: str) -> Operand | None:

@@ -20,6 +20,7 @@ def symbol_of(value: Global) -> program.Symbol:
 
 def add_data(module: Module, result: program.Program) -> None:
     """Variables, aliases, and the symbols that are named but defined elsewhere."""
+    result.assembly = module.assembly
     named = {symbol for function in module.functions for symbol in function.globals}
     for symbol in module.globals.values():
         if symbol.initializer is not None and _is_emitted(symbol):

@@ -7,11 +7,12 @@ from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import Ordering
 from dagisel.ir.types import FLAT, GLOBAL, LOCAL, PRIVATE, RESOURCE
 from dagisel.isa.assemble import assemble
+from dagisel.isa.expressions import read_integer
 from dagisel.isa.inst import CONSTANT, NO_ADDRESS, NULL, SCALAR, VECTOR, VGPR, Address, Label, Operand
 from dagisel.isa.shapes import constant_type, width_of
 from dagisel.isa.syntax import immediate_kind
 from dagisel.isa.table import ATOMIC, BRANCH, LOAD, PSEUDO, STORE, VMEM, Opcode, is_instruction
-from dagisel.isa.words import is_modifier, read_constant, read_immediate, read_integer, read_modifier, read_register
+from dagisel.isa.words import is_modifier, read_constant, read_immediate, read_modifier, read_register
 from dagisel.mir import syntax
 from dagisel.mir.access import Access
 from dagisel.mir.blocks import head_length, tail_start

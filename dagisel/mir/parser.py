@@ -7,8 +7,8 @@ from dagisel.emit.program import SECTION_NAME, Alias, Program, Symbol, Variable
 from dagisel.errors import CompileError, DagiselError
 from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import Function, Global, Module, Unsupported
+from dagisel.isa.expressions import read_integer
 from dagisel.isa.inst import Address
-from dagisel.isa.words import read_integer
 from dagisel.mir import syntax
 from dagisel.mir.abi import kept_by_call
 from dagisel.mir.forms import ALLOCATED, PHYSICAL, Stage
@@ -94,6 +94,8 @@ class _Reader:
         data = module.data
         if self._next_is(("printf",)):
             data.printf = read_value(" ".join(self._words()[1:]), [str], "printf")
+        if self._next_is(("assembly",)):
+            data.assembly = read_value(" ".join(self._words()[1:]), str, "assembly")
         while self.pending:
             words = self._words()
             if words[0] not in ("kernel", "function", "variable", "alias", "undefined"):

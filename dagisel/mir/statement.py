@@ -4,7 +4,8 @@ from typing import Final
 
 from dagisel.isa.inst import VGPR, Operand
 from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
-from dagisel.mir.model import MachineInst
+from dagisel.mir.abi import FRAME_POINTER, SCRATCH_SGPRS, STACK_POINTER
+from dagisel.mir.model import Frame, MachineInst
 
 # Like a call, it may change SCC and memory, and nothing moves across it.
 ASSEMBLY: Final = Opcode("assembly", "PSEUDO", "-", "-", CALL | NEEDS_LANES, "0")
@@ -27,6 +28,15 @@ class Statement(MachineInst):
 
     def early_results(self) -> list[Operand]:
         return [self.defs[at] for at in self.early]
+
+
+def stand_ins(frame: Frame, taken: int) -> dict[int, int]:
+    """For each register of the stack that a statement takes, the one that holds its operand outside the text.
+
+    The two change places just before the text and just after, so that spills and reloads always find the stack.
+    """
+    stack = [STACK_POINTER, FRAME_POINTER] if frame.moves_stack else [frame.base] if frame.base >= 0 else []
+    return {code: SCRATCH_SGPRS + code - STACK_POINTER for code in stack if taken >> code & 1}
 
 
 def in_bank(registers: int, bank: int) -> int:

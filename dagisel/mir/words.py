@@ -5,7 +5,8 @@ import re
 from typing import Any, Final
 
 from dagisel.errors import DagiselError
-from dagisel.isa.words import read_integer, read_register
+from dagisel.isa.expressions import read_integer
+from dagisel.isa.words import read_register
 
 _STRING: Final = r'"(?:\\.|[^"\\])*"'
 _WORD: Final = re.compile(

@@ -40,8 +40,27 @@ def _settle_calls(module: Module) -> None:
         move_copies_to_private(module)
 
 
+def _share_definitions(module: Module) -> None:
+    """Puts the symbols and macros of module-level assembly before each statement that names one."""
+    with NO_FORK:
+        from dagisel.isa.directives import NAME, Expander
+        from dagisel.isa.expressions import AssemblyError
+
+    expander = Expander()
+    try:
+        expander.expand(module.assembly)
+    except AssemblyError as error:
+        raise Unsupported(f"line {expander.number} of the module-level assembly: {error.message}") from None
+    names, definitions = {*expander.symbols, *expander.macros}, expander.definitions().replace("$", "$$")
+    for inst in [inst for function in module.functions for block in function.blocks for inst in block.insts]:
+        if inst.op == "asm" and not names.isdisjoint(re.findall(NAME, inst.text)):
+            inst.text = definitions + inst.text
+
+
 class Linkage:
     def __init__(self, module: Module) -> None:
+        if module.assembly:
+            _share_definitions(module)
         _settle_calls(module)
         self.calls = CallGraph(module)
         self.lds = LdsLayout(module, self.calls)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dagisel
+from dagisel import views
 from dagisel.check.checker import check_code
 from dagisel.sim.launch import Buffer, Case, Output
 from dagisel.sim.run import run_case
@@ -191,6 +192,27 @@ def test_refusals_name_the_line_and_the_cause(call, message):
         dagisel.compile(kernel(f"call {call}\n%r = add i32 %x, 1"), "gfx1100")
 
 
-def test_the_stack_pointer_cannot_be_clobbered():
+@pytest.mark.parametrize("mode", MODES)
+def test_the_registers_of_the_stack_are_put_back_after_a_statement(mode):
+    callee = """define void @nothing() { ret void }
+    define i32 @f(i32 %x, i32 inreg %u) {
+      %kept = alloca i32, addrspace(5)
+      store volatile i32 %x, ptr addrspace(5) %kept
+      call void asm sideeffect "s_mov_b64 s[32:33], -1", "~{s[32:33]}"()
+      %four = call <4 x i32> asm "s_add_i32 s32, $1, 1\\0As_mov_b32 s34, 5", "={s[32:35]},{s33}"(i32 %u)
+      call void @nothing()
+      %sum = call i32 asm "s_add_i32 $0, s32, s34 ; $1", "=s,{s[32:35]}"(<4 x i32> %four)
+      %again = load volatile i32, ptr addrspace(5) %kept
+      %r = add i32 %again, %sum
+      ret i32 %r
+    }"""
+    ir = kernel("%r = call i32 @f(i32 %x, i32 inreg %u)", callee)
+    options = MODES[mode] | ({"max_sgprs": 40} if mode == "spilling" else {})
+    assert run(ir, **options) == (X + U + 6).tolist()
+    text = views.dump(ir, "gfx1100", stop_after="select", **options)
+    assert dagisel.compile(text, **options).object == dagisel.compile(ir, "gfx1100", **options).object
+
+
+def test_the_stack_pointer_cannot_be_clobbered_with_its_stand_in():
     with pytest.raises(dagisel.CompileError, match="s32, which is the stack pointer"):
-        dagisel.compile('define void @f() {\ncall void asm "", "~{s32}"()\nret void\n}', "gfx1100")
+        dagisel.compile('define void @f() {\ncall void asm "", "~{s32},~{s62}"()\nret void\n}', "gfx1100")
