@@ -1,4 +1,4 @@
-"""Variadic functions, `byval` arguments outside private memory, and `invoke`."""
+"""Variadic functions, `byval` outside private memory, `invoke`, and what a callee can ask about its caller."""
 
 import pytest
 from lane_kernel import KERNEL, LANE, launch, run
@@ -119,3 +119,23 @@ def test_an_invoke_is_a_call_that_returns(chip):
       ret i32 %r
     }"""
     assert run(chip, "%result = call i32 @guarded(i32 %x)", before=ir) == (LANE + 1).tolist()
+
+
+def test_a_callee_reads_the_number_that_the_ir_gives_its_kernel(chip):
+    callee = "define i32 @f() { %r = call i32 @llvm.amdgcn.lds.kernel.id()\n ret i32 %r }"
+    ir = callee + KERNEL.format(body="%result = call i32 @f()").replace("%n) {", "%n) !llvm.amdgcn.lds.kernel.id !0 {")
+    assert launch(dagisel.compile(ir + "!0 = !{i32 42}", chip, verify=True).hsaco, LANE, 0) == [42] * len(LANE)
+
+
+def test_the_stack_address_is_where_a_callees_frame_starts(chip):
+    callee = """define ptr addrspace(5) @f() {
+      %first = alloca i32, addrspace(5)
+      ret ptr addrspace(5) %first
+    }"""
+    body = """%own.cell = alloca i32, addrspace(5)
+      store volatile i32 0, ptr addrspace(5) %own.cell
+      %top = call ptr addrspace(5) @llvm.stackaddress()
+      %theirs = call ptr addrspace(5) @f()
+      %same = icmp eq ptr addrspace(5) %top, %theirs
+      %result = zext i1 %same to i32"""
+    assert run(chip, body, before=callee) == [1] * len(LANE)
