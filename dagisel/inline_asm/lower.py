@@ -8,7 +8,7 @@ from dagisel.dag.node import Node
 from dagisel.dag.payloads import Constraint, InlineAssembly
 from dagisel.ir import types
 from dagisel.ir.model import UNIFORM, Value
-from dagisel.ir.types import I1, VOID, Type, signed
+from dagisel.ir.types import I1, I32, VOID, Type, signed
 from dagisel.isa.constants import constant
 from dagisel.isa.expressions import AssemblyError
 from dagisel.isa.inst import EXEC, LITERAL, M0, SCALAR, VCC, VECTOR, VGPR, Operand, register
@@ -21,6 +21,7 @@ from dagisel.mir.statement import stand_ins
 _LETTER: Final = re.compile(r"\{[^}]*\}|\^..|[0-9]+|[^|%]")
 _BANKS: Final = {"v": VECTOR, "^VA": VECTOR, "s": SCALAR, "r": SCALAR}
 _CONSTANT_LETTERS: Final = ("i", "n", "I", "J", "A", "B", "C", "^DA", "^DB")
+_SCC: Final = "{scc}"
 _WIDEST_OPERAND: Final = 32  # registers
 
 
@@ -35,6 +36,7 @@ def lower_assembly(context: Context, inst: Value, args: list[Node]) -> Node:
     results = [type.member(at).plain for at in range(type.count)] if len(written) > 1 else [type] * len(written)
     outputs = [_in_registers(context, word, result) for word, result in zip(written, results, strict=True)]
     inputs = [_input(context, word, arg, outputs) for word, arg in zip(read, args, strict=True)]
+    inst.text = _around_scc(inst.text, written, read)
     names = [word[2:-1] for word in words if word[0] == "~"]
     clobbers = 0
     for name in names:
@@ -59,6 +61,18 @@ def lower_assembly(context: Context, inst: Value, args: list[Node]) -> Node:
     return parts.composite(dag, type, values) if len(values) > 1 else values[0] if values else node
 
 
+def _around_scc(text: str, written: list[str], read: list[str]) -> str:
+    """An operand in SCC is in an SGPR outside the text, and an instruction on that side moves it."""
+    tied = [written[int(word)] if word.isdigit() else word for word in read]
+    numbers = [at for at, word in enumerate(written + tied) if word.lstrip("&") == _SCC]
+    for at in numbers:
+        text = re.sub(rf"\$\$|(\${at}(?![0-9])|\$\{{{at}\}})", lambda use: "src_scc" if use[1] else use[0], text)
+    for at in numbers:
+        is_output = at < len(written)
+        text = f"{text}\ns_cselect_b32 ${at}, 1, 0" if is_output else f"s_cmp_lg_u32 ${at}, 0\n.line 1\n{text}"
+    return text
+
+
 def _register(name: str) -> Operand | None:
     try:
         return read_register(name.lower().removesuffix(".l").replace("gpr", ""))
@@ -71,6 +85,8 @@ def _in_registers(context: Context, word: str, type: Type) -> Constraint:
     if type.dwords > _WIDEST_OPERAND or type.kind > types.VECTOR or not type.dwords:
         raise context.unsupported(f"an operand of inline assembly cannot have the type {type}")
     place = Constraint(dwords=type.dwords, early=word.startswith("&"))
+    if letters == [_SCC] and type in (I1, I32):
+        return place._replace(bank=SCALAR)
     for letter in letters:
         if letter in _BANKS:
             place = place._replace(bank=_BANKS[letter])

@@ -180,7 +180,7 @@ def test_no_lane_means_no_assembly():
         ('void asm "", "{s[1:2]}"(i64 0)', "is not aligned"),
         ('void asm "", "{v1},{v1}"(i32 %x, i32 %u)', "name the same register"),
         ('void asm "", "{exec_lo}"(i32 %u)', "cannot be in EXEC"),
-        ('void asm "", "{scc}"(i32 %u)', "{scc} cannot be an operand"),
+        ('void asm "", "{ttmp0}"(i32 %u)', "{ttmp0} cannot be an operand"),
         ('i32 asm "", "=v,0"(i64 0)', "no output of its size"),
         ('void asm "", "*m"(ptr addrspace(1) elementtype(i32) %p)', "memory or label operand"),
         ('void asm "s_branch 3", ""()', "may only go to one of its labels"),
@@ -211,6 +211,15 @@ def test_the_registers_of_the_stack_are_put_back_after_a_statement(mode):
     assert run(ir, **options) == (X + U + 6).tolist()
     text = views.dump(ir, "gfx1100", stop_after="select", **options)
     assert dagisel.compile(text, **options).object == dagisel.compile(ir, "gfx1100", **options).object
+
+
+@pytest.mark.parametrize("limit", [U, U + 1])
+def test_scc_is_an_input_and_an_output(limit):
+    body = f"""%below = icmp ult i32 %u, {limit}
+      %chosen = call i32 asm "s_cselect_b32 $0, 20, 10\\0As_add_i32 $0, $0, $1", "=s,{{scc}}"(i1 %below)
+      %is = call i1 asm "s_cmp_eq_u32 $1, 21", "={{scc}},s"(i32 %chosen)
+      %r = select i1 %is, i32 %x, i32 %chosen"""
+    assert run(kernel(body)) == (X.tolist() if limit > U else [10] * len(X))
 
 
 def test_the_stack_pointer_cannot_be_clobbered_with_its_stand_in():
