@@ -117,6 +117,7 @@ class _Components:
 
 def _address_taken(module: Module) -> list[Function]:
     pending = [symbol.initializer for symbol in module.globals.values() if symbol.initializer]
+    pending += [each.symbol for each in module.functions if module.assembly and each.name in module.assembly]
     for function in module.functions:
         for block in function.blocks:
             for inst in block.phis + block.insts:

@@ -63,6 +63,12 @@ def test_every_kind_of_output_runs_as_llcs_does(chip):
         assert launch(hsaco, LANE, 0) == (9 * LANE + 370 + int.from_bytes(b"a;b", "little")).tolist()
 
 
+def test_a_function_that_the_text_points_at_may_be_called_from_anywhere():
+    ir = module(".data\n.globl pointer\npointer: .quad f") + "define internal void @f() { ret void }"
+    ir += KERNEL.format(body="call void @f()\n%result = add i32 %x, 1")
+    assert ".address_taken true" in views.dump(ir, CHIPS[0], stop_after="select")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
