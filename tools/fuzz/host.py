@@ -2,6 +2,7 @@
 
 import ctypes
 import ctypes.util
+import sys
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -34,7 +35,9 @@ define bfloat @__truncsfbf2(float %x) {
 def _target():
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    for library in filter(None, map(ctypes.util.find_library, ("m", "gcc_s"))):
+    # By its full name on Linux: conda's Python finds libgcc_s.so, which is a linker script.
+    helpers = "libgcc_s.so.1" if sys.platform == "linux" else ctypes.util.find_library("gcc_s")
+    for library in filter(None, (ctypes.util.find_library("m"), helpers)):
         llvm.load_library_permanently(library)
     return llvm.Target.from_triple(llvm.get_process_triple())
 
