@@ -59,20 +59,22 @@ def _source_text(path: str, ir: str) -> list[str]:
     return []
 
 
-def _source_rows(watch: Watch) -> list[Row]:
+def _source_rows(watch: Watch) -> tuple[list[Row], bool]:
+    """And whether any of the files was found."""
     keys: dict[str, dict[int, list[int]]] = {}
     for key in watch.names.values:
         if point := watch.source_point(key):
             keys.setdefault(point[0], {}).setdefault(point[1], []).append(key)
-    rows = []
+    rows, is_found = [], False
     for path, by_line in keys.items():
         text = _source_text(path, watch.subject.source.name)
+        is_found |= bool(text)
         rows.append(_row(printable(path) + (":" if text else ": not found, so only its line numbers are shown")))
         near = {line + step for line in by_line for step in range(-_CONTEXT, _CONTEXT + 1)}
         for line in sorted({line for line in near if 0 < line <= len(text)} | by_line.keys()):
             shown = text[line - 1].rstrip().expandtabs(4) if line <= len(text) else f"line {line}"
             rows.append(_row(printable(shown), number=line, keys=by_line.get(line)))
-    return rows
+    return rows, is_found
 
 
 class _Function:
@@ -107,7 +109,8 @@ class _Function:
         data["accounts"] = {
             key: self._told([[account.heading(key)], *account.paragraphs(key)]) for key in self.names.values
         }
-        if source := _source_rows(watch):
+        source, data["hasSource"] = _source_rows(watch)
+        if source:
             data["panes"]["source"] = source
         for stage, graph in graphs.items():
             self._add_stage(stage, graph)

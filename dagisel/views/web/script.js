@@ -5,6 +5,7 @@ const LISTS = ['source', 'IR', ...STAGES, 'assembly'];
 const DRAWING = 'drawing: ';
 const CHUNK = 64;  // rows
 const MOST_PANES = 4;
+const ROOM_FOR_THREE = 1600;  // pixels
 const byId = id => document.getElementById(id);
 const parsed = [];
 const panes = [];  // the last is the one over the account
@@ -43,8 +44,8 @@ const rowWith = (view, test) => code.panes[view]?.findIndex(test) ?? -1;
 function readAddress() {
   const query = new URLSearchParams(location.hash.slice(1));
   const option = byId('function').options[Number(query.get('function'))];
-  const number = option && !option.disabled ? option.index : 0, {views, panes: lists} = load(number);
-  const first = lists.source?.length > 1 && !lists.source[0].text.includes('not found') ? ['source', 'IR'] : ['IR'];
+  const number = option && !option.disabled ? option.index : 0, {views, hasSource} = load(number);
+  const first = !hasSource ? ['IR'] : innerWidth < ROOM_FOR_THREE ? ['source'] : ['source', 'IR'];
   const usual = [...first, views.findLast(view => LISTS.includes(view)), views.findLast(view => /^drawing: (built|selected)/.test(view)) ?? 'IR'];
   const asked = query.getAll('pane').slice(0, MOST_PANES + 1), isGood = asked.length > 1 && asked.every(view => views.includes(view));
   const shown = isGood ? asked : [...new Set(usual.slice(0, -1)), usual.at(-1)];
@@ -277,7 +278,7 @@ function search(step) {
 
 byId('function').onchange = event => go({number: event.target.selectedIndex, view: null, shown: code.failure ? [] : state.shown});
 byId('add').onclick = () => {
-  const view = [...STAGES.slice(2), ...code.views].find(each => code.views.includes(each) && !state.shown.includes(each));
+  const view = ['IR', 'assembly', ...STAGES.slice(2), ...code.views].find(each => code.views.includes(each) && !state.shown.includes(each));
   go({shown: state.shown.toSpliced(-1, 0, view ?? 'IR')});
 };
 byId('search').oninput = () => search(0);
