@@ -133,6 +133,7 @@ def remove_skips(machine: MachineFunction) -> None:
 
 def _judge_skip(region: list[Label], end: Label | None, pinned: int) -> Cause:
     size = 0
+    is_last = end is not None and bool(end.insts) and end.insts[0].op.name == "s_endpgm"
     for label in region:
         if label is end:
             return Cause("cheap", size=size)
@@ -141,6 +142,8 @@ def _judge_skip(region: list[Label], end: Label | None, pinned: int) -> Cause:
             op = inst.op
             is_access = op.unit in (LDS, VMEM) and op.effects & (LOAD | STORE) != 0
             size += _ACCESS if is_access else 1
+            if is_last and op.unit == VMEM and op.effects & STORE:  # a wave lasts until its stores have landed
+                size += _CHEAPEST_SKIP
             if (
                 not (is_access or op.unit in (SALU, VALU))
                 or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH | DOUBLE | ATOMIC | TRANSPOSES | WMMA)
