@@ -131,10 +131,9 @@ def test_panes_and_the_choice_survive_closing_and_going_back(browser):
     browser.click(f"{IR} .row", "store ")
     browser.click(f"{ASSEMBLY} .close")
     browser.click("#add")
-    browser.pick("#panes section:last-child .view", "assembly")
     assert "store" in "".join(browser.in_view(f"{ASSEMBLY} .lit"))
     browser.click(f"{ASSEMBLY} .row", "s_load")
-    for steps, menus in [(-1, ["IR", "assembly"]), (-2, ["IR"])]:
+    for steps, menus in [(-1, ["IR", "assembly"]), (-1, ["IR"])]:
         browser.evaluate(f"new Promise(done => {{ addEventListener('popstate', () => done()); history.go({steps}) }})")
         assert "store " in chosen(browser)
         assert browser.evaluate("[...document.querySelectorAll('#panes .view')].map(menu => menu.value)") == menus
