@@ -19,7 +19,7 @@ def extensions():
     modules.append(Path("dagisel/pipeline.py"))
     # The build environment has none of the run-time dependencies, so it cannot check the modules that use them.
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
-    return mypycify([*flags, *map(str, modules)], opt_level="3", debug_level="0", group_name="dagisel.compiled")
+    return mypycify([*flags, *map(str, modules)], opt_level="1", debug_level="0", group_name="dagisel.compiled")
 
 
 setup(

@@ -130,7 +130,7 @@ def _ask(kind: bytes, data: bytes) -> tuple[bool, bytes]:
     idle = _IDLE.setdefault(os.getpid(), [])
     for is_retry in (False, True):
         child = _Child() if is_retry else _take_child(idle)
-        reply = None
+        reply: tuple[bool, bytes] | None = None
         try:
             if reply := child.ask(kind, data):
                 return reply

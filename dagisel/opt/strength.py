@@ -99,7 +99,7 @@ def _links(family: list[_Root]) -> dict[_Root, tuple[_Root | None, Polynomial]]:
     """
     links: dict[_Root, tuple[_Root | None, Polynomial]] = {}
     firsts: dict[tuple[Key, Block | None], _Root] = {}
-    last = None
+    last: _Root | None = None
     for root in family:
         if root.uniform == family[0].uniform:
             links[root] = None, {}
