@@ -174,12 +174,16 @@ class _Merger:
                 inst.uses = list(inst.uses)
                 if loaded and all(each in phis and each not in read and sources.count(each) == 1 for each in loaded):
                     inst.tied, inst.defs = len(inst.uses), [_as_operand([phis[each] for each in loaded])]
-                    inst.uses.append(_as_operand([self._in_vgpr(otherwise[phis[each]], inst) for each in loaded]))
+                    inst.uses.append(_as_operand([self._in_vgpr(otherwise.pop(phis[each]), inst) for each in loaded]))
                     for each in loaded:
                         del results[phis[each]]
                 inst.uses += [lanes, self.all_lanes]
             insts.append(inst)
-        for phi, value in results.items():
+        # An edge gives no value to a phi that is undefined on it.
+        for phi, value in (otherwise | results).items():
+            if phi not in results or phi not in otherwise:
+                self._add("v_mov_b32", phi, [value], branch)
+                continue
             chosen = value if value.bank == VECTOR else self._in_vgpr(value, branch)
             self._add("v_cndmask_b32", phi, [otherwise[phi], chosen, lanes], branch)
         following = join.labels[0].insts

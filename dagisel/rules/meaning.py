@@ -113,7 +113,7 @@ def fold(op: str, type: Type, operand: Type, operands: list[int]) -> int | None:
     operation = OPERATIONS.get(op)
     if operation is None or not operation.meaning or len(operands) != len(operation.types) - 1:
         return None
-    if operation.types[1] in "FG" and operand.kind != FLOAT:  # a user's rule has the wrong types
+    if operation.types[1] in "FG" and operand.kind == INTEGER:  # a user's rule has the wrong types
         raise ValueError(f"'{op}' has the wrong operands")
     if type.kind == INTEGER == operand.kind or type.kind == FLOAT and "bits" in operation.traits:
         return evaluate(op, operands, operand.bits, type.bits) or 0

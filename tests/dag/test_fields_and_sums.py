@@ -159,3 +159,16 @@ def test_a_join_knows_the_bits_that_every_edge_brings(chip):
     assert count(chip, body.format(7), "v_and_b32", disable="pair") + 1 == count(
         chip, body.format("%x"), "v_and_b32", disable="pair"
     )
+
+
+def test_a_float_test_of_a_folded_vector_compiles():
+    ir = """define amdgpu_kernel void @k(ptr addrspace(1) %out, i64 %b) {
+      %zero = mul i64 0, %b
+      %halves = bitcast i64 %zero to <4 x half>
+      %nan = fcmp uno <4 x half> %halves, %halves
+      %chosen = select <4 x i1> %nan, <4 x half> splat (half 1.5), <4 x half> %halves
+      store <4 x half> %chosen, ptr addrspace(1) %out
+      ret void
+    }"""
+    assembly = dagisel.compile(ir, mcpu="gfx1151").assembly
+    assert "global_store_b64" in assembly and "0x3e00" not in assembly
