@@ -7,6 +7,8 @@ import pytest
 from lane_kernel import count, run
 from oracles import CHIPS
 
+import dagisel
+
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
 X = np.array([0, 2**32 - 1, *Random(0).choices(range(2**32), k=30)], np.uint32)
 N = 0x8BADF00D
@@ -161,7 +163,7 @@ def test_a_join_knows_the_bits_that_every_edge_brings(chip):
     )
 
 
-def test_a_float_test_of_a_folded_vector_compiles():
+def test_a_float_test_of_a_folded_vector_compiles(chip):
     ir = """define amdgpu_kernel void @k(ptr addrspace(1) %out, i64 %b) {
       %zero = mul i64 0, %b
       %halves = bitcast i64 %zero to <4 x half>
@@ -170,5 +172,5 @@ def test_a_float_test_of_a_folded_vector_compiles():
       store <4 x half> %chosen, ptr addrspace(1) %out
       ret void
     }"""
-    assembly = dagisel.compile(ir, mcpu="gfx1151").assembly
+    assembly = dagisel.compile(ir, chip).asm
     assert "global_store_b64" in assembly and "0x3e00" not in assembly
