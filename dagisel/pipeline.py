@@ -315,10 +315,16 @@ MACHINE_PASSES: Final = [name for name, stage in AFTER.items() if stage.form >= 
 Observer = Callable[[str, Job], None]
 
 
+# The last selection rule for an operation has no guard, so it would take their place.
+_NEEDED_BY_A_MODE: Final = ("quotient_in_any_mode", "double_quotient_in_any_mode", "flushing_quotient")
+
+
 def _check_disabled(names: tuple[str, ...], added: tuple[RuleText, ...]) -> None:
     known = {*[step.name for step in PASSES if step.optional], *intrinsics.rows()}
     known.update([rule.name for rules in (added, *map(built_in_rules, STAGES)) for rule in rules])
     for name in names:
+        if name in _NEEDED_BY_A_MODE:
+            raise CompileError(f"the {name} rule is required, since the rule after it is wrong in its mode")
         if name not in known:
             if name in AFTER:
                 raise CompileError(f"the {name} pass is required, so it cannot be disabled")

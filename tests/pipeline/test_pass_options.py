@@ -16,3 +16,18 @@ import dagisel
 def test_the_refusal_gives_its_reason(options, message):
     with pytest.raises(dagisel.CompileError, match=message):
         dagisel.compile("define void @f() { ret void }", mcpu="gfx1100", **options)
+
+
+@pytest.mark.parametrize(
+    ("rule", "mode"),
+    [("quotient_in_any_mode", "dynamic"), ("flushing_quotient", "preserve-sign"), ("exact_root", "ieee")],
+)
+def test_no_rule_for_another_mode_takes_a_disabled_rules_place(rule, mode):
+    ir = f"""define float @f(float %x, float %y) "denormal-fp-math-f32"="{mode},{mode}" {{
+      %q = fdiv float %x, %y
+      %r = call float @llvm.sqrt.f32(float %q)
+      ret float %r
+    }}"""
+    dagisel.compile(ir, "gfx1100")
+    with pytest.raises(dagisel.CompileError, match=rule):
+        dagisel.compile(ir, "gfx1100", disable=[rule])
