@@ -6,6 +6,7 @@
 - A bfloat is a `view` of an i32.
 """
 
+from math import lcm
 from typing import Final
 
 from dagisel.dag.graph import Dag
@@ -74,6 +75,17 @@ def to_dwords(dag: Dag, node: Node) -> list[Node]:
     if op == "vector":
         return concatenate(dag, [(_bit_offset(type, index), arg) for index, arg in enumerate(node.args)], type.dwords)
     return [dag.word(node, index) for index in range(type.dwords)]
+
+
+def sliced(dag: Dag, type: Type, node: Node, first: int) -> Node:
+    """A value's bits from `first` on. Of a vector only the elements that hold them are packed: slices may be many."""
+    if node.op == "vector" and node.type.kind == VECTOR:
+        width = node.type.element.bits
+        start = first - first % lcm(width, 32)
+        elements = node.args[start // width : -(-(first + 8 * type.store_size) // width)]
+        pieces = [(at * width, each) for at, each in enumerate(elements)]
+        return from_bits(dag, type, concatenate(dag, pieces, (len(elements) * width + 31) // 32), first - start)
+    return from_bits(dag, type, to_dwords(dag, node), first)
 
 
 def concatenate(dag: Dag, pieces: list[tuple[int, Node]], count: int) -> list[Node]:

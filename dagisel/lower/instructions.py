@@ -61,7 +61,7 @@ def _rare_instruction(context: Context, inst: Value, args: list[Node]) -> Node:
     if op == "freeze":
         return parts.from_leaves(dag, type, [dag.freeze(leaf) for leaf in parts.to_leaves(dag, args[0])])
     if op == "slice":
-        return parts.from_bits(dag, type, parts.to_dwords(dag, args[0]), 8 * inst.number)
+        return parts.sliced(dag, type, args[0], 8 * inst.number)
     if op == "concat":
         offsets = [8 * sum(arg.type.store_size for arg in args[:at]) for at in range(len(args))]
         return parts.from_bits(
