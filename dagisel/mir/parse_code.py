@@ -24,6 +24,7 @@ from dagisel.mir.model import (
     GLUED,
     INPUTS,
     IS_ASSEMBLY,
+    MASKED,
     ORDER,
     OUTPUTS,
     RELOAD,
@@ -267,6 +268,8 @@ class CodeReader:
         inst.flags = sum([flag for name, flag in syntax.FLAGS.items() if notes.flag(name)])
         if self.form < PHYSICAL:
             inst.tied = notes.number("tied", syntax.implied_tie(inst), -1, len(inst.uses) - 1)
+        elif inst.flags & MASKED:
+            inst.tied = syntax.implied_tie(inst)
         elif "fmac" in op.name and len(inst.uses) == len(op.sources) and not inst.flags & IS_ASSEMBLY:
             inst.uses += inst.defs[:1]
         needs_bits = op.unit == VMEM and op.effects & ATOMIC and self.form < ALLOCATED

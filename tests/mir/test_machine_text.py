@@ -48,6 +48,7 @@ define amdgpu_kernel void @k(ptr addrspace(1) %"the output", i32 %i) "denormal-f
         ("clang/call_fractions", "gfx1200", "spilling"),
         ("ir/irreducible", "gfx1200", "wave64"),
         ("faults/mode_change", "gfx1100", "O0"),
+        ("triton/matmul_i8", "gfx1200", "O2"),
     ],
 )
 def test_text_goes_on_to_the_same_object(case, chip, mode):
