@@ -10,7 +10,7 @@ from typing import Final
 
 from dagisel.cli.streams import dependable_streams
 from dagisel.errors import DagiselError
-from dagisel.ir.llvm import start_child
+from dagisel.ir import llvm
 from dagisel.version import VERSION
 
 # Each is the module dagisel.cli.NAME, with add_arguments(parser) and main(args). Only the one in use is imported.
@@ -54,7 +54,8 @@ def whole_parser(
         epilog=_EXAMPLES,
         formatter_class=layout,
     )
-    parser.add_argument("--version", "-version", action="version", version=f"dagisel {VERSION}")
+    build = "plain Python" if llvm.__file__.endswith(".py") else "compiled with mypyc"
+    parser.add_argument("--version", "-version", action="version", version=f"dagisel {VERSION} ({build})")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     filled = []
     for name in only or COMMANDS:
@@ -74,7 +75,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     if not words or words[0] not in COMMANDS:
         return whole_parser(())[0].parse_args(words)  # prints the help, the version or what is wrong, and exits
     if words[0] in _READ_IR:
-        start_child()
+        llvm.start_child()
     (command,) = whole_parser(words[:1])[1]
     return parse_options(command, words[1:], argparse.Namespace())
 

@@ -146,7 +146,8 @@ def test_wrong_usage(cli, words):
 
 
 def test_version_and_help(cli):
-    assert cli("--version") == (0, f"dagisel {dagisel.__version__}\n", "")
+    build = "compiled with mypyc" if "dagisel.compiled__mypyc" in sys.modules else "plain Python"
+    assert cli("--version") == (0, f"dagisel {dagisel.__version__} ({build})\n", "")
     status, output, _ = cli("--help")
     assert status == 0 and "examples:" in output
     for name in COMMANDS:
