@@ -130,13 +130,14 @@ def _ask(kind: bytes, data: bytes) -> tuple[bool, bytes]:
     idle = _IDLE.setdefault(os.getpid(), [])
     for is_retry in (False, True):
         child = _Child() if is_retry else _take_child(idle)
-        reply: tuple[bool, bytes] | None = None
+        has_replied = False
         try:
             if reply := child.ask(kind, data):
+                has_replied = True
                 return reply
             cause = child.fatal_signal()
         finally:
-            if reply:
+            if has_replied:
                 idle.append(child)
             else:  # after an interrupt too, or its reply would answer the next request
                 child.stop()
