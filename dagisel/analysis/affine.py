@@ -84,7 +84,7 @@ class Affine:
             counter = self._counter(inside[0], bits) if len(inside) == 1 else None
             if counter is None:
                 return None
-            others = tuple([factor for factor in product if factor is not inside[0]])
+            others = tuple([factor for factor in product if factor != inside[0]])
             first = plus(first, counter.first, bits, coefficient, others)
             step = plus(step, counter.step, bits, coefficient, others)
         return Evolution(first, step)
