@@ -88,6 +88,12 @@ class Source:
         self._is_prepared = False
         self._chip = ""  # that the IR named, before `prepare`
 
+    def copy(self) -> "Source":
+        twin = Source("", self.name)
+        twin.text, twin.has_lines = self.text, self.has_lines
+        twin._is_prepared, twin._chip = self._is_prepared, self._chip
+        return twin
+
     def prepare(self, options: Options) -> None:
         """Links and optimizes, if that is asked for. The new text takes the place of the user's, as bitcode's does."""
         if self._is_prepared or not options.edits_ir:

@@ -1,6 +1,5 @@
 """A module under inspection. Each view compiles it afresh, so no view can disturb another, or the real code."""
 
-from copy import copy
 from functools import cached_property
 
 from dagisel.dag.text import printable
@@ -25,7 +24,7 @@ PASS_OF_STAGE = dict(
 class Subject:
     def __init__(self, source: Source, options: Options) -> None:
         self._written = source
-        self.source = source = copy(source)  # since preparing it replaces its text
+        self.source = source = source.copy()  # since preparing it replaces its text
         self.options = options
         source.prepare(options)
         self.module = source.read()
