@@ -384,8 +384,8 @@ class Compilation:
             # Almost nothing made here is garbage before the end, so collecting on the way would only cost time.
             with collector_paused():
                 self._run(stop_after, observe)
-        except UnreadableLine as refusal:
-            raise self.source.error(str(refusal), refusal.symbol, refusal.where) from None
+        except UnreadableLine as unread:  # mypyc gives a name one type
+            raise self.source.error(str(unread), unread.symbol, unread.where) from None
         except Unsupported as refusal:
             raise self._error(str(refusal), refusal.where) from None
         except DagiselError:
