@@ -16,6 +16,8 @@ def extensions():
     from mypyc.build import mypycify
 
     modules = [path for name in COMPILED for path in sorted(Path("dagisel", name).rglob("[!_]*.py"))]
+    # Compiled code would turn a user's malformed machine IR into a TypeError, or worse.
+    modules = [path for path in modules if not path.match("mir/parse*")]
     modules.append(Path("dagisel/pipeline.py"))
     # The build environment has none of the run-time dependencies, so it cannot check the modules that use them.
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]

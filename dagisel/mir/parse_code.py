@@ -273,7 +273,8 @@ class CodeReader:
         elif "fmac" in op.name and len(inst.uses) == len(op.sources) and not inst.flags & IS_ASSEMBLY:
             inst.uses += inst.defs[:1]
         needs_bits = op.unit == VMEM and op.effects & ATOMIC and self.form < ALLOCATED
-        if (op.effects & (LOAD | STORE | ATOMIC) or op is FENCE) and (needs_bits or _ACCESS_NOTES & notes.left.keys()):
+        has_notes = not _ACCESS_NOTES.isdisjoint(notes.left)
+        if (op.effects & (LOAD | STORE | ATOMIC) or op is FENCE) and (needs_bits or has_notes):
             inst.access = _access(op, notes)
         if isinstance(inst, Statement):
             _fill_statement(inst, notes)
