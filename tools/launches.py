@@ -160,6 +160,8 @@ def runnable(ir):
             continue
         if function.is_kernel:
             subjects.append((function, function.name, match[0]))
+        elif "@llvm.amdgcn.lds.kernel.id(" in match[4]:
+            continue  # a made-up caller has no number, and llc then leaves it unset
         elif caller := _caller(function, f"caller.{number}", match[1], match[3]):
             text += caller
             subjects.append((function, f"caller.{number}", match[0]))
