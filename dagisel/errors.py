@@ -17,3 +17,24 @@ class DagiselError(Exception):
 
 class CompileError(DagiselError):
     """The IR is invalid, or uses something that cannot be compiled right."""
+
+
+# These are here because mypyc lays out a compiled subclass of a plain exception too small.
+class EncodeError(DagiselError):
+    """No form of the instruction holds these operands and fields."""
+
+
+class AssemblyError(DagiselError):
+    """The text is not valid assembly for the chip."""
+
+
+class DecodeError(DagiselError):
+    """The bytes are not a whole instruction of this chip."""
+
+
+class TextError(DagiselError):
+    """The text is not valid machine IR."""
+
+
+class RuleError(DagiselError):
+    """A mistake in a rule file."""

@@ -18,7 +18,7 @@ from dagisel.dag.sink import sink_nodes
 from dagisel.dag.sink_loads import sink_loads
 from dagisel.emit import program
 from dagisel.emit.program import Program
-from dagisel.errors import CompileError, DagiselError
+from dagisel.errors import CompileError, DagiselError, RuleError
 from dagisel.host import NO_FORK, collector_paused
 from dagisel.ir import intrinsics
 from dagisel.ir.edit import Expansion, expand
@@ -71,7 +71,7 @@ from dagisel.prepare.expansions import expand_all, late_expansion
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.stack import give_lanes_stacks
 from dagisel.prepare.uniform import serve_each_value
-from dagisel.rules.parse import Rule, RuleError, RuleText
+from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
 from dagisel.select.selector import Record, select_function
 from dagisel.target.choice import choose_chip, choose_code_object_version, choose_triple

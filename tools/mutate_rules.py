@@ -13,13 +13,14 @@ from collections import Counter
 from collections.abc import Iterator
 from random import Random
 
+from dagisel.errors import RuleError
 from dagisel.isa.table import instruction_set
 from dagisel.prove.cases import cases
 from dagisel.prove.dead import rules_for, why_dead
 from dagisel.prove.instructions import meanings
 from dagisel.prove.solver import solve
 from dagisel.rules.operations import OPERATIONS
-from dagisel.rules.parse import COMPUTATIONS, RuleError, RuleText, expand_families, parse_rule
+from dagisel.rules.parse import COMPUTATIONS, RuleText, expand_families, parse_rule
 from dagisel.rules.ruleset import SELECT, every_built_in_rule
 from dagisel.target.chips import CHIPS
 from dagisel.verify.rules import EXHAUSTIVE, PROVED, UNCHECKED, WRONG, RuleChecker, Verdict

@@ -4,7 +4,7 @@ from dagisel.check.checker import find_routines
 from dagisel.check.routine import Routine
 from dagisel.check.step import Step
 from dagisel.emit.assembly import quote_name
-from dagisel.isa.decode import DecodeError
+from dagisel.errors import DecodeError
 from dagisel.isa.syntax import immediate_kind
 from dagisel.loader.code_object import CodeObject
 

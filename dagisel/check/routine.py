@@ -7,7 +7,7 @@ from typing import Final
 
 from dagisel.check.finding import Finding
 from dagisel.check.step import Step
-from dagisel.isa.decode import DecodeError
+from dagisel.errors import DecodeError
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, NULL
 from dagisel.isa.table import BRANCH, CALL, CONDITIONAL, ENDS, SALU, instruction_set
 from dagisel.loader.code_object import CodeObject, Kernel

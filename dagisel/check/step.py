@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Final
 
 from dagisel.check import graphics
-from dagisel.isa.decode import DecodeError, decode
+from dagisel.errors import DecodeError
+from dagisel.isa.decode import decode
 from dagisel.isa.inst import EXEC, M0, NULL, SCC, VCC, VGPR, Inst, Operand
 from dagisel.isa.printer import format_inst, register_name
 from dagisel.isa.table import EXEC_IN, EXEC_OUT, LOAD, M0_IN, SCC_IN, SCC_OUT, SWAPS, TIED, VCC_IN, InstructionSet

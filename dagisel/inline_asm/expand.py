@@ -3,9 +3,10 @@
 import re
 from typing import Final
 
+from dagisel.errors import AssemblyError
 from dagisel.ir.model import Unsupported
 from dagisel.isa.assemble import assemble
-from dagisel.isa.expressions import AssemblyError, read_integer
+from dagisel.isa.expressions import read_integer
 from dagisel.isa.inst import Label, register
 from dagisel.isa.printer import register_name
 from dagisel.isa.table import BRANCH, CALL, ENDS

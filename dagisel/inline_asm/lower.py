@@ -6,11 +6,11 @@ from typing import Final
 from dagisel.analysis.divergence import asm_writes_vgprs
 from dagisel.dag.node import Node
 from dagisel.dag.payloads import Constraint, InlineAssembly
+from dagisel.errors import AssemblyError
 from dagisel.ir import types
 from dagisel.ir.model import UNIFORM, Value
 from dagisel.ir.types import I1, I32, VOID, Type, signed
 from dagisel.isa.constants import constant
-from dagisel.isa.expressions import AssemblyError
 from dagisel.isa.inst import EXEC, LITERAL, M0, SCALAR, VCC, VECTOR, VGPR, Operand, register
 from dagisel.isa.words import read_register
 from dagisel.legalize import parts

@@ -8,9 +8,10 @@ import re
 from typing import Final
 
 from dagisel.emit.program import Alias, Function, Program, Symbol, Variable
+from dagisel.errors import AssemblyError
 from dagisel.isa.assemble import assemble_lines
 from dagisel.isa.directives import NAME, Expander, Line, read_data
-from dagisel.isa.expressions import AssemblyError, read_integer
+from dagisel.isa.expressions import read_integer
 from dagisel.isa.table import instruction_set
 
 _SECTION: Final = r'(?:\.section\s+"?)?(\.text|\.rodata|\.data|\.bss)(?:\.[\w.]+)?"?\s*(?:,.*)?'

@@ -4,12 +4,13 @@ import re
 from functools import cache
 from typing import Final
 
+from dagisel.errors import AssemblyError, DecodeError, EncodeError
 from dagisel.host import NO_FORK
 from dagisel.isa.constants import FIRST_FLOAT_CODE, inline_constant
-from dagisel.isa.decode import DecodeError, decode
+from dagisel.isa.decode import decode
 from dagisel.isa.directives import Expander, Line, is_data, read_data
-from dagisel.isa.encode import EncodeError, choose_form, encode
-from dagisel.isa.expressions import AssemblyError, read_integer
+from dagisel.isa.encode import choose_form, encode
+from dagisel.isa.expressions import read_integer
 from dagisel.isa.formats import RESULT_HALF, is_half, is_mix
 from dagisel.isa.inst import CONSTANT, LITERAL, NO_ADDRESS, NULL, VGPR, Inst, Label, Operand
 from dagisel.isa.limits import modifier_fault, operand_fault

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from dagisel.errors import DagiselError
+from dagisel.errors import DecodeError
 from dagisel.isa.constants import inline_constant
 from dagisel.isa.formats import (
     DPP_BY_SOURCE_CODE,
@@ -17,10 +17,6 @@ from dagisel.isa.formats import (
 from dagisel.isa.inst import CONSTANT, LITERAL, NO_ADDRESS, NULL, VGPR, Inst, Operand, register
 from dagisel.isa.shapes import constant_type, returns_nothing, width_of
 from dagisel.isa.table import VALU, InstructionSet, Opcode
-
-
-class DecodeError(DagiselError):
-    """The bytes are not a whole instruction of this chip."""
 
 
 def decode(isa: InstructionSet, code: bytes, offset: int, wave_size: int) -> tuple[Inst, int]:

@@ -9,7 +9,8 @@
 import re
 from typing import Final, NamedTuple
 
-from dagisel.isa.expressions import AssemblyError, read_integer
+from dagisel.errors import AssemblyError
+from dagisel.isa.expressions import read_integer
 
 NAME: Final = r"[A-Za-z_.$][\w.$]*"
 STRING: Final = r'"(?:[^"\\\n]|\\.)*"'

@@ -6,15 +6,10 @@ is negative. So one pass both encodes the shortest form and finds out that a lon
 
 from typing import Final
 
-from dagisel.errors import DagiselError
+from dagisel.errors import EncodeError
 from dagisel.isa.formats import HAS_LITERAL, MISFIT, Form, form_of, layout_named, layouts_of
 from dagisel.isa.inst import LITERAL, VGPR, Inst
 from dagisel.isa.table import VALU, InstructionSet, Opcode
-
-
-class EncodeError(DagiselError):
-    """No form of the instruction holds these operands and fields."""
-
 
 _FORMS_WITHOUT_DPP: Final[dict[Opcode, list[Form]]] = {}
 

@@ -4,12 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Final
 
-from dagisel.errors import DagiselError
-
-
-class AssemblyError(DagiselError):
-    """The text is not valid assembly for the chip."""
-
+from dagisel.errors import AssemblyError
 
 _NUMBER: Final = r"0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0[0-7]{0,22}|[1-9][0-9]{0,19}"
 _INTEGER: Final = re.compile(rf"-?(?:{_NUMBER})")

@@ -5,10 +5,11 @@ import struct
 from functools import cache
 from typing import Final
 
+from dagisel.errors import AssemblyError
 from dagisel.isa import syntax
 from dagisel.isa.constants import FIRST_FLOAT_CODE, constant, inline_constant
 from dagisel.isa.counters import DEPCTR, DEPCTR_NO_WAIT, WAITCNT, pack_waitcnt
-from dagisel.isa.expressions import AssemblyError, read_integer
+from dagisel.isa.expressions import read_integer
 from dagisel.isa.inst import CONSTANT, LITERAL, NULL, TTMP, VCC, VGPR, Operand, register
 from dagisel.isa.table import InstructionSet, Opcode
 

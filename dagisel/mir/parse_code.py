@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from dagisel.errors import TextError
 from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import Ordering
 from dagisel.ir.types import FLAT, GLOBAL, LOCAL, PRIVATE, RESOURCE
@@ -38,7 +39,7 @@ from dagisel.mir.model import (
     machine_inst,
 )
 from dagisel.mir.statement import ASSEMBLY, Statement
-from dagisel.mir.words import Notes, TextError, read_name, read_register_set
+from dagisel.mir.words import Notes, read_name, read_register_set
 
 _TEMP: Final = re.compile(r"%([sv])([0-9]{1,9}|\.[\w.]+)(?:\((\w+)\))?")
 _ADDRESS: Final = re.compile(r"(.+?)(@got)?@(lo|hi)")

@@ -4,7 +4,7 @@ import re
 from typing import Any, Final
 
 from dagisel.emit.program import SECTION_NAME, Alias, Program, Symbol, Variable
-from dagisel.errors import CompileError, DagiselError
+from dagisel.errors import CompileError, DagiselError, TextError
 from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import Function, Global, Module, Unsupported
 from dagisel.isa.expressions import read_integer
@@ -15,7 +15,7 @@ from dagisel.mir.forms import ALLOCATED, PHYSICAL, Stage
 from dagisel.mir.model import CALL_SITE, Frame, MachineFunction, is_tail_call
 from dagisel.mir.parse_code import CodeReader
 from dagisel.mir.registers import bits_of, noted
-from dagisel.mir.words import Notes, TextError, has_shape, read_name, read_register_set, read_value, split_words
+from dagisel.mir.words import Notes, has_shape, read_name, read_register_set, read_value, split_words
 from dagisel.options import Options
 from dagisel.target.chips import MAX_LDS_BYTES, MAX_SGPRS, MAX_VGPRS
 from dagisel.target.choice import chip_named

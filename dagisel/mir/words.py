@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, Final
 
-from dagisel.errors import DagiselError
+from dagisel.errors import TextError
 from dagisel.isa.expressions import read_integer
 from dagisel.isa.words import read_register
 
@@ -13,10 +13,6 @@ _WORD: Final = re.compile(
     rf'(?:{_STRING}|\[(?:{_STRING}|\[(?:{_STRING}|[^]["])*\]|[^]["])*\]|\([^()]*\)|[^][\s,;"()])+'
 )
 _GAP: Final = re.compile(r"[\s,]*(?:;.*)?")
-
-
-class TextError(DagiselError):
-    """The text is not valid machine IR."""
 
 
 def split_words(line: str) -> list[str]:

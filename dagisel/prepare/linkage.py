@@ -43,8 +43,8 @@ def _settle_calls(module: Module) -> None:
 def _share_definitions(module: Module) -> None:
     """Puts the symbols and macros of module-level assembly before each statement that names one."""
     with NO_FORK:
+        from dagisel.errors import AssemblyError
         from dagisel.isa.directives import NAME, Expander
-        from dagisel.isa.expressions import AssemblyError
 
     expander = Expander()
     try:

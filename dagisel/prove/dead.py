@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Final
 
+from dagisel.errors import RuleError
 from dagisel.ir import intrinsics
 from dagisel.ir.model import FLAGS
 from dagisel.ir.types import I32, I64
@@ -13,7 +14,7 @@ from dagisel.prove.cases import Case, cases, guard_words, terms_after_pattern
 from dagisel.prove.forms import Generic
 from dagisel.prove.symbols import Inexpressible, Number, all_of, any_of, merged
 from dagisel.rules.operations import OPERATIONS, PACKED
-from dagisel.rules.parse import OPERATION, QUANTITIES, Rule, RuleError, RuleText, expand_families, parse_rule, root_of
+from dagisel.rules.parse import OPERATION, QUANTITIES, Rule, RuleText, expand_families, parse_rule, root_of
 from dagisel.rules.ruleset import SELECT, STAGES, RuleSet, built_in_rules, rule_set
 from dagisel.target.chips import CHIPS
 from dagisel.target.subtarget import MODES

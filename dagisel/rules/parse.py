@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from dagisel.errors import DagiselError
+from dagisel.errors import RuleError
 from dagisel.ir import intrinsics
 from dagisel.ir.model import FLAGS
 from dagisel.ir.types import BF16, F16, F32, F64, Type, integer
@@ -42,10 +42,6 @@ _TOKEN: Final = re.compile(r"[();]|[^\s();]+")
 _FAMILY: Final = re.compile(r"\{([^}]*)\}|\[([^\]]*)\]")
 _ROOT: Final = re.compile(r"[\s(]*([^:+*\s)]*)")
 _HEAD: Final = re.compile(r"([^:+*]+)(?::(\w+))?((?:\+\w*)*)(\*{0,2})")
-
-
-class RuleError(DagiselError):
-    """A mistake in a rule file."""
 
 
 class RuleText(NamedTuple):

@@ -4,6 +4,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Final
 
+from dagisel.errors import RuleError
 from dagisel.ir import intrinsics
 from dagisel.ir.types import FLOAT, INTEGER, Type
 from dagisel.isa.table import InstructionSet
@@ -14,7 +15,6 @@ from dagisel.rules.parse import (
     OPERATION,
     VARIABLE,
     Rule,
-    RuleError,
     RuleText,
     Term,
     expand_families,

@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from dagisel.isa.decode import DecodeError, decode
+from dagisel.errors import DecodeError
+from dagisel.isa.decode import decode
 from dagisel.isa.inst import M0, VGPR, Inst, register
 from dagisel.isa.printer import format_inst
 from dagisel.isa.table import LDS, PERMLANE, SALU, SMEM, VALU, VMEM, WMMA, InstructionSet

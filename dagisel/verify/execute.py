@@ -7,10 +7,11 @@ import numpy as np
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.emit.program import Symbol
+from dagisel.errors import EncodeError
 from dagisel.ir.model import LOW_ONLY, UNIFORM
 from dagisel.ir.types import I1
 from dagisel.isa.decode import decode
-from dagisel.isa.encode import EncodeError, encode
+from dagisel.isa.encode import encode
 from dagisel.isa.inst import EXEC, NULL, VECTOR, VGPR, Inst, Operand, register
 from dagisel.isa.limits import operand_fault
 from dagisel.isa.table import NEEDS_LANES, PERMLANE, SALU, VALU, WMMA

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from itertools import takewhile
 
-from dagisel.isa.encode import EncodeError, encode
+from dagisel.errors import EncodeError
+from dagisel.isa.encode import encode
 from dagisel.isa.inst import CONSTANT, NULL, OFF, SCALAR, UNASSIGNED, VECTOR, VGPR, Address, Inst, Label, Operand
 from dagisel.isa.limits import modifier_fault, operand_fault
 from dagisel.isa.printer import register_name

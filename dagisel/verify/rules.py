@@ -6,7 +6,7 @@ No counterexample is believed until it has failed in the compiler's own DAG, or 
 from random import Random
 from typing import Final, NamedTuple
 
-from dagisel.errors import DagiselError
+from dagisel.errors import DagiselError, RuleError
 from dagisel.ir.model import Unsupported
 from dagisel.prove import arrays
 from dagisel.prove.accesses import access_fault, is_access
@@ -16,7 +16,7 @@ from dagisel.prove.claims import Claim, claim, few_values
 from dagisel.prove.dead import ALWAYS_WINS, rules_for, why_dead
 from dagisel.prove.solver import Model, solve
 from dagisel.prove.symbols import Inexpressible, Number, Symbol, symbols_in
-from dagisel.rules.parse import Rule, RuleError, RuleText, expand_families, parse_rule
+from dagisel.rules.parse import Rule, RuleText, expand_families, parse_rule
 from dagisel.rules.ruleset import SELECT
 from dagisel.verify.instances import Choice
 from dagisel.verify.meaning import NoMeaning, Value

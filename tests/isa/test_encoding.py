@@ -6,9 +6,10 @@ from functools import cache
 import pytest
 from isa_samples import build, llvm_encodings, samples
 
+from dagisel.errors import DecodeError, EncodeError
 from dagisel.isa.constants import constant, word
-from dagisel.isa.decode import DecodeError, decode
-from dagisel.isa.encode import EncodeError, encode
+from dagisel.isa.decode import decode
+from dagisel.isa.encode import encode
 from dagisel.isa.inst import CONSTANT, LITERAL, VGPR, Operand, register
 from dagisel.isa.printer import format_inst
 from dagisel.isa.table import TRANSPOSES, WMMA, instruction_set
