@@ -15,6 +15,7 @@ from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import Block, Function, Value
 from dagisel.ir.types import F64, VECTOR
 
+_MOST_EDGES: Final = 64  # into a join: each conversion rewrites its phis whole
 _MOST_IF_DIVERGENT: Final = 24  # instructions, with the selects
 _MOST_IF_UNIFORM: Final = 6
 _TOO_DEAR: Final = 1000
@@ -39,8 +40,9 @@ def convert_branches(function: Function) -> bool:
                 block for block in head.succs if len(block.preds) == len(block.succs) == 1 and block.loop is head.loop
             ]
             joins = {block.succs[0] if block in arms else block for block in head.succs}
-            if len(joins) == 1:
-                changed |= _convert(head, arms, joins.pop())
+            join = joins.pop()
+            if not joins and len(join.preds) <= _MOST_EDGES:
+                changed |= _convert(head, arms, join)
     return changed
 
 
