@@ -42,7 +42,7 @@ FAULTS = [
     (
         "masks: a scalar jump passes waiting lanes",
         "dagisel/analysis/waiting.py",
-        "target <= first_waiting(waiting)",
+        "target <= waiting[0]",
         "True",
     ),
     ("masks: one is not cleared", "dagisel/passes/exec.py", "        while unset:\n", "        while False:\n"),

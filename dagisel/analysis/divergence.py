@@ -14,7 +14,7 @@ A uniform branch parks its lanes too if it would jump over a block where others 
 from typing import Final
 
 from dagisel.analysis.memory import Pointers, is_launch_data, is_scalar_load
-from dagisel.analysis.waiting import route
+from dagisel.analysis.waiting import Waiting, adding, route, union
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Loop, Value
 from dagisel.ir.types import F64, FLAT, FLOAT, PRIVATE
@@ -69,11 +69,11 @@ class _Analysis:
     def sweep(self) -> bool:
         """Says whether a back edge brought news, so that another sweep is due."""
         self.changed = False
-        sets = [0] * len(self.function.blocks)
+        sets: list[Waiting] = [()] * len(self.function.blocks)
         for block in self.function.blocks:
             loop = block.loop
             if loop is not None and loop.header is block:
-                sets[block.index] |= loop.waiting
+                sets[block.index] = union(sets[block.index], loop.waiting)
             block.waiting = sets[block.index]
             self._phis(block)
             for inst in block.insts:
@@ -119,13 +119,13 @@ class _Analysis:
             return self.varying
         return level if self.scalar_float and inst.type is not F64 and op != "fdiv" else level | IN_VGPR
 
-    def _route(self, block: Block, sets: list[int]) -> None:
+    def _route(self, block: Block, sets: list[Waiting]) -> None:
         block.diverges = block.insts[-1].level == DIVERGENT and len(block.succs) == 2
         for target in route(sets, block.index, [successor.index for successor in block.succs], block.diverges):
             loop = block.loop
             while loop is not None and not loop.first <= target <= loop.last:
-                self.changed |= not loop.waiting >> target & 1
-                loop.waiting |= 1 << target
+                self.changed |= target not in loop.waiting
+                loop.waiting = adding(loop.waiting, target)
                 loop = loop.parent
 
 

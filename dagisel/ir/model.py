@@ -161,7 +161,7 @@ class Loop:
         self.depth = 1
         self.first = 0
         self.last = 0
-        self.waiting = 0  # the blocks outside it where lanes that left before the others wait, a bit each
+        self.waiting: tuple[int, ...] = ()  # the blocks outside it where lanes that left before the others wait
 
     def contains(self, block: Block) -> bool:
         return self.first <= block.index <= self.last
@@ -182,18 +182,18 @@ class Block:
         self.dom_enter = 0
         self.dom_leave = 0
         self.loop: Loop | None = None
-        self.waiting = 0  # the blocks where lanes may be waiting when the wave arrives here, a bit each
+        self.waiting: tuple[int, ...] = ()  # the blocks where lanes may be waiting when the wave arrives, in order
         self.diverges = False  # its lanes may branch different ways
 
     @property
     def is_masked(self) -> bool:
         """Whether lanes may be waiting here, so that it starts by turning them on."""
-        return self.waiting >> self.index & 1 == 1
+        return len(self.waiting) > 0 and self.waiting[0] == self.index
 
     @property
-    def still_waiting(self) -> int:
+    def still_waiting(self) -> tuple[int, ...]:
         """The blocks where lanes may be waiting while this one runs."""
-        return self.waiting ^ 1 << self.index if self.is_masked else self.waiting
+        return self.waiting[1:] if self.is_masked else self.waiting
 
     @property
     def succs(self) -> list[Block]:

@@ -15,6 +15,7 @@ from dagisel.ir import types
 from dagisel.ir.types import I1, I32, INTEGER, VECTOR, Type
 
 _TWO_BYTES: Final = 0x0C000C00  # for v_perm_b32: bytes 1 and 3 are zero
+_MOST_LANE_MASKS: Final = 64  # a longer vector of booleans stays packed, since each element would take an SGPR
 
 
 def container(type: Type) -> Type:
@@ -160,7 +161,7 @@ def from_bits(dag: Dag, type: Type, dwords: list[Node], offset: int = 0) -> Node
         while len(needed) > 1:
             needed = [dag.pair(low, high) for low, high in zip(needed[::2], needed[1::2], strict=True)]
         return narrowed(dag, type, needed[0])
-    if type.kind > VECTOR or type.kind == VECTOR and type.element is I1:
+    if type.kind > VECTOR or type.kind == VECTOR and type.element is I1 and type.count <= _MOST_LANE_MASKS:
         parts = [from_bits(dag, type.member(at).plain, needed, _bit_offset(type, at)) for at in range(type.count)]
         return composite(dag, type, parts)
     return dag.view(type, in_a_row(dag, needed))

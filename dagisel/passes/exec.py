@@ -12,7 +12,7 @@ short form. A kernel's empty last block needs nothing at all.
 It assumes the shape of control flow that `verify/blocks.py` checks.
 """
 
-from dagisel.analysis.waiting import first_waiting, is_direct, route
+from dagisel.analysis.waiting import Waiting, adding, after_entering, is_direct, route
 from dagisel.isa.constants import constant, word
 from dagisel.isa.inst import EXEC, SCALAR, Inst, Label, Operand, register
 from dagisel.mir.blocks import Graph, head_length, tail_start
@@ -39,16 +39,17 @@ def lower_control_flow(machine: MachineFunction) -> None:
         lowering.block(block)
 
 
-def _waiting_sets(graph: Graph) -> list[int]:
+def _waiting_sets(graph: Graph) -> list[Waiting]:
     """Lanes that left a loop wait all through its later trips, so a sweep that finds more of them is repeated."""
-    left = [0] * len(graph.blocks)  # by header
+    left: list[Waiting] = [()] * len(graph.blocks)  # by header
     while True:
         sets = list(left)
         before = list(left)
         for block in graph.blocks:
             for target in route(sets, block.index, block.succs, block.diverges):
                 for header in graph.loops_around(block.index):
-                    left[header] |= 0 if graph.holds(header, target) else 1 << target
+                    if not graph.holds(header, target):
+                        left[header] = adding(left[header], target)
         if left == before:
             return sets
 
@@ -64,12 +65,11 @@ class _Lowering:
         self.labels: list[Label] = []
         self.location: Location | None = None
         self.masks: dict[int, Operand] = {}
-        self.has_mask = 0  # a bit for each block
         self.saved: dict[int, Operand] = {}  # EXEC at the end of each block that a join restores
         self.restores: dict[int, int] = {}
         self.inherits: set[int] = set()  # its saved EXEC is the one that it restored
         self.entered_directly: set[int] = set()
-        self.waiting = [0] * len(blocks)
+        self.waiting: list[Waiting] = [()] * len(blocks)
         self.homes = {phi: block.index for block in blocks for phi in block.phis}
         self.conjunctions = Conjunctions(machine)
         if any(block.diverges for block in blocks):
@@ -86,10 +86,10 @@ class _Lowering:
                 self._plan_join(graph, block.index)
 
     def _is_masked(self, index: int) -> bool:
-        return self.waiting[index] >> index & 1 == 1
+        return index in self.waiting[index][:1]
 
-    def _still_waiting(self, index: int) -> int:
-        return self.waiting[index] & ~(1 << index)
+    def _still_waiting(self, index: int) -> Waiting:
+        return after_entering(self.waiting[index], index)
 
     def _only_ends(self, block: MachineBlock) -> bool:
         insts = block.labels[0].insts
@@ -111,7 +111,6 @@ class _Lowering:
         )
         if not is_closed:
             self.masks[join] = self._new_mask()
-            self.has_mask |= 1 << join
             return
         self.restores[join] = start
         if start not in self.saved:
@@ -134,16 +133,16 @@ class _Lowering:
     def _branch(self, name: str, index: int) -> None:
         self._add(name, [], []).target = self.blocks[index].labels[0]
 
-    def _clear_masks(self, waiting: int, index: int) -> None:
+    def _clear_masks(self, waiting: Waiting, index: int) -> None:
         """Masks that may hold lanes on another way into a block hold none on this one."""
-        unset = self.waiting[index] & self.has_mask & ~waiting
-        while unset:
-            self._op("s_mov", [self.masks[first_waiting(unset)]], [self.zero])
-            unset &= unset - 1
+        if self.masks and waiting != self.waiting[index]:
+            for join in sorted(set(self.waiting[index]).difference(waiting)):
+                if join in self.masks:
+                    self._op("s_mov", [self.masks[join]], [self.zero])
 
-    def _skip_if_empty(self, waiting: int) -> None:
-        self._clear_masks(waiting, first_waiting(waiting))
-        self._branch("s_cbranch_execz", first_waiting(waiting))
+    def _skip_if_empty(self, waiting: Waiting) -> None:
+        self._clear_masks(waiting, waiting[0])
+        self._branch("s_cbranch_execz", waiting[0])
 
     def block(self, block: MachineBlock) -> None:
         head = block.labels[0]
@@ -201,9 +200,9 @@ class _Lowering:
         if edge is not None:
             self.labels[-1].insts.append(edge)
 
-    def _park(self, target: int, waiting: int, operation: str, operands: list[Operand]) -> int:
+    def _park(self, target: int, waiting: Waiting, operation: str, operands: list[Operand]) -> Waiting:
         mask = self.masks.get(target)
-        if mask is not None and not waiting >> target & 1:
+        if mask is not None and target not in waiting:
             self._op(operation, [mask], operands)
         elif mask is not None:
             lanes = operands[0]
@@ -211,9 +210,9 @@ class _Lowering:
                 lanes = self._new_mask()
                 self._op(operation, [lanes], operands)
             self._op("s_or", [mask], [mask, lanes])
-        return waiting | 1 << target
+        return adding(waiting, target)
 
-    def _go(self, index: int, target: int, waiting: int, edge: MachineInst | None) -> None:
+    def _go(self, index: int, target: int, waiting: Waiting, edge: MachineInst | None) -> None:
         """Every lane that is on goes to `target`."""
         if is_direct(waiting, index, target):
             if target > index:
@@ -223,7 +222,7 @@ class _Lowering:
             return
         self._edge(edge)
         waiting = self._park(target, waiting, "s_mov", [self.exec])
-        first = first_waiting(waiting)
+        first = waiting[0]
         self._clear_masks(waiting, first)
         if first in self.entered_directly and first in self.masks:
             self._op("s_mov", [self.exec], [self.zero])
@@ -244,7 +243,7 @@ class _Lowering:
             self._narrow(inverted, lanes, saved)
         else:
             self._narrow_by_tests(block, lanes, saved)
-        first = first_waiting(waiting)
+        first = waiting[0]
         if near <= index:
             self._edge(edges.get(near))
             self._branch("s_cbranch_execnz", near)

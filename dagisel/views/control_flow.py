@@ -75,11 +75,7 @@ def _box(block: Block, blocks: list[Block], names: Names) -> Box:
     end, loop = block.insts[-1], block.loop
     is_header = loop is not None and loop.header is block
     notes = ["a loop's header"] * is_header + ["lanes that wait here are turned on"] * block.is_masked
-    waiting = [
-        names.block(other)
-        for other in blocks[block.index + 1 : block.still_waiting.bit_length()]
-        if block.still_waiting >> other.index & 1
-    ]
+    waiting = [names.block(blocks[index]) for index in block.still_waiting]
     notes += [f"other lanes wait at {', '.join(waiting)}"] if waiting else []
     if len(block.succs) > 1:
         condition = names.name(key_of(end.args[0]))

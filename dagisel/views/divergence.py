@@ -4,7 +4,7 @@ from collections import deque
 from typing import Final, NamedTuple
 
 from dagisel.analysis.divergence import divergent_loop_left, near_and_far
-from dagisel.analysis.waiting import first_waiting, is_direct
+from dagisel.analysis.waiting import is_direct
 from dagisel.dag.text import printable
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, Block, Value
@@ -72,7 +72,7 @@ class Divergence:
             if arg.level == DIVERGENT:
                 steps.append(Step(arg, value, "data"))
             elif arg.block is not None and (loop := divergent_loop_left(arg.block, use)):
-                exits = [other for other in self.job.function.blocks if loop.waiting >> other.index & 1]
+                exits = [self.job.function.blocks[index] for index in loop.waiting]
                 parkers = [parker for target in exits for parker in self._branches_behind(target)]
                 inside = [parker for parker in parkers if loop.contains(parker)]
                 steps += [Step(parker.insts[-1], value, "temporal", arg) for parker in inside or parkers]
@@ -94,7 +94,7 @@ class Divergence:
                     if pred.diverges and near_and_far(pred)[1] is block:
                         found.append(pred)
                     elif not is_direct(waiting, pred.index, block.index):
-                        passed = self.job.function.blocks[first_waiting(waiting)]
+                        passed = self.job.function.blocks[waiting[0]]
                         pending += [passed] if passed not in seen else []
                         seen.add(passed)
             self._parkers[target] = found

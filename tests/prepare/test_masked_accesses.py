@@ -47,3 +47,32 @@ def test_a_masked_copy(count, bits, scattered, chip, opt_level):
     flags = flags[:, ::-1] if scattered else flags
     expected = np.where(flags > 1, np.where(flags & 1, source, 7), 1)
     assert run_case(case, hsaco, withhold=True).buffers["out"].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_long_mask_stays_packed(chip):
+    """As lane masks, its bits would take more SGPRs than there are."""
+    count, random = 203, np.random.default_rng(1)
+    data, mask = f"<{count} x i8>", f"<{count} x i1>"
+    ir = f"""
+define amdgpu_kernel void @k({GLOBAL} %in, {GLOBAL} %out, {GLOBAL} %flags) {{
+  %id = call i32 @llvm.amdgcn.workitem.id.x()
+  %own = getelementptr [32 x i8], {GLOBAL} %flags, i32 %id
+  %mask = load {mask}, {GLOBAL} %own, align 4
+  %row = call {data} @llvm.masked.load({GLOBAL} align 1 %in, {mask} %mask, {data} splat (i8 7))
+  %on = extractelement {mask} %mask, i32 201
+  %byte = zext i1 %on to i8
+  %marked = insertelement {data} %row, i8 %byte, i32 0
+  %to = getelementptr [{count} x i8], {GLOBAL} %out, i32 %id
+  store {data} %marked, {GLOBAL} %to, align 1
+  ret void
+}}"""
+    flags, source = (random.integers(256, size=size, dtype=np.uint8) for size in ((LANES, 32), count))
+    buffers = {"in": source, "out": np.zeros((LANES, count), np.uint8), "flags": flags}
+    case = Case("k", (1, 1, 1), (LANES, 1, 1), [Buffer(name) for name in buffers], buffers, {"out": Output()})
+    result = dagisel.compile(ir, chip, verify=True)
+    bits = np.unpackbits(flags, axis=1, bitorder="little")[:, :count]
+    expected = np.where(bits, source, 7)
+    expected[:, 0] = bits[:, 201]
+    assert run_case(case, result.hsaco, withhold=True).buffers["out"].tolist() == expected.tolist()
+    assert result.kernels["k"].sgpr_spills == 0

@@ -133,7 +133,7 @@ FAULTS = {
     "loops": ("expand", lambda job: job.function.loops.clear(), "list of loops"),
     "membership": ("expand", lambda job: setattr(block(job, "then"), "loop", None), "not in the loop"),
     "level": ("analyze", lambda job: setattr(block(job, "then").insts[0], "level", UNIFORM), "more uniform"),
-    "waiting": ("analyze", lambda job: setattr(block(job, "latch"), "waiting", 0), "none wait"),
+    "waiting": ("analyze", lambda job: setattr(block(job, "latch"), "waiting", ()), "none wait"),
     "type": ("legalize", lambda job: setattr(node(job, "xor"), "type", I16), "not legal|gives"),
     "node_level": ("legalize", lambda job: setattr(node(job, "xor"), "level", UNIFORM), "more uniform"),
     "reach": ("legalize", lambda job: setattr(node(job, "ult"), "args", (node(job, "xor"),) * 2), "not available"),
