@@ -7,10 +7,11 @@ from oracles import tool
 
 from dagisel.isa.constants import constant, inline_constant
 from dagisel.isa.formats import is_half, is_mix
+from dagisel.isa.images import address_widths, first_address, gathers
 from dagisel.isa.inst import M0, NO_ADDRESS, NULL, VCC, VGPR, Inst, register
 from dagisel.isa.shapes import constant_type, returns_nothing, width_of
 from dagisel.isa.syntax import immediate_kind
-from dagisel.isa.table import ATOMIC, LDS, LOAD, PERMLANE, SHORT_ONLY, SMEM, VALU, VMEM, WMMA
+from dagisel.isa.table import ATOMIC, BVH, EXPORT, LDS, LDS_DIRECT, LOAD, PERMLANE, SHORT_ONLY, SMEM, VALU, VMEM, WMMA
 
 IMMEDIATES = {
     "": [0], "optional": [0, 3], "number": [0, 3], "signed": [0xFFFF], "label": [5, 0xFFFC], "message": [1, 3, 128, 77],
@@ -28,13 +29,13 @@ def build(isa, op, wave_size, fields=None, sources=None, mask=VCC):
     inst = Inst(op, [], [], fields or {})
 
     def pick(slot, index):
-        return register(mask if slot.is_mask else VGPR + 16 * index + 1 if slot.takes_vgpr else 16 * index + 16)
+        return register(mask if slot.is_mask else VGPR + 16 * index + 1 if slot.takes_vgpr else 16 * index % 96 + 16)
 
     for index, slot in enumerate(op.sources):
         fixed = constant(0x1234, slot.type) if slot.kind == "l" else pick(slot, index + 1)
         inst.uses.append((sources or {}).get(index, fixed))
     if not returns_nothing(op, inst.fields):
-        inst.defs = [pick(slot, int(len(op.sources) == 4)) for slot in op.results]
+        inst.defs = [pick(slot, int(op.effects & ATOMIC > 0 and len(op.sources) > 3)) for slot in op.results]
     for operands, slots in ((inst.defs, op.results), (inst.uses, op.sources)):
         for index, operand in enumerate(operands):
             if 0 <= operand.code < 128 or operand.code >= VGPR:
@@ -45,6 +46,7 @@ def build(isa, op, wave_size, fields=None, sources=None, mask=VCC):
 def samples(isa, op, wave_size):
     """The first is the plainest use of the row. Of the rest, the hardware need not have them all."""
     make = {VALU: _valu, SMEM: _scalar_memory, LDS: _lds, VMEM: _vector_memory}.get(op.unit, _scalar)
+    make = _image if op.is_image else _graphics if op.unit in (EXPORT, LDS_DIRECT) or op.format == "VINTERP" else make
     for fields, sources, *mask in make(isa, op):
         inst = build(isa, op, wave_size, fields, sources, *mask)
         if op.format == "VOPD":
@@ -159,6 +161,40 @@ def _vector_memory(isa, op):
         yield {"idxen": 1}, {}
         yield {"idxen": 1, "offen": 1}, {}
         yield plain | ({"format": 22} if op.format == "MTBUF" else {"tfe": 1}), {}
+
+
+def _graphics(isa, op):
+    yield {}, {}
+    if op.unit == EXPORT:
+        for index, target in enumerate((8, 16, 20, 22)):
+            yield {"target": target, ("done", "row_en")[index & 1]: 1}, {index: NO_ADDRESS}
+    elif op.unit == LDS_DIRECT:
+        yield {"wait_va_vdst": 9} | ({"attribute": 130} if "param" in op.name else {}), {}
+        if isa.chip.generation > 11:
+            yield {"wait_vm_vsrc": 1}, {}
+    else:
+        yield {"wait_exp": 5, "clamp": 1}, {}
+        for bit, slot in enumerate(op.sources + op.results):
+            yield {"neg": 1 << bit % 3} | ({"op_sel": 1 << bit} if is_half(slot) else {}), {}
+
+
+def _image(isa, op):
+    if op.effects & BVH:
+        variants = [{}, {"a16": 1}][: 1 + ("dual" not in op.name and "bvh8" not in op.name)]
+    else:
+        masks = [3, 15] if "cmpswap" in op.name else [1, 3] if op.effects & ATOMIC else [13, 2]
+        masks = [4, 1] if gathers(op) else masks
+        dims = [6, 7] if "msaa" in op.name else range(6 if re.search("mip|sample|gather|lod", op.name) else 8)
+        plain = {"dmask": masks[0], "dim": dims[1]}
+        variants = [plain | {"dim": dim, "a16": a16} for dim in dims for a16 in (0, 1) if dim + a16 + op.number & 1]
+        flags = ["r128"] + ["tfe"] * bool(op.effects & LOAD) + ["unorm", "lwe"][: 2 * (op.format != "VIMAGE")]
+        flags = [flag for flag in flags if flag != "lwe" or op.effects & LOAD]
+        flags += ["d16"] * (not op.effects & ATOMIC and not re.search("pck|get", op.name))
+        variants += [plain | {"dmask": masks[1]}, *[plain | {flag: 1} for flag in flags]]
+        variants += [plain | fields for fields in _cache_policies(isa, op)[:3]]
+    for fields in variants:
+        for count in {len(address_widths(op, fields, in_one)) for in_one in (False, True)}:
+            yield fields, {first_address(op) + index: NO_ADDRESS for index in range(count, 5)}
 
 
 def llvm_encodings(lines, chip, wave_size, *features):

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Final
 
-from dagisel.check import graphics
 from dagisel.check.finding import Finding
 from dagisel.check.paths import CLEARED, FOUND, look_back
 from dagisel.check.routine import Routine
 from dagisel.check.step import VGPRS, Step, bits_of, first_register
 from dagisel.check.waits import EXPORTS, counts_waited_for
 from dagisel.isa.limits import operand_fault, shares_bank
-from dagisel.isa.table import ATOMIC, EARLY_CLOBBER, LDS, MAD64, SMEM, STORE, TIED, VMEM, WAIT, WMMA
+from dagisel.isa.table import ATOMIC, EARLY_CLOBBER, EXPORT, LDS, MAD64, SMEM, STORE, TIED, VMEM, WAIT, WMMA
 
 _LONGEST_CLAUSE: Final = 32
 _TRAP_SEQUENCE: Final = (("s_sendmsg_rtn_b32", 128), ("s_sendmsg", 1), ("s_sethalt", 5))
@@ -39,7 +38,7 @@ def check_sequences(routine: Routine) -> list[Finding]:
             found += _dealloc(routine, step)
         elif op.name in ("s_addc_u32", "s_add_nc_u64") and "pc_extension_hazard" in features:
             found += _pc_extension(routine, step)
-        elif op is graphics.EXPORT and "export_priority_hazard" in features and routine.kernel is None:
+        elif op.unit == EXPORT and "export_priority_hazard" in features and routine.kernel is None:
             found += _export_priority(routine, step)
     return found
 
@@ -130,7 +129,7 @@ def _pc_extension(routine: Routine, step: Step) -> Iterator[Finding]:
 
 def _export_priority(routine: Routine, step: Step) -> Iterator[Finding]:
     after = _following(step, 5)
-    if after and after[0].op is graphics.EXPORT:
+    if after and after[0].op.unit == EXPORT:
         return
     names = [(each.op.name, each.immediate) for each in after]
     nops = [("s_nop", 0), ("s_nop", 0)]

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Final
 
-from dagisel.check import graphics
-from dagisel.errors import DecodeError
 from dagisel.isa.decode import decode
 from dagisel.isa.inst import EXEC, M0, NULL, SCC, VCC, VGPR, Inst, Operand
 from dagisel.isa.printer import format_inst, register_name
@@ -40,13 +38,7 @@ class Step:
 
     def __init__(self, isa: InstructionSet, section: Section, address: int, wave_size: int) -> None:
         offset = address - section.address
-        try:
-            inst, size = decode(isa, section.data, offset, wave_size)
-        except DecodeError:
-            found = graphics.decode(section.data, offset, isa)
-            if found is None:
-                raise
-            inst, size = found
+        inst, size = decode(isa, section.data, offset, wave_size)
         self.isa = isa
         self.address = address
         self.size = size
@@ -98,8 +90,6 @@ class Step:
         return self.op.name == "s_sendmsg" and self.immediate == _DEALLOC_VGPRS
 
     def text(self, reference: str = "") -> str:
-        if graphics.is_graphics(self.op):
-            return graphics.format_graphics(self.inst, self.isa)
         return format_inst(self.inst, self.isa, reference)
 
     def __str__(self) -> str:

@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from dagisel.check import graphics
 from dagisel.check.finding import Finding
 from dagisel.check.paths import CLEARED, FOUND, look_back
 from dagisel.check.routine import Routine
@@ -10,7 +9,7 @@ from dagisel.check.step import EXEC_BITS, VGPRS, Step, bits_of, first_register
 from dagisel.isa.counters import unpack_depctr
 from dagisel.isa.formats import RESULT_HALF, is_half
 from dagisel.isa.inst import VGPR, Inst, Operand
-from dagisel.isa.table import EXEC_OUT, LDS, PERMLANE, SALU, TIED, TRANS, VALU, VMEM, WMMA
+from dagisel.isa.table import EXEC_OUT, EXPORT, LDS, LDS_DIRECT, PERMLANE, SALU, TIED, TRANS, VALU, VMEM, WMMA
 
 _TRANS_WINDOW: Final = 5  # VALU instructions between the two
 _FORWARDING_READ_WINDOW: Final = 4  # between the second write and the read
@@ -35,7 +34,7 @@ def check_vector_hazards(routine: Routine) -> list[Finding]:
                 found.append(_permlane(routine, step))
             if step.op.effects & WMMA:
                 found.append(_wmma(routine, step))
-        elif graphics.is_graphics(step.op) and step.writes:
+        elif step.op.unit == LDS_DIRECT:
             found += [_lds_load_after_valu(routine, step), _lds_load_after_memory(routine, step)]
     return [finding for finding in found if finding is not None]
 
@@ -45,7 +44,7 @@ def _waits_for(step: Step, field: str) -> bool:
 
 
 def _drains_valu(step: Step) -> bool:
-    return step.op.unit in (VMEM, LDS) or step.op is graphics.EXPORT or _waits_for(step, "va_vdst")
+    return step.op.unit in (VMEM, LDS) or step.op.unit == EXPORT or _waits_for(step, "va_vdst")
 
 
 def _half_registers(inst: Inst, operand: Operand, op_sel_bit: int, is_16_bit: bool) -> int:
@@ -149,7 +148,7 @@ def _wmma(routine: Routine, step: Step) -> Finding | None:
 
 
 def _lds_load_after_valu(routine: Routine, step: Step) -> Finding | None:
-    allowed = step.inst.fields["va_vdst"]
+    allowed = step.inst.fields.get("wait_va_vdst", 0)
 
     def visit(earlier: Step, state: int) -> int:
         """Bits 3:0 count VALU instructions; bit 4 says that one was a transcendental, which may overtake."""
@@ -166,17 +165,21 @@ def _lds_load_after_valu(routine: Routine, step: Step) -> Finding | None:
     return routine.finding("lds-direct", step, f"overwrites a register of {cause}; lower its VALU wait field")
 
 
+def _passes_memory(step: Step) -> bool:
+    return step.isa.chip.generation == 11 or "wait_vm_vsrc" in step.inst.fields
+
+
 def _lds_load_after_memory(routine: Routine, step: Step) -> Finding | None:
     def visit(earlier: Step, state: int) -> int:
         op = earlier.op
         if op.unit in (VMEM, LDS) and (earlier.reads | earlier.writes) & step.writes:
             return FOUND
-        if graphics.is_graphics(op):
-            return state if earlier.inst.fields.get("vm_vsrc") else CLEARED
+        if op.unit in (EXPORT, LDS_DIRECT):
+            return state if op.unit == LDS_DIRECT and _passes_memory(earlier) else CLEARED
         waits_for_all = op.name == "s_waitcnt" and earlier.immediate == 0
         return CLEARED if op.unit == VALU or waits_for_all or _waits_for(earlier, "vm_vsrc") else state
 
-    cause = look_back(step, 0, visit) if step.inst.fields["vm_vsrc"] else None
+    cause = look_back(step, 0, visit) if _passes_memory(step) else None
     if cause is None:
         return None
     wait = f"{step.isa['s_waitcnt_depctr'].mnemonic} depctr_vm_vsrc(0)"

@@ -6,7 +6,6 @@ later operations on that counter along any path. A wait for N ends those of age 
 
 from typing import Final
 
-from dagisel.check import graphics
 from dagisel.check.finding import Finding
 from dagisel.check.paths import Report, flow_forward
 from dagisel.check.routine import Routine
@@ -14,7 +13,7 @@ from dagisel.check.step import EXEC_BITS, SCC_BIT, SGPRS, VCC_BITS, VGPRS, Step,
 from dagisel.isa.counters import LARGEST, unpack_combined, unpack_waitcnt
 from dagisel.isa.inst import NULL
 from dagisel.isa.syntax import SCOPE_SYS
-from dagisel.isa.table import CALL, INVALIDATE, LDS, MESSAGE, SMEM, STORE, VMEM, WAIT, WRITEBACK
+from dagisel.isa.table import CALL, EXPORT, INVALIDATE, LDS, LDS_DIRECT, MESSAGE, SMEM, STORE, VMEM, WAIT, WRITEBACK
 
 LOADS: Final = 0
 STORES: Final = 1
@@ -55,7 +54,7 @@ def counters_of(step: Step, split: bool) -> tuple[int, ...]:
         return (DS,)
     if op.unit == SMEM or op.effects & MESSAGE:
         return (SCALAR,)
-    return (EXPORTS,) if graphics.is_graphics(op) else ()
+    return (EXPORTS,) if op.unit in (EXPORT, LDS_DIRECT) else ()
 
 
 def counts_waited_for(step: Step) -> dict[int, int]:
@@ -116,7 +115,7 @@ class _Waits:
         counters = [SCALAR]
         if not self.split and any(counter == SCALAR for counter, _, _ in flights):
             counters.append(DS)
-        if len({step.op is graphics.EXPORT for counter, step, _ in flights if counter == EXPORTS}) > 1:
+        if len({step.op.unit == EXPORT for counter, step, _ in flights if counter == EXPORTS}) > 1:
             counters.append(EXPORTS)
         return counters
 
@@ -147,7 +146,7 @@ class _Waits:
         reports = []
         for flight, age in sorted(flights.items(), key=lambda item: item[1]):
             counter, cause, registers = flight
-            reads = 0 if cause.op is graphics.EXPORT else step.reads & registers
+            reads = 0 if cause.op.unit == EXPORT else step.reads & registers
             writes = 0 if follows_in_order and counter == LOADS else step.writes & registers
             if reads or writes:
                 action = f"reads {first_register(reads)}" if reads else f"writes {first_register(writes)}"
@@ -209,7 +208,7 @@ def _issue(flights: dict[Flight, int], step: Step, counters: tuple[int, ...]) ->
             after[flight] = age
         elif registers or (_may_be_scratch(cause) and not _may_be_scratch(step)):  # else the newest stands for it
             after[flight] = min(age + 1, _LARGEST[counter] - 1)
-    registers = step.reads | EXEC_BITS if step.op is graphics.EXPORT else step.writes
+    registers = step.reads | EXEC_BITS if step.op.unit == EXPORT else step.writes
     for counter in counters:
         after[counter, step, registers] = 0
     return after

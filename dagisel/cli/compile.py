@@ -15,7 +15,7 @@ from dagisel.api import Result
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
 from dagisel.cli.output import protect_inputs, write_output
 from dagisel.errors import DagiselError
-from dagisel.isa.table import CONTROL, LDS, SALU, SMEM, VALU, VMEM
+from dagisel.isa.table import CONTROL, EXPORT, LDS, LDS_DIRECT, SALU, SMEM, VALU, VMEM
 from dagisel.options import Options
 from dagisel.rules.ruleset import read_rule_file
 
@@ -23,6 +23,7 @@ from dagisel.rules.ruleset import read_rule_file
 _FILE_TYPES: Final = {"asm": ("asm", ".s"), "obj": ("object", ".o"), "hsaco": ("hsaco", ".hsaco"), "null": ("", "")}
 _TYPE_OF_SUFFIX: Final = {".o": "obj", ".hsaco": "hsaco", ".co": "hsaco"}
 _UNITS: Final = {SALU: "SALU", VALU: "VALU", SMEM: "SMEM", LDS: "LDS", VMEM: "VMEM", CONTROL: "control"}
+_UNITS.update({EXPORT: "export", LDS_DIRECT: "LDS parameter"})
 _EXAMPLES: Final = """\
 examples:
   dagisel compile kernel.ll -mcpu=gfx1100

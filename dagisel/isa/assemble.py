@@ -16,7 +16,7 @@ from dagisel.isa.inst import CONSTANT, LITERAL, NO_ADDRESS, NULL, VGPR, Inst, La
 from dagisel.isa.limits import modifier_fault, operand_fault
 from dagisel.isa.shapes import constant_type, returns_nothing, width_of
 from dagisel.isa.syntax import immediate_kind
-from dagisel.isa.table import SHORT_ONLY, SMEM, VALU, WMMA, InstructionSet, Opcode, Slot, is_instruction
+from dagisel.isa.table import ATOMIC, EXPORT, SHORT_ONLY, SMEM, VALU, WMMA, InstructionSet, Opcode, Slot, is_instruction
 from dagisel.isa.words import is_modifier, read_constant, read_immediate, read_modifier, read_register
 
 _TARGET: Final = re.compile(r"[A-Za-z_.$][\w.$]*|[0-9]+[bf]")
@@ -110,7 +110,7 @@ def _decode_data(code: bytes, isa: InstructionSet, wave_size: int) -> list[Inst]
         except (DecodeError, EncodeError):
             is_exact = False
         if not is_exact:
-            raise AssemblyError(f"the data at offset {offset} is no compute instruction of {isa.chip.name}")
+            raise AssemblyError(f"the data at offset {offset} is no known instruction of {isa.chip.name}")
         insts.append(inst)
         offset += size
     return insts
@@ -158,7 +158,7 @@ def _find_opcode(name: str, isa: InstructionSet) -> Opcode:
         newer = newer_spelling(name)
         op = isa.get(newer) if is_instruction(newer) else None
     if op is None:
-        raise AssemblyError(f"{isa.chip.name} has no compute instruction `{name}`")
+        raise AssemblyError(f"{isa.chip.name} has no instruction `{name}`")
     return op
 
 
@@ -190,6 +190,11 @@ class _Statement:
             operands = self._take_immediate(operands)
         elif op.unit == SMEM and op.sources:
             operands = self._take_offset(operands)
+        elif op.is_image or op.unit >= EXPORT:
+            with NO_FORK:
+                from dagisel.isa.graphics import plain_operands
+
+            operands = plain_operands(op, operands, self.fields)
         self._read_operands(operands)
 
     def _take_immediate(self, words: list[str]) -> list[str]:
@@ -222,7 +227,7 @@ class _Statement:
         inst = self.inst
         op = inst.op
         results = () if returns_nothing(op, self.fields) else op.results
-        if results and len(op.sources) == 4:  # a buffer atomic returns its result in its data registers
+        if results and op.effects & ATOMIC and len(op.sources) > 3:  # buffers and images return in their data
             words = words[:1] + words
         slots = results + op.sources
         # The 32-bit forms may leave VCC unsaid.

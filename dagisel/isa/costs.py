@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Final, NamedTuple
 
-from dagisel.isa.table import DOUBLE, LDS, MAD64, SALU, SLOW, SMEM, TRANS, VALU, VMEM, WMMA, Opcode
+from dagisel.isa.table import DOUBLE, LDS, LDS_DIRECT, MAD64, SALU, SLOW, SMEM, TRANS, VALU, VMEM, WMMA, Opcode
 from dagisel.tables import read_table, row_error
 from dagisel.target.chips import Chip
 
@@ -61,7 +61,7 @@ def cost_class(op: Opcode) -> str:
         if any("f" in slot.type for slot in slots):
             return "salu_float"
         return "salu_multiply" if op.name.startswith("s_mul") else "salu"
-    if op.unit == LDS:
+    if op.unit == LDS or op.unit == LDS_DIRECT:
         dwords = max([slot.dwords for slot in slots], default=1)
         return "lds128" if dwords > 2 else "lds64" if dwords == 2 else "lds"
     return "scalar_memory" if op.unit == SMEM else "vector_memory" if op.unit == VMEM else "control"

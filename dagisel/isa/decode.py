@@ -14,7 +14,7 @@ from dagisel.isa.formats import (
     layout_named,
     layouts_of,
 )
-from dagisel.isa.inst import CONSTANT, LITERAL, NO_ADDRESS, NULL, VGPR, Inst, Operand, register
+from dagisel.isa.inst import CONSTANT, LITERAL, NO_ADDRESS, NULL, OFF, VGPR, Inst, Operand, register
 from dagisel.isa.shapes import constant_type, returns_nothing, width_of
 from dagisel.isa.table import VALU, InstructionSet, Opcode
 
@@ -24,7 +24,7 @@ def decode(isa: InstructionSet, code: bytes, offset: int, wave_size: int) -> tup
     first = _read(code, offset, 0, 4)
     op, layout = _identify(_index(isa, False), first, isa, offset)
     dpp = ""
-    if op.unit == VALU and op.sources and op.format != "VOPD":
+    if op.unit == VALU and op.sources and op.format not in ("VOPD", "VINTERP"):
         dpp = DPP_BY_SOURCE_CODE.get(layout.fields["src0"].get(_read(code, offset, 0, layout.size)), "")
     form = form_of(op, layout, dpp)
     bits = _read(code, offset, 0, form.size)
@@ -58,7 +58,7 @@ def _index(isa: InstructionSet, second_halves: bool) -> dict[int, dict[int, tupl
         if second_halves and op.format != "VOPD":
             continue
         for layout in [layout_named(generation, "VOPD_Y")] if second_halves else layouts_of(op, generation):
-            if op.number <= layout.fields["op"].mask:
+            if not op.number or op.number <= layout.fields["op"].mask:
                 mask, value = layout.identify(op)
                 index.setdefault(mask, {})[value] = op, layout
     return index
@@ -71,7 +71,7 @@ def _identify(
         found = by_value.get(first & mask)
         if found is not None:
             return found
-    raise DecodeError(f"{first:#010x} at offset {offset:#x} starts no compute instruction of {isa.chip.name}")
+    raise DecodeError(f"{first:#010x} at offset {offset:#x} starts no known instruction of {isa.chip.name}")
 
 
 def _decode_form(op: Opcode, form: Form, bits: int, isa: InstructionSet, wave_size: int) -> Inst:
@@ -90,7 +90,7 @@ def _decode_form(op: Opcode, form: Form, bits: int, isa: InstructionSet, wave_si
             inst.uses.append(
                 inline or (Operand(CONSTANT, LITERAL) if operand_code == LITERAL else register(operand_code))
             )
-        elif op.sources[index].type == "addr" and _is_off(form, bits, operand_code, fields):
+        elif op.sources[index].type == "addr" and _is_off(form, bits, index, operand_code, fields):
             inst.uses.append(NO_ADDRESS)
         else:
             inst.uses.append(register(operand_code))
@@ -102,6 +102,8 @@ def _decode_form(op: Opcode, form: Form, bits: int, isa: InstructionSet, wave_si
         for index, operand in enumerate(operands):
             if operand is not NO_ADDRESS:
                 operand.size = width_of(inst, slots is op.results, index, isa, wave_size)
+                if not operand.size:
+                    operands[index] = NO_ADDRESS
     return inst
 
 
@@ -123,9 +125,11 @@ def _decode_fields(form: Form, bits: int) -> dict[str, int]:
     return fields
 
 
-def _is_off(form: Form, bits: int, code: int, fields: dict[str, int]) -> bool:
+def _is_off(form: Form, bits: int, index: int, code: int, fields: dict[str, int]) -> bool:
     if code < VGPR:
-        return code == NULL
+        return code in (NULL, OFF)
+    if "enable" in form.layout.fields:
+        return not form.layout.fields["enable"].get(bits) >> index & 1
     if "offen" in form.fields:
         return "offen" not in fields and "idxen" not in fields
     has_vaddr = form.layout.fields.get("has_vaddr")

@@ -43,7 +43,7 @@ def _candidates(inst: Inst, isa: InstructionSet) -> list[Form]:
     dpp = "dpp_ctrl" if "dpp_ctrl" in inst.fields else "dpp8" if "dpp8" in inst.fields else ""
     if not dpp and op in _FORMS_WITHOUT_DPP:
         return _FORMS_WITHOUT_DPP[op]
-    if dpp and (op.unit != VALU or op.format == "VOPD" or not op.sources):
+    if dpp and (op.unit != VALU or op.format in ("VOPD", "VINTERP") or not op.sources):
         return []
     forms = [form_of(op, layout, dpp) for layout in layouts_of(op, isa.chip.generation)]
     if not dpp:
@@ -63,8 +63,8 @@ def _pack(inst: Inst, form: Form) -> int:
         bits = sources[0][uses[0].code]
     elif count:
         bits = sources[0][uses[0].code] | sources[1][uses[1].code] | sources[2][uses[2].code]
-        if count == 4:
-            bits |= sources[3][uses[3].code]
+        for index in range(3, count):
+            bits |= sources[index][uses[index].code]
     else:
         bits = 0
     results = form.result_bits

@@ -9,7 +9,7 @@ from typing import Final
 
 from dagisel.errors import DagiselError
 from dagisel.isa.inst import EXEC, LITERAL, NULL, OFF, VCC, VGPR
-from dagisel.isa.table import EXEC_OUT, SHORT_ONLY, Opcode, Slot
+from dagisel.isa.table import BVH, EXEC_OUT, SHORT_ONLY, Opcode, Slot
 from dagisel.tables import expand_groups, read_table
 
 _TABLE: Final = "targets/formats.txt"
@@ -28,7 +28,10 @@ _VOP3_OPCODE_BASE: Final = {"VOPC": 0x000, "VOP2": 0x100, "VOP1": 0x180}
 _NEUTRAL: Final = {"op_sel_hi": 7, "row_mask": 15, "bank_mask": 15, "format": 1}
 _NOT_FIELDS: Final = frozenset(
     ("op", "dst", "sdst", "src0", "src1", "src2", "vaddr", "data", "saddr", "descriptor", "soffset", "has_vaddr")
+    + ("src3", "enable", "sampler", "vaddr1", "vaddr2", "vaddr3", "vaddr4")
 )
+_IMAGE_PLACES: Final = ("data", "vaddr", "vaddr1", "vaddr2", "vaddr3", "vaddr4", "descriptor", "sampler")
+_RAY_FIELDS: Final = {"dmask": 15, "unorm": 1, "r128": 1}  # which text does not spell
 RESULT_HALF: Final = 3  # the op_sel bit of the result
 
 # Entries of Port.bits. Or-ing them together leaves a negative number if any operand does not fit.
@@ -90,7 +93,9 @@ class Layout:
 
     def identify(self, op: Opcode) -> tuple[int, int]:
         """Which bits of the first dword tell that it is this instruction, and their values."""
-        field = self.fields["op"]
+        field = self.fields.get("op")
+        if field is None:
+            return self.identity_mask, self.identity
         number = op.number if self.size == 4 else op.number + _VOP3_OPCODE_BASE.get(op.format, 0)
         return self.identity_mask | field.put(field.mask), self.identity | field.put(number)
 
@@ -120,6 +125,8 @@ def layouts_of(op: Opcode, generation: int) -> list[Layout]:
     names = [] if op.format == "VOP3" else [op.format]
     if op.format == "VOP3" or (op.format in _VOP3_OPCODE_BASE and not op.effects & SHORT_ONLY):
         names.append("VOP3SD" if len(op.results) == 2 else "VOP3")
+    elif op.format == "MIMG":
+        names.append("NSA")
     return [layout_named(generation, name) for name in names]
 
 
@@ -156,7 +163,7 @@ class Port:
 
 @cache
 def _implied_port(code: int) -> Port:
-    """For the VCC of a 32-bit form, or an operand that is always a literal."""
+    """For the VCC of a 32-bit form, an operand that is always a literal, or an address that is always off."""
     port = Port(0, 0, code)
     if code == LITERAL:
         port.bits[128:VGPR] = [HAS_LITERAL] * 128
@@ -195,7 +202,9 @@ def _source_places(op: Opcode) -> list[str]:
         return ["vaddr", "data"][: len(op.sources)]
     if op.format in ("GLOBAL", "SCRATCH"):
         return [slot.kind + "addr" if slot.type == "addr" else "data" for slot in op.sources]
-    names = ["src1"] if "addtid" in op.name else ["src0", "src1", "src2"]
+    if op.is_image:
+        return list(_IMAGE_PLACES[op.sources[0].type == "addr" :][: len(op.sources)])
+    names = ["src1"] if "addtid" in op.name else ["src0", "src1", "src2", "src3"]
     return ["" if slot.kind == "l" else names.pop(0) for slot in op.sources]
 
 
@@ -240,14 +249,16 @@ class Form:
     def _place(self, places: dict[str, Field], name: str, slot: Slot) -> Port:
         field = places.get(name)
         if field is None:
-            return _implied_port(VCC if slot.is_mask else LITERAL)
+            return _implied_port(VCC if slot.is_mask else OFF if slot.type == "addr" else LITERAL)
         absent, present = MISFIT, 0
         if name == "saddr":
             absent = field.put(NULL)
         elif name == "vaddr" and "has_vaddr" in places:
             absent, present = 0, places["has_vaddr"].put(1)
-        elif name == "vaddr" and "offen" in places:
+        elif name == "vaddr" and "offen" in places or name[:-1] == "vaddr":
             absent = 0
+        elif "enable" in places:
+            absent, present = 0, places["enable"].put(1 << int(name[-1]))
         vgprs = 128 if self.halves_in_ports and is_half(slot) else 256
         return _port(field.shift, field.mask, slot.kind, vgprs, slot.takes_constant and not self.dpp, absent, present)
 
@@ -276,6 +287,11 @@ class Form:
             fields["simm16"] = places["src0"]
         elif op.format == "SMEM" and "prefetch" in op.name:
             self.fields = {"offset": fields["offset"], "length": places["dst"]}
+        elif op.effects & BVH:
+            self.base |= sum([fields[name].put(value) for name, value in _RAY_FIELDS.items() if name in fields])
+            self.fields = {"a16": fields["a16"]}
+        elif op.name == "lds_direct_load":
+            del fields["attribute"]
         elif "saddr" in places and not (op.sources and op.sources[-1].kind == "s"):
             self.base |= places["saddr"].put(NULL)
         if "simm16" in places:

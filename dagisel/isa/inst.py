@@ -75,6 +75,10 @@ class Inst:
         memory       offset (signed); glc, slc, dlc on gfx11; th, scope on gfx12; length on s_prefetch*
         DS           offset, or offset0 and offset1
         buffer       offen, idxen, tfe, format
+        image        dmask, dim, unorm, r128, a16, d16, tfe, lwe; isa/images.py has the operands' widths
+        VINTERP      neg, op_sel, clamp, wait_exp
+        LDSDIR       attribute (four times its number, plus the channel), wait_va_vdst; wait_vm_vsrc on gfx12
+        EXP          target, done, row_en; a source that is off is not enabled
 
     A VOPD instruction is its X half, with the Y half in `partner`.
     """

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from dagisel.host import NO_FORK
 from dagisel.isa.formats import is_mix
 from dagisel.isa.inst import LITERAL, NULL, SCC, SHARED_BASE, VCC, VGPR, Inst, Operand
 from dagisel.isa.table import LOAD, NEEDS_LANES, ONE_SCALAR, PERMLANE, SWAPS, TIED, VALU, VCC_IN, InstructionSet, Opcode
@@ -16,6 +17,11 @@ def operand_fault(inst: Inst, isa: InstructionSet) -> str:
         for operand in half.defs + half.uses:
             if 0 <= operand.code < VCC and operand.size > 1 and operand.code % (2 if operand.size == 2 else 4):
                 return "an SGPR tuple is misaligned"
+    if inst.op.is_image:
+        with NO_FORK:
+            from dagisel.isa.graphics import image_fault
+
+        return image_fault(inst)
     if inst.op.unit != VALU:
         return ""
     limit = 1 if inst.op.effects & ONE_SCALAR else 2
@@ -34,7 +40,7 @@ def modifier_fault(inst: Inst) -> str:
     if op.unit != VALU:
         if op.name.startswith("s_buffer") and fields.get("offset", 0) < 0:
             return "its offset is negative"
-        return "only a load takes tfe" if fields.get("tfe") and not op.effects & LOAD else ""
+        return "only a load takes tfe" if fields.get("tfe") and not (op.effects & LOAD or op.is_image) else ""
     slots = op.results + op.sources
     if "dpp_ctrl" in fields or "dpp8" in fields:
         is_packed = op.format == "VOP3P" and not (op.results[0].type == "f32" or is_mix(op))

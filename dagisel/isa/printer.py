@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Final
 
+from dagisel.host import NO_FORK
 from dagisel.isa import syntax
 from dagisel.isa.constants import FIRST_FLOAT_CODE, INLINE_FLOATS, inline_constant
 from dagisel.isa.counters import DEPCTR, DEPCTR_NO_WAIT, WAITCNT, pack_waitcnt
@@ -10,7 +11,7 @@ from dagisel.isa.encode import choose_form
 from dagisel.isa.formats import RESULT_HALF, Form, is_half, is_mix
 from dagisel.isa.inst import LITERAL, NULL, OFF, TTMP, VCC, VGPR, Address, Inst, Operand
 from dagisel.isa.shapes import constant_type
-from dagisel.isa.table import SHORT_ONLY, SMEM, VALU, InstructionSet, Opcode
+from dagisel.isa.table import EXPORT, SHORT_ONLY, SMEM, VALU, InstructionSet, Opcode
 
 _SHORT_FORMATS: Final = ("VOP1", "VOP2", "VOPC")
 _FLAGS: Final = ("glc", "slc", "dlc", "tfe")
@@ -28,6 +29,11 @@ def format_inst(inst: Inst, isa: InstructionSet, reference: str = "") -> str:
         return _line(op.mnemonic, _with_immediate(inst, isa, results, sources, reference), [])
     if op.unit == SMEM:
         return _format_scalar_memory(inst, results + sources)
+    if op.is_image or op.unit >= EXPORT:
+        with NO_FORK:
+            from dagisel.isa.graphics import spell
+
+        return spell(inst, isa, results + sources, [word for word in _cache_modifiers(inst) if word != "tfe"])
     # A buffer atomic returns its result in its data registers, and names them once.
     operands = sources if len(sources) == 4 else results + sources
     return _line(op.mnemonic, operands, _memory_modifiers(inst))
@@ -158,7 +164,7 @@ def _valu_modifiers(inst: Inst, lists_op_sel: bool) -> list[str]:
     elif "dpp_ctrl" in fields:
         words.append(_format_dpp_control(fields["dpp_ctrl"]))
         words += [f"{name}:{fields.get(name, 15):#x}" for name in ("row_mask", "bank_mask")]
-    return words + [f"{name}:1" for name in ("bound_ctrl", "fi") if fields.get(name)]
+    return words + [f"{name}:{fields[name]:d}" for name in ("bound_ctrl", "fi", "wait_exp") if fields.get(name)]
 
 
 def _packed_modifiers(op: Opcode, fields: dict[str, int]) -> list[str]:

@@ -1,5 +1,6 @@
 """What a row leaves open about its operands, because the wave size or the instruction's fields decide it."""
 
+from dagisel.host import NO_FORK
 from dagisel.isa.inst import OFF, Inst
 from dagisel.isa.table import ATOMIC, TRANSPOSES, VMEM, WMMA, InstructionSet, Opcode
 
@@ -22,6 +23,8 @@ def width_of(inst: Inst, is_result: bool, index: int, isa: InstructionSet, wave_
     slot = (op.results if is_result else op.sources)[index]
     if slot.is_mask:
         return wave_size // 32
+    if op.is_image and not slot.dwords:
+        return _image_width(inst, slot.type == "data", index)
     if slot.type == "addr":
         if op.format == "GLOBAL":
             return 2 if slot.takes_sgpr or inst.uses[len(op.sources) - 1].code == OFF else 1
@@ -30,3 +33,15 @@ def width_of(inst: Inst, is_result: bool, index: int, isa: InstructionSet, wave_
         repeated_in_each_half = isa.chip.generation == 11 and not is_result and index < 2
         return slot.dwords if repeated_in_each_half else max(1, slot.dwords // 2)
     return slot.dwords + (inst.fields.get("tfe", 0) if is_result else 0)
+
+
+def _image_width(inst: Inst, is_data: bool, index: int) -> int:
+    """Zero for an address that has to be off."""
+    with NO_FORK:
+        from dagisel.isa import images
+
+    if is_data:
+        return images.data_dwords(inst.op, inst.fields)
+    first = images.first_address(inst.op)
+    widths = images.address_widths(inst.op, inst.fields, inst.uses[first + 1].code == OFF)
+    return widths[index - first] if index - first < len(widths) else 0

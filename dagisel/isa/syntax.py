@@ -32,7 +32,8 @@ _HINTS: Final = {
 }
 
 MESSAGES: Final = {
-    1: "MSG_INTERRUPT", 3: "MSG_DEALLOC_VGPRS", 128: "MSG_RTN_GET_DOORBELL", 129: "MSG_RTN_GET_DDID",
+    1: "MSG_INTERRUPT", 2: "MSG_HS_TESSFACTOR", 3: "MSG_DEALLOC_VGPRS", 9: "MSG_GS_ALLOC_REQ",
+    128: "MSG_RTN_GET_DOORBELL", 129: "MSG_RTN_GET_DDID",
     130: "MSG_RTN_GET_TMA", 131: "MSG_RTN_GET_REALTIME", 132: "MSG_RTN_SAVE_WAVE", 133: "MSG_RTN_GET_TBA",
     134: "MSG_RTN_GET_TBA_TO_PC",
 }  # fmt: skip
@@ -87,7 +88,7 @@ def needs_true16(op: Opcode) -> bool:
     """Whether only the spellings v0.l and v0.h can choose a half, since the older one has no op_sel for this row."""
     if op.format == "VOP3":
         return op.name.endswith(("_b16", "v_ashrrev_i16", "mul_lo_u16", "min_u16", "min_i16", "max_u16", "max_i16"))
-    return op.format != "VOP3P" and not op.name.startswith("v_cvt_pk_f32")
+    return op.format not in ("VOP3P", "VINTERP") and not op.name.startswith("v_cvt_pk_f32")
 
 
 def op_sel_spelling(op: Opcode) -> tuple[str, tuple[int, ...]]:

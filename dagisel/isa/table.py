@@ -40,7 +40,7 @@ MAD64: Final = 1 << 26  # subject to the 64-bit multiply-add overlap hazard
 SLOW: Final = 1 << 27  # quarter rate: integer multiplies and the like
 DOUBLE: Final = 1 << 28  # runs at the f64 rate
 SHORT_ONLY: Final = 1 << 29  # a VOP1 or VOP2 instruction with no VOP3 form
-SWAPS: Final = 1 << 30  # also writes its source's register
+SWAPS: Final = 1 << 30  # also writes its first source's register
 TRANSPOSES: Final = 1 << 31  # a load of one matrix for the whole wave, so half as wide in wave64
 RELATIVE: Final = 1 << 32  # M0 is added to the number of a VGPR
 FLOAT_DOT: Final = 1 << 33  # of narrow floats; it does not read an inline constant factor as its 32 bits
@@ -48,6 +48,10 @@ REPEATS_SOURCE: Final = 1 << 34  # the first source is the same operand as the s
 MODE_IN: Final = 1 << 35  # MODE steers it, or it reads MODE; a row that names a float type need not say so
 MODE_OUT: Final = 1 << 36
 MUST_RETURN: Final = 1 << 37  # an atomic that works only in the form that returns the old value
+WHOLE_QUAD: Final = 1 << 38  # takes derivatives from the other lanes of its quad, so they must hold their operands
+SAMPLES: Final = 1 << 39  # goes the sampler's way: it counts on samplecnt, and is in order only with its like
+BVH: Final = 1 << 40  # likewise for the ray unit and bvhcnt
+WRITES_RAY: Final = 1 << 41  # also writes its third and fourth sources, the ray's origin and direction
 
 EFFECTS: Final = {
     "commutes": COMMUTES, "scc_in": SCC_IN, "scc_out": SCC_OUT, "vcc_in": VCC_IN, "m0_in": M0_IN,
@@ -57,7 +61,8 @@ EFFECTS: Final = {
     "message": MESSAGE, "invalidate": INVALIDATE, "writeback": WRITEBACK, "one_scalar": ONE_SCALAR, "mad64": MAD64,
     "slow": SLOW, "double": DOUBLE, "short_only": SHORT_ONLY, "swaps": SWAPS, "transposes": TRANSPOSES,
     "relative": RELATIVE, "float_dot": FLOAT_DOT, "repeats_source": REPEATS_SOURCE, "mode_in": MODE_IN,
-    "mode_out": MODE_OUT, "must_return": MUST_RETURN,
+    "mode_out": MODE_OUT, "must_return": MUST_RETURN, "whole_quad": WHOLE_QUAD, "samples": SAMPLES, "bvh": BVH,
+    "writes_ray": WRITES_RAY,
 }  # fmt: skip
 _FLOAT_TYPE: Final = re.compile(r"_b?f(16|32|64|p?8)")
 
@@ -69,12 +74,16 @@ LDS: Final = 3
 VMEM: Final = 4
 CONTROL: Final = 5  # SOPP
 PSEUDO: Final = 6
+EXPORT: Final = 7
+LDS_DIRECT: Final = 8  # lds_param_load and lds_direct_load, which count on expcnt
 
 _UNITS: Final = {
     "SOP1": SALU, "SOP2": SALU, "SOPC": SALU, "SOPK": SALU, "SOPP": CONTROL, "SMEM": SMEM,
     "VOP1": VALU, "VOP2": VALU, "VOPC": VALU, "VOP3": VALU, "VOP3P": VALU, "VOPD": VALU, "DS": LDS,
     "FLAT": VMEM, "GLOBAL": VMEM, "SCRATCH": VMEM, "MUBUF": VMEM, "MTBUF": VMEM, "PSEUDO": PSEUDO,
+    "VINTERP": VALU, "EXP": EXPORT, "LDSDIR": LDS_DIRECT, "MIMG": VMEM, "VIMAGE": VMEM, "VSAMPLE": VMEM,
 }  # fmt: skip
+IMAGE_FORMATS: Final = ("MIMG", "VIMAGE", "VSAMPLE")
 
 
 class Slot:
@@ -94,13 +103,17 @@ class Slot:
 
 @cache
 def _slots(text: str) -> tuple[Slot, ...]:
-    return () if text == "-" else tuple(Slot(part) for part in text.split(","))
+    slots: list[Slot] = []
+    for part in [] if text == "-" else text.split(","):
+        name, _, count = part.partition("*")
+        slots += [Slot(name)] * int(count or "1")
+    return tuple(slots)
 
 
 class Opcode:
     """A row of the table, as one chip has it."""
 
-    __slots__ = ("effects", "format", "mnemonic", "name", "number", "results", "sources", "unit")
+    __slots__ = ("effects", "format", "is_image", "mnemonic", "name", "number", "results", "sources", "unit")
 
     def __init__(self, name: str, format: str, results: str, sources: str, effects: int, encoding: str) -> None:
         number, _, mnemonic = encoding.partition(":")
@@ -109,6 +122,7 @@ class Opcode:
         self.number = int(number, 16)
         self.format = format
         self.unit = _UNITS[format]
+        self.is_image = format in IMAGE_FORMATS
         self.results = _slots(results)
         self.sources = _slots(sources)
         self.effects = effects

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Final
 
 from dagisel.errors import AssemblyError
+from dagisel.host import NO_FORK
 from dagisel.isa import syntax
 from dagisel.isa.constants import FIRST_FLOAT_CODE, constant, inline_constant
 from dagisel.isa.counters import DEPCTR, DEPCTR_NO_WAIT, WAITCNT, pack_waitcnt
@@ -22,8 +23,11 @@ _NAMED_REGISTERS: Final = (
     | {name.removeprefix("src_"): (code, 1) for code, name in syntax.SPECIAL_REGISTERS.items()}
     | {name: (code, 2) for code, name in syntax.REGISTER_PAIRS.items()}
 )
-_FLAGS: Final = frozenset(("glc", "slc", "dlc", "tfe", "offen", "idxen", "clamp"))
-_NUMBERS: Final = frozenset(("offset", "offset0", "offset1", "format", "row_mask", "bank_mask", "bound_ctrl", "fi"))
+_FLAGS: Final = frozenset("glc slc dlc tfe offen idxen clamp done row_en unorm r128 a16 d16 lwe".split())
+_NUMBERS: Final = frozenset(
+    "offset offset0 offset1 format row_mask bank_mask bound_ctrl fi dmask target attribute wait_exp wait_va_vdst "
+    "wait_vm_vsrc".split()
+)
 _BIT_LISTS: Final = {"op_sel_hi": "op_sel_hi", "neg_lo": "neg", "neg_hi": "neg_hi"}
 
 
@@ -91,6 +95,13 @@ def read_modifier(word: str, op: Opcode) -> tuple[str, int]:
         return word, 1
     if name in _NUMBERS:
         return name, read_integer(text)
+    if name == "wait_vdst":
+        return "wait_va_vdst", read_integer(text)
+    if name == "dim":
+        with NO_FORK:
+            from dagisel.isa.graphics import read_dimension
+
+        return name, read_dimension(text)
     if word in syntax.OUTPUT_MODIFIERS:
         return "omod", syntax.OUTPUT_MODIFIERS.index(word)
     if name == "scope" and text in syntax.SCOPES:

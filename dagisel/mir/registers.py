@@ -36,7 +36,7 @@ def noted(inst: Inst) -> MachineInst:
         )
         writes |= (SCC_BIT if effects & SCC_OUT else 0) | (EXEC_BITS if effects & EXEC_OUT else 0)
         reads |= bits_of(inst.defs[:1]) if effects & SWAPS or effects & TIED and inst.op.unit <= VALU else 0
-        writes |= bits_of(inst.uses) if effects & SWAPS else 0
+        writes |= bits_of(inst.uses[:1]) if effects & SWAPS else 0
     if inst.flags & IS_ASSEMBLY and (effects & TIED or "dpp_ctrl" in inst.fields or "dpp8" in inst.fields):
         reads |= bits_of(inst.defs[:1])  # its text leaves unsaid whether the old value matters
     if inst.partner is not None:

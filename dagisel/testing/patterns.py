@@ -17,7 +17,9 @@ from dagisel.target.chips import CHIPS
 
 _PLAIN_WORDS: Final = (
     "off offset0 offset1 offen idxen tfe glc slc dlc th scope format clamp neg_lo neg_hi abs op_sel_hi byte_sel "
-    "index_key quad_perm dpp8 row_mask bank_mask bound_ctrl fi lit hwreg sendmsg ttmp gotpcrel32 rel32 LBB Lpc"
+    "index_key quad_perm dpp8 row_mask bank_mask bound_ctrl fi lit hwreg sendmsg ttmp gotpcrel32 rel32 LBB Lpc "
+    "dmask dim SQ_RSRC_IMG_1D_ARRAY SQ_RSRC_IMG_2D_ARRAY SQ_RSRC_IMG_2D_MSAA_ARRAY SQ_RSRC_IMG_3D SQ_RSRC_IMG_CUBE "
+    "unorm r128 a16 d16 lwe mrtz pos prim dual_src_blend done row_en attr wait_exp wait_vdst wait_va_vdst wait_vm_vsrc"
 )
 _AFTER_MNEMONIC: Final = re.compile(r"(?= |\\s)|(?<=\.[*+])|$")
 _DEEPEST_GROUP: Final = 4

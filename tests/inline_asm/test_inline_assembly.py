@@ -168,7 +168,7 @@ def test_no_lane_means_no_assembly():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ('void asm "v_frobnicate v0", ""()', "no compute instruction `v_frobnicate`"),
+        ('void asm "v_frobnicate v0", ""()', "no instruction `v_frobnicate`"),
         ('void asm "s_mov_b32 s0, $1", "s"(i32 %u)', "$1 names no operand"),
         ('void asm "s_mov_b32 s0, ${0:q}", "s"(i32 %u)', "the modifier in ${0:q}"),
         ('void asm "", "a"(i32 %x)', "needs AGPRs"),

@@ -88,7 +88,7 @@ def test_handwritten_text_gives_the_bytes_of_llvm_mc(chip):
 
 
 INVALID = {
-    "v_frobnicate v0": "no compute instruction `v_frobnicate`",
+    "v_frobnicate v0": "no instruction `v_frobnicate`",
     "s_load_b96 s[0:2], s[4:5], 0": "gfx1100 has no",
     "v_mov_b32 v0": "too few operands",
     "v_mov_b32 v0, v1, v2": "too many operands",
@@ -134,7 +134,7 @@ def test_data_is_taken_only_if_it_is_instructions():
     assert our_encoding(".long 0xbe8000ff, 7\n.fill 2, 4, 0xbf800000", "gfx1100").hex() == (
         "ff0080be07000000000080bf000080bf"
     )
-    assert "no compute instruction" in our_encoding(".long -1", "gfx1100")
+    assert "no known instruction" in our_encoding(".long -1", "gfx1100")
     assert "directive .section" in our_encoding(".section .data", "gfx1100")
 
 

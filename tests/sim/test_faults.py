@@ -34,7 +34,7 @@ SET = "v_mov_b32 v20, 0;"
         ("v_mov_b32 v64, 0", "v64 is beyond the 64 VGPRs"),
         ("s_trap 2", r"(?s)trapped.*k\+0x14: s_trap"),
         ("s_setpc_b64 s[6:7]", "there is no code here"),
-        (".long 0xffffffff", "starts no compute instruction of gfx1100"),
+        (".long 0xffffffff", "starts no known instruction of gfx1100"),
     ],
 )
 def test_faults_name_the_instruction_and_the_lane(body, message):
