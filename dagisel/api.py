@@ -1,10 +1,11 @@
 """`dagisel.compile` and its result."""
 
+from importlib import import_module
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 from dagisel.emit.program import Kernel
-from dagisel.host import NO_FORK
+from dagisel.host import NO_FORK, pause_collector, resume_collector
 from dagisel.options import Options
 from dagisel.pipeline import Compilation
 
@@ -19,32 +20,31 @@ class Result:
             function.symbol.name: function.kernel for function in self.program.functions if function.kernel
         }
         # Not cached_property: in Python 3.11 all instances share its lock, which a fork may copy while it is held.
-        self._asm = ""
-        self._object = self._hsaco = b""
+        self._forms: dict[str, Any] = {}
 
     @property
     def asm(self) -> str:
-        with NO_FORK:
-            from dagisel.emit.assembly import print_assembly
-
-        self._asm = self._asm or print_assembly(self.program)
-        return self._asm
+        return cast(str, self._form("assembly", "print_assembly"))
 
     @property
     def object(self) -> bytes:
-        with NO_FORK:
-            from dagisel.emit.elf import write_object
-
-        self._object = self._object or write_object(self.program)
-        return self._object
+        return cast(bytes, self._form("elf", "write_object"))
 
     @property
     def hsaco(self) -> bytes:
-        with NO_FORK:
-            from dagisel.emit.elf import write_code_object
+        return cast(bytes, self._form("elf", "write_code_object"))
 
-        self._hsaco = self._hsaco or write_code_object(self.program)
-        return self._hsaco
+    def _form(self, module: str, writer: str) -> Any:
+        pause = object()
+        try:
+            pause_collector(pause)
+            if writer not in self._forms:
+                with NO_FORK:
+                    write = getattr(import_module("dagisel.emit." + module), writer)
+                self._forms[writer] = write(self.program)
+            return self._forms[writer]
+        finally:
+            resume_collector(pause)
 
 
 def compile(ir: str | bytes, mcpu: str = "", *, name: str = "<input>", **options: Any) -> Result:
@@ -53,5 +53,10 @@ def compile(ir: str | bytes, mcpu: str = "", *, name: str = "<input>", **options
         given = options.get(key, ())
         options[key] = tuple(map(str, [given] if isinstance(given, str | PathLike) else given))
     compilation = Compilation(ir, name, Options(mcpu, **options))
-    compilation.run()
-    return Result(compilation)
+    pause = object()
+    try:
+        pause_collector(pause)
+        compilation.run()
+        return Result(compilation)
+    finally:
+        resume_collector(pause)

@@ -4,8 +4,6 @@ import gc
 import os
 import sys
 from _thread import RLock
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Final
 
 # A fork waits for this. It is held over steps that a fork must not copy half done, such as an import: the copy has
@@ -14,21 +12,19 @@ NO_FORK: Final = RLock()
 _PAUSES: Final[set[object]] = set()
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Only a caller that finds the collector on touches it.
+def pause_collector(pause: object) -> None:
+    """`pause` is a new object. Only a caller that finds the collector on touches it.
 
     Counting callers instead would keep it off for as long as their threads overlap, which in a server is for good.
+    This is no context manager, since entering one allocates, which starts the collection that the last pause put off.
     """
-    if not gc.isenabled():
-        yield
-        return
-    pause = object()
-    try:
+    if gc.isenabled():
         _PAUSES.add(pause)
         gc.disable()
-        yield
-    finally:
+
+
+def resume_collector(pause: object) -> None:
+    if pause in _PAUSES:
         gc.enable()
         _PAUSES.discard(pause)
 

@@ -19,7 +19,7 @@ from dagisel.dag.sink_loads import sink_loads
 from dagisel.emit import program
 from dagisel.emit.program import Program
 from dagisel.errors import CompileError, DagiselError, RuleError
-from dagisel.host import NO_FORK, collector_paused
+from dagisel.host import NO_FORK, pause_collector, resume_collector
 from dagisel.ir import intrinsics
 from dagisel.ir.edit import Expansion, expand
 from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value, Written
@@ -380,10 +380,11 @@ class Compilation:
 
     def run(self, stop_after: str = "", observe: Observer | None = None) -> None:
         self._clock = perf_counter()
+        # Almost nothing made here is garbage before the end, so collecting on the way would only cost time.
+        pause = object()
         try:
-            # Almost nothing made here is garbage before the end, so collecting on the way would only cost time.
-            with collector_paused():
-                self._run(stop_after, observe)
+            pause_collector(pause)
+            self._run(stop_after, observe)
         except UnreadableLine as unread:  # mypyc gives a name one type
             raise self.source.error(str(unread), unread.symbol, unread.where) from None
         except Unsupported as refusal:
@@ -405,6 +406,8 @@ class Compilation:
                 f"internal error during {place}: {error!r}. Please report it to dagisel's authors, with this input"
             )
             raise CompileError(message, self.source.name) from error
+        finally:
+            resume_collector(pause)
 
     def _rule_to_blame(self, stop_after: str) -> RuleText | None:
         """After a fault: the first of a user's rules that brings it, if the input compiles with none of them."""

@@ -70,8 +70,10 @@ def time_dagisel(ir, chip):
     result = dagisel.compile(ir, mcpu=chip)
     compiled = perf_counter()
     assert result.object
+    timings = result.timings
+    del result  # LLVM's time includes freeing its module too
     end = perf_counter()
-    return end - start, {**result.timings, "emit": end - compiled}
+    return end - start, {**timings, "emit": end - compiled}
 
 
 def corpus(words, root=CORPUS):
@@ -108,6 +110,8 @@ def memory(count):
 def compare(kernels, repeats, verbose):
     ratios, shares, refused = defaultdict(list), Counter(), 0
     for name, chip, ir in kernels:
+        if re.search(r' asm [a-z ]*"[^"]', ir):  # llvmlite has no assembler for these chips, and would abort
+            continue
         try:
             turns = [(time_dagisel(ir, chip), time_llvm(ir, chip)) for _ in range(repeats)]
         except dagisel.CompileError as error:

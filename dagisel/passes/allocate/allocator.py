@@ -96,7 +96,11 @@ class _Allocator:
                 return 0
             if colouring is not None:
                 colouring.clear()
-        return self._spill(Survey(liveness), peak, limit, most, reserved)
+        survey = Survey(liveness)
+        slots = self._spill(survey, peak, limit, most, reserved)
+        for value in survey.distinct:
+            value.drop_gaps()
+        return slots
 
     def _spill(self, survey: Survey, peak: int, limit: int, most: int, reserved: int) -> int:
         """Tuples leave gaps, and the more so the more is spilled. Each round that fails aims lower."""

@@ -1,21 +1,19 @@
 """Gives each web and each lone temp the lowest registers that are free wherever it is live.
 
-Each register keeps its busy slots as a bit set, so one AND tests a whole life. Short lives come last, in one sweep.
+Webs and long lives are placed one by one, and short lives last, in one sweep.
 Tuples leave gaps, and the order of placing decides how many, so there are several orders to try.
 """
 
 from bisect import bisect_left
-from functools import reduce
-from heapq import heappop, heappush
 from itertools import accumulate
-from operator import or_, xor
 from typing import Final, NamedTuple
 
 from dagisel.isa.inst import SCALAR, UNASSIGNED, VCC, VGPR
 from dagisel.mir.model import CALL_SITE, EDGE
 from dagisel.mir.statement import Statement, in_bank
+from dagisel.passes.allocate.busy import Busy, without_seams
 from dagisel.passes.allocate.coalesce import Coalescer, Web
-from dagisel.passes.allocate.liveness import Life, members, pressure, ranges_of, slots_of
+from dagisel.passes.allocate.liveness import Life, pressure, ranges_of
 from dagisel.passes.allocate.marks import Marks
 from dagisel.passes.allocate.partners import Partners
 from dagisel.target.chips import MAX_VGPRS
@@ -60,8 +58,8 @@ class Colouring:
         self.used = 0
         self._codes: list[int] = []
         self.busy: list[int] = []  # each slot's registers
-        self._occupied = [0] * _MOST  # each register's slots
-        self._changes = [0] * (liveness.bounds[-1] + 1)  # the registers that become busy or free at each slot
+        self._taken = Busy(liveness.bounds[-1])
+        self._granted: dict[int, int] = {}  # the first registers that some banks allow, by width and banks
         clobbers: dict[int, int] = {}
         for slot, inst in liveness.constrained:
             if inst.op is CALL_SITE:
@@ -69,14 +67,8 @@ class Colouring:
             elif isinstance(inst, Statement):
                 clobbers[slot - 1] = clobbers.get(slot - 1, 0) | in_bank(inst.taken_before, liveness.bank)
                 clobbers[slot] = in_bank(inst.taken_after, liveness.bank)
-        clobbered: dict[int, int] = {}
         for slot, registers in clobbers.items():
-            clobbered[registers] = clobbered.get(registers, 0) | 1 << slot
-            self._changes[slot] ^= registers
-            self._changes[slot + 1] ^= registers
-        for registers, slots in clobbered.items():
-            for register in members(registers):
-                self._occupied[register] |= slots
+            self._taken.add([slot, slot + 1], registers)
 
     @property
     def count(self) -> int:
@@ -101,8 +93,9 @@ class Colouring:
         ) - self.base
 
     def _may_take_hint(self, hint: int, free: int, length: int) -> bool:
-        free &= self.hintable
-        return hint >= 0 and free >> hint & 1 != 0 and (hint != VCC or not self.is_scalar or length <= _LONGEST_IN_VCC)
+        if hint < 0 or hint == VCC and self.is_scalar and length > _LONGEST_IN_VCC:
+            return False
+        return free >> hint & 1 != 0 and self.hintable >> hint & 1 != 0
 
     def _wishes(self, job: Life | Web, width: int) -> list[int]:
         """Sets of first registers, the best first."""
@@ -111,33 +104,31 @@ class Colouring:
         if self.partners is None or width > self.widest_wish or job not in self.partners.parities:
             return []
         pairing, best = self.partners.banks_for(job)
-        starts = self.roomy >> width - 1
-        return [_EVERY[4] * banks & starts for banks in ((best, pairing) if best != pairing else (best,))]
+        wishes = [self._in_banks(best, width)]
+        return wishes if best == pairing else [wishes[0], self._in_banks(pairing, width)]
+
+    def _in_banks(self, banks: int, width: int) -> int:
+        key = width << 4 | banks
+        if key not in self._granted:
+            self._granted[key] = _EVERY[4] * banks & self.roomy >> width - 1
+        return self._granted[key]
 
     def _take_row(self, job: Life | Web, lanes: list[list[int]], align: int, hint: int, length: int) -> int:
         """The first of some neighbouring registers, each free over its lane's ranges, or -1."""
-        usable = self.allowed | self.vcc if len(lanes) <= 2 else self.allowed  # no tuple runs on into VCC
+        usable = self.hintable if self.is_scalar and len(lanes) <= 2 else self.allowed  # no tuple runs on into VCC
+        lanes = [without_seams(ranges) if len(ranges) > 2 else ranges for ranges in lanes]
         starts = _EVERY[align]
-        for lane in range(len(lanes)):
-            starts &= usable >> lane
-        wanted = [slots_of(ranges) for ranges in lanes]
-        occupied = self._occupied
-        first = -1
-        hinted = 1 << hint if self._may_take_hint(hint, starts, length) else 0
-        starts &= self.allowed | hinted
-        for choice in (hinted, *self._wishes(job, len(lanes)), -1):
-            first = _first_free(occupied, wanted, starts & choice)
-            if first >= 0:
-                break
-            starts &= ~choice
-        else:
-            return -1
         for lane, ranges in enumerate(lanes):
-            occupied[first + lane] |= wanted[lane]
-            bit = 1 << first + lane
-            self.used |= bit
-            for slot in ranges:
-                self._changes[slot] ^= bit
+            starts &= (usable & ~self._taken.during(ranges)) >> lane
+        if self._may_take_hint(hint, starts, length):
+            first = hint
+        else:
+            first = _lowest(starts & self.allowed, self._wishes(job, len(lanes)))
+            if first < 0:
+                return -1
+        for lane, ranges in enumerate(lanes):
+            self._taken.add(ranges, 1 << first + lane)
+        self.used |= (1 << len(lanes)) - 1 << first
         if self.partners is not None and job in self.partners.parities:
             self.partners.place(job, first)
         return first
@@ -146,7 +137,7 @@ class Colouring:
         """Says whether everything found a register. Fixed and hinted temps go first."""
         jobs: dict[Life | Web, tuple[int, int, int, int]] = {}
         simple = []
-        edges = [slot for slot, inst in self.liveness.constrained if inst.op is EDGE] + [len(self._changes)]
+        edges = [slot for slot, inst in self.liveness.constrained if inst.op is EDGE] + [self.liveness.bounds[-1] + 1]
         order = self.order
         weights = self._weights(order)
         for life in self.lives:
@@ -176,7 +167,7 @@ class Colouring:
             for life in () if self.marks is None else job.lives if isinstance(job, Web) else (job,):
                 assert self.marks is not None
                 self.marks.place(life.temp, False)
-        self.busy = list(accumulate(self._changes, xor))
+        self.busy = self._taken.by_slot()
         return self._sweep(simple)
 
     def _weights(self, order: int) -> list[int]:
@@ -199,27 +190,31 @@ class Colouring:
         """Most temps have one short range. Taken in order, they need not be entered in `busy`."""
         lives.sort(key=_start)
         busy, usable, partners, marks = self.busy, self.allowed | self.vcc, self.partners, self.marks
-        ending: list[tuple[int, int]] = []
-        active = used = 0
+        turns = [slot for slot in range(1, len(busy)) if busy[slot] != busy[slot - 1]] + [len(busy)]
+        ending = [0] * (len(busy) + 1)  # the registers that each slot frees
+        active = used = now = turn = 0
         for life in lives:
             start = life.start
-            while ending and ending[0][0] <= start:
-                active ^= heappop(ending)[1]
-            free = usable & ~reduce(or_, busy[start : life.end], active)
+            while now < start:
+                now += 1
+                if ending[now]:
+                    active ^= ending[now]
+                if turns[turn] == now:
+                    turn += 1
+            taken, later = active | busy[start], turn
+            while turns[later] < life.end:
+                taken |= busy[turns[later]]
+                later += 1
+            free = usable & ~taken
             register = self._hint(life) if life.hint >= 0 or life.like is not None else -1
             is_paired = partners is not None and life in partners.parities
             wishes = self._wishes(life, 1) if is_paired else marks.wishes([life], start) if marks else _NO_WISHES
             if register >= 0 and marks and not wishes[0] >> register & 1 and free & self.allowed & wishes[0]:
                 register = -1
             if register < 0 or not self._may_take_hint(register, free, life.end - start):
-                free &= self.allowed
-                if not free:
+                register = _lowest(free & self.allowed if self.is_scalar else free, wishes)
+                if register < 0:
                     return False
-                for wish in wishes:
-                    if free & wish:
-                        free &= wish
-                        break
-                register = (free & -free).bit_length() - 1
             if is_paired and partners is not None:
                 partners.place(life, register)
             life.temp.code = self.base + register
@@ -228,22 +223,18 @@ class Colouring:
             bit = 1 << register
             active |= bit
             used |= bit
-            heappush(ending, (life.end, bit))
+            ending[life.end] |= bit
         self.used |= used
         return True
 
 
-def _first_free(occupied: list[int], wanted: list[int], starts: int) -> int:
-    while starts:
-        first = register = (starts & -starts).bit_length() - 1
-        starts &= starts - 1
-        for slots in wanted:
-            if occupied[register] & slots:
-                break
-            register += 1
-        else:
-            return first
-    return -1
+def _lowest(free: int, wishes: list[int]) -> int:
+    """Of those that the first possible wish allows, or -1 if none is free."""
+    for wish in wishes:
+        if granted := free & wish:
+            free = granted
+            break
+    return (free ^ free - 1).bit_length() - 1 if free else -1
 
 
 def _size(lanes: list[list[int]], weights: list[int], order: int) -> int:

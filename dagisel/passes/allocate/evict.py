@@ -35,7 +35,8 @@ class Evictions:
         self.changes: list[int] = []  # to `relief`, the registers that the cuts free
         self.early: list[Gap] = []  # those that would free more slots if their reloads were not early
         for value in survey.distinct:
-            value.gaps, value.recipe = [], None
+            value.drop_gaps()
+            value.recipe = None
         kept = self._choose_recipes(registers // 8)
         self.values = [
             value
@@ -107,6 +108,7 @@ class Evictions:
         survey, crowded = self.survey, self.crowded
         pieces: list[tuple[int, int, int, Gap]] = []
         for value in self.values:
+            value.drop_gaps()
             value.gaps = survey.make_gaps(value, self.in_memory)
             value.is_stored = value.recipe is not None or value.temps[0] in self.in_memory
             for gap in value.gaps:

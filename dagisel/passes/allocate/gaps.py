@@ -48,6 +48,12 @@ class Value:
         self.recipe: MachineInst | None = None  # that makes it again, in place of a reload
         self.is_stored = False
 
+    def drop_gaps(self) -> None:
+        """Leaves no cycles for the garbage collector."""
+        for gap in self.gaps:
+            gap.forces.clear()
+        self.gaps = []
+
 
 class Gap:
     """The slots from `start` up to `end`. If it is cut, the value is out of its registers up to `until`."""
