@@ -169,7 +169,8 @@ def _scalarize(job: Job) -> None:
 
 def _waterfall(job: Job) -> None:
     ops = job.function.ops
-    if "call" in ops or job.function.grows_stack or job.module.has_fat_pointers or any("buffer" in op for op in ops):
+    has_descriptors = job.module.has_fat_pointers or any("buffer" in op or "image" in op for op in ops)
+    if "call" in ops or job.function.grows_stack or has_descriptors:
         _expand_by_level(job, serve_each_value)
 
 

@@ -7,7 +7,7 @@ from oracles import tool
 
 from dagisel.isa.constants import constant, inline_constant
 from dagisel.isa.formats import is_half, is_mix
-from dagisel.isa.images import address_widths, first_address, gathers
+from dagisel.isa.images import address_widths, converts, first_address, gathers
 from dagisel.isa.inst import M0, NO_ADDRESS, NULL, VCC, VGPR, Inst, register
 from dagisel.isa.shapes import constant_type, returns_nothing, width_of
 from dagisel.isa.syntax import immediate_kind
@@ -189,7 +189,7 @@ def _image(isa, op):
         variants = [plain | {"dim": dim, "a16": a16} for dim in dims for a16 in (0, 1) if dim + a16 + op.number & 1]
         flags = ["r128"] + ["tfe"] * bool(op.effects & LOAD) + ["unorm", "lwe"][: 2 * (op.format != "VIMAGE")]
         flags = [flag for flag in flags if flag != "lwe" or op.effects & LOAD]
-        flags += ["d16"] * (not op.effects & ATOMIC and not re.search("pck|get", op.name))
+        flags += ["d16"] * converts(op)
         variants += [plain | {"dmask": masks[1]}, *[plain | {flag: 1} for flag in flags]]
         variants += [plain | fields for fields in _cache_policies(isa, op)[:3]]
     for fields in variants:

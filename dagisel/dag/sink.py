@@ -10,7 +10,7 @@ A packing of values that nothing else reads goes the other way, up to their bloc
 from typing import Final
 
 from dagisel.dag.graph import Dag
-from dagisel.dag.node import Node
+from dagisel.dag.node import Node, access_of
 from dagisel.ir.model import Block
 from dagisel.ir.types import I1
 from dagisel.rules.operations import FREE
@@ -98,7 +98,8 @@ def sink_nodes(dag: Dag) -> None:
             else:
                 node.block = place
                 arrivals.setdefault(place, []).append(node)
-            may_cross_lanes = not is_pure and node.op != "load" and node.op != "store"  # and read those that are off
+            # Such a node may read lanes that are off, as a sample does for its derivatives.
+            may_cross_lanes = not is_pure and (node.op not in ("load", "store") or access_of(node).family == "image")
             for arg in node.args:
                 if arg.level:
                     need(arg, dag.function.blocks[0] if may_cross_lanes else place)

@@ -11,7 +11,7 @@ from dagisel.tables import read_table, row_error
 TABLES: Final = ("intrinsics/llvm.txt", "intrinsics/amdgcn.txt")
 _MANGLED_TYPE: Final = re.compile(r"(v\d+)?(i\d+|f\d+|bf16|p\d+)|s_.*|sl_.*|a\d+.*")
 _GRAPHICS: Final = (
-    ("amdgcn.image.", "image operations"), ("amdgcn.exp.", "exports"), ("amdgcn.interp.", "interpolation"),
+    ("amdgcn.exp.", "exports"), ("amdgcn.interp.", "interpolation"),
     ("amdgcn.lds.param", "interpolation"), ("amdgcn.lds.direct", "interpolation"), ("amdgcn.wqm", "whole-quad mode"),
     ("amdgcn.softwqm", "whole-quad mode"), ("amdgcn.strict.wqm", "whole-quad mode"),
 )  # fmt: skip

@@ -5,7 +5,7 @@ from typing import Final
 
 from dagisel.errors import AssemblyError
 from dagisel.isa.expressions import read_integer
-from dagisel.isa.images import ADDRESS_OPERANDS, DIMENSIONS, address_widths, first_address, gathers
+from dagisel.isa.images import ADDRESS_OPERANDS, DIMENSIONS, address_widths, converts, first_address, gathers
 from dagisel.isa.inst import OFF, Inst
 from dagisel.isa.table import ATOMIC, BVH, EXPORT, InstructionSet, Opcode
 
@@ -104,5 +104,4 @@ def image_fault(inst: Inst) -> str:
         return "its dmask does not fit its data"
     if op.name == "image_msaa_load" and "MSAA" not in DIMENSIONS[fields.get("dim", 0)].name:
         return "its dimension must have fragments"
-    is_raw = "pck" in op.name or op.effects & ATOMIC or op.name in ("image_get_resinfo", "image_get_lod")
-    return "it does not take d16" if fields.get("d16") and is_raw else ""
+    return "it does not take d16" if fields.get("d16") and not converts(op) else ""

@@ -11,7 +11,7 @@ whole list in the first.
 
 from typing import Final, NamedTuple
 
-from dagisel.isa.table import BVH, LOAD, WRITES_RAY, Opcode
+from dagisel.isa.table import ATOMIC, BVH, LOAD, WRITES_RAY, Opcode
 
 ADDRESS_OPERANDS: Final = 5
 
@@ -38,6 +38,11 @@ def first_address(op: Opcode) -> int:
 def gathers(op: Opcode) -> bool:
     """Whether dmask chooses one channel, of which four values come back."""
     return op.name.startswith(("image_gather4", "image_msaa"))
+
+
+def converts(op: Opcode) -> bool:
+    """Whether it converts texels from or to their format, and so can take d16."""
+    return not ("pck" in op.name or "_get_" in op.name or op.effects & (ATOMIC | BVH))
 
 
 def data_dwords(op: Opcode, fields: dict[str, int]) -> int:

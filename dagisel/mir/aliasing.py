@@ -73,7 +73,7 @@ class Histories(Generic[Item]):
 def may_pass(load: Access, store: Access) -> bool:
     """Whether the load is free of the store if they have the same address registers, and offsets that lie apart."""
     is_alike = store.family == load.family and store.space == load.space and store.target == load.target
-    return is_alike and store.is_simple and "buffer" not in load.family
+    return is_alike and store.is_simple and "buffer" not in load.family and load.family != "image"
 
 
 def past_stores(

@@ -48,7 +48,15 @@ _RAW_FIELDS: Final = frozenset(
     "neg abs op_sel op_sel_hi neg_hi clamp omod e64 dpp_ctrl dpp8 length glc slc dlc tfe offen idxen simm16".split()
 )
 _PSEUDO_FIELDS: Final = {EDGE: ("inverted", "busy"), SPILL: ("slot",), RELOAD: ("slot",)}
-_SPACES: Final = {"ds": LOCAL, "scratch": PRIVATE, "flat": FLAT, "": FLAT, "buffer": RESOURCE, "tbuffer": RESOURCE}
+_SPACES: Final = {
+    "ds": LOCAL,
+    "scratch": PRIVATE,
+    "flat": FLAT,
+    "": FLAT,
+    "buffer": RESOURCE,
+    "tbuffer": RESOURCE,
+    "image": RESOURCE,
+}
 _ACCESS_NOTES: Final = frozenset(("space", "object", "align", "cache_bits", *syntax.ACCESS_FLAGS, *syntax.ORDERINGS))
 
 

@@ -29,7 +29,7 @@ from dagisel.mir.model import (
 from dagisel.mir.statement import Statement
 
 _NOTES_COLUMN: Final = 72
-_BITS: Final = ("glc", "slc", "dlc", "tfe", "offen", "idxen", "clamp")
+_BITS: Final = ("glc", "slc", "dlc", "tfe", "offen", "idxen", "clamp", "unorm", "r128", "a16", "d16", "lwe")
 _NEUTRAL_AT_ZERO: Final = (*_BITS, "offset", "offset0", "offset1", "th", "scope", "inverted")
 _WORD: Final = Opcode("word", "PSEUDO", "-", "x.b32", 0, "0")  # how an operand that no row describes is spelled
 

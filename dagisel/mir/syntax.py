@@ -77,4 +77,4 @@ def implied_tie(inst: Inst) -> int:
         return len(op.sources)
     if op.effects & WMMA and len(inst.uses) == 3 and inst.uses[2].bank != CONSTANT:
         return 2
-    return 0 if op.effects & ATOMIC and op.format == "MUBUF" else -1
+    return 0 if op.effects & ATOMIC and (op.format == "MUBUF" or op.is_image) else -1

@@ -27,6 +27,7 @@ from dagisel.isa.table import (
     TRANSPOSES,
     VALU,
     VMEM,
+    WHOLE_QUAD,
     WMMA,
 )
 from dagisel.mir.blocks import writes_exec
@@ -48,7 +49,7 @@ from dagisel.mir.registers import noted
 
 _MOST_CYCLES: Final = 20  # of arithmetic under a guard, for each access
 _MOST_ACCESSES: Final = 8
-_SEES_LANES: Final = NEEDS_LANES | PERMLANE | WMMA | EXEC_IN | EXEC_OUT | MODE_OUT | M0_IN | TRANSPOSES
+_SEES_LANES: Final = NEEDS_LANES | PERMLANE | WMMA | EXEC_IN | EXEC_OUT | MODE_OUT | M0_IN | TRANSPOSES | WHOLE_QUAD
 
 
 def mask_guarded_accesses(machine: MachineFunction) -> None:

@@ -91,7 +91,7 @@ class _Hazards:
             if waits or unit == VMEM or unit == LDS:
                 trans, any_trans, before_exec, recent, quiet = none, False, 0, 0, 0
             if self.sgpr_read:
-                if unit == SMEM or inst.op.format in ("MUBUF", "MTBUF"):
+                if unit == SMEM or inst.op.format in ("MUBUF", "MTBUF") or inst.op.is_image:
                     by_salu = by_valu = 0
                 elif unit != VMEM and unit != LDS:
                     exposed = -1 if leaves else reads

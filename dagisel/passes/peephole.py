@@ -3,7 +3,20 @@
 from typing import Final
 
 from dagisel.isa.constants import constant, word
-from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, SCALAR, VCC, VECTOR, Address, Inst, Operand, register
+from dagisel.isa.inst import (
+    CONSTANT,
+    EXEC,
+    LITERAL,
+    NO_ADDRESS,
+    OFF,
+    SCALAR,
+    VCC,
+    VECTOR,
+    Address,
+    Inst,
+    Operand,
+    register,
+)
 from dagisel.isa.table import CALL, MODE_OUT, VALU, InstructionSet
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS, SCC_BIT, noted
@@ -40,6 +53,8 @@ def simplify_instructions(machine: MachineFunction) -> None:
                 if test is not None and test.op is op and all(map(_same, test.uses, inst.uses)):
                     needed = out[-1]
                     continue
+            elif op.format == "MIMG":
+                _join_addresses(inst)
             elif name == "s_mov_b32":
                 if out and _widen_move(out[-1], inst, isa):
                     test = None
@@ -107,6 +122,17 @@ def _shorten_literal(inst: Inst, isa: InstructionSet) -> None:
     if in_place and (literal.value + 0x8000) & 0xFFFFFFFF < 0x10000 and not isinstance(literal, Address):
         inst.op = isa[inst.op.name[:5] + "k_i32"]
         inst.uses, inst.fields = inst.uses[:-1], {"simm16": literal.value & 0xFFFF}
+
+
+def _join_addresses(inst: MachineInst) -> None:
+    """An image's addresses that happen to lie side by side need no third dword."""
+    places = [at for at, slot in enumerate(inst.op.sources) if slot.type == "addr" and inst.uses[at].code != OFF]
+    first = end = inst.uses[places[0]].code
+    for at in places:
+        if inst.uses[at].code != end:
+            return
+        end += inst.uses[at].size
+    inst.uses[places[0] : places[-1] + 1] = [register(first, end - first), *[NO_ADDRESS] * (len(places) - 1)]
 
 
 def _shorten_vector(inst: MachineInst, isa: InstructionSet) -> None:

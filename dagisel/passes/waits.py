@@ -9,6 +9,7 @@ last. Scalar loads and messages finish in any order, so for them one set is enou
 
 from typing import Final, NamedTuple
 
+from dagisel.host import NO_FORK
 from dagisel.ir.types import CONSTANT
 from dagisel.isa.costs import costs_of
 from dagisel.isa.counters import LARGEST, pack_combined, pack_waitcnt
@@ -17,12 +18,14 @@ from dagisel.isa.table import (
     ATOMIC,
     BARRIER,
     BRANCH,
+    BVH,
     CALL,
     ENDS,
     INVALIDATE,
     LDS,
     LOAD,
     MESSAGE,
+    SAMPLES,
     SMEM,
     STORE,
     TIED,
@@ -47,7 +50,8 @@ from dagisel.mir.model import (
 from dagisel.mir.registers import SGPR_BITS, bits_of, noted
 
 _NO_WAIT: Final = LARGEST["loadcnt"]  # the counters of stores and LDS are as wide
-# Two bits that are no register's.
+# Bits that are no register's.
+_SAMPLED: Final = 1 << 252  # a sample or a ray, whose result may overtake a load's or fall behind it
 _PENDING: Final = 1 << 254
 _READS_WRITABLE: Final = 1 << 255  # a scalar load of memory that this wave may store to
 _IS_FIXED: Final = IS_ASSEMBLY | ORDERED
@@ -72,7 +76,7 @@ class _Wait(NamedTuple):
     scalar: bool
 
 
-def _merge(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
+def merge_pending(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
     """Only the latest access to write a register matters. Dropping the rest lets a loop settle in few rounds."""
     if len(one) < len(other):
         one, other = other, one
@@ -88,18 +92,22 @@ def _merge(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
 
 def _join(a: _State, b: _State) -> _State:
     return _State(
-        _merge(a.loads, b.loads), _merge(a.lds, b.lds), a.scalar | b.scalar, a.stores or b.stores, a.flat or b.flat
+        merge_pending(a.loads, b.loads),
+        merge_pending(a.lds, b.lds),
+        a.scalar | b.scalar,
+        a.stores or b.stores,
+        a.flat or b.flat,
     )
 
 
-def _later_than(pending: list[int], registers: int) -> int:
+def later_than(pending: list[int], registers: int) -> int:
     for count, written in enumerate(reversed(pending)):
         if written & registers:
             return min(count, _NO_WAIT - 1)
     return _NO_WAIT
 
 
-def _issue(pending: list[int], written: int) -> None:
+def note_issue(pending: list[int], written: int) -> None:
     pending.append(written)
     if len(pending) > _NO_WAIT:
         pending[:2] = [pending[0] | pending[1]]
@@ -144,6 +152,16 @@ def insert_waits(machine: MachineFunction) -> None:
         _await_before_loops(machine)
     if machine.subtarget.precise_memory:
         _drain_after_each_access(machine)
+    if "split_counters" in machine.subtarget.features:
+        effects = 0
+        for label in machine.labels:
+            for inst in label.insts:
+                effects |= inst.op.effects
+        if effects & (SAMPLES | BVH):
+            with NO_FORK:
+                from dagisel.passes.sample_waits import insert_sample_waits
+
+            insert_sample_waits(machine, effects)
     unknown = _State((0,), (0,), _PENDING, True)
     rewrite_forward(machine.labels, _State() if machine.is_entry else unknown, _Waits(machine).transfer, _join)
 
@@ -181,20 +199,16 @@ class _Waits:
                     continue
             elif unit == VMEM and effects & (STORE | ATOMIC):
                 touched |= _READS_WRITABLE if op.format != "SCRATCH" else 0
-                if (
-                    self.system_store_hazard
-                    and effects & STORE
-                    and inst.fields.get("scope") == SYSTEM
-                    and not _is_atomic(inst)
-                ):
+                if self.system_store_hazard and is_system_store(inst):
                     drain |= LOADS | STORES | SCALAR_LOADS
                     drainers.append(inst)
             if drain or touched & pending:
                 # A load that lands in order may overwrite another's result, or fill its other half.
                 in_order = self.ordered_loads and unit == VMEM and effects & LOAD and op.format != "FLAT" and not flat
+                in_order = in_order and not (effects & (SAMPLES | BVH) or pending & _SAMPLED)
                 needed = bits_of(inst.uses[: len(op.sources)]) if effects & TIED else inst.reads
-                load_count = 0 if drain & LOADS and loads else _later_than(loads, needed if in_order else touched)
-                lds_count = 0 if drain & LDS_ACCESSES and lds else _later_than(lds, touched)
+                load_count = 0 if drain & LOADS and loads else later_than(loads, needed if in_order else touched)
+                lds_count = 0 if drain & LDS_ACCESSES and lds else later_than(lds, touched)
                 wait_scalar = scalar & touched != 0 or drain & SCALAR_LOADS != 0 and scalar != 0
                 if not self.split and (wait_scalar or scalar and lds_count != _NO_WAIT):
                     lds_count, wait_scalar = 0, True
@@ -230,15 +244,20 @@ class _Waits:
             if last is not None and (unit > VALU or effects & (CALL | MESSAGE | BARRIER) or inst.flags & _IS_FIXED):
                 last = None
             if unit == VMEM:
-                if inst.defs or effects & INVALIDATE and self.split:
-                    _issue(loads, inst.writes)
+                if effects & (SAMPLES | BVH):
+                    if self.split:
+                        continue
+                    note_issue(loads, inst.writes | _SAMPLED)
+                    pending |= _SAMPLED
+                elif inst.defs or effects & INVALIDATE and self.split:
+                    note_issue(loads, inst.writes)
                 elif effects & (STORE | ATOMIC | WRITEBACK):
                     stores = True
                 if op.format == "FLAT":
-                    _issue(lds, inst.writes)
+                    note_issue(lds, inst.writes)
                     flat = True
             elif unit == LDS:
-                _issue(lds, inst.writes)
+                note_issue(lds, inst.writes)
             elif unit == SMEM or effects & MESSAGE:
                 scalar |= inst.writes | _PENDING | (_READS_WRITABLE if _may_be_overwritten(inst) else 0)
                 pending |= scalar
@@ -280,8 +299,9 @@ class _Waits:
         ]
 
 
-def _is_atomic(inst: MachineInst) -> bool:
-    return inst.access is not None and inst.access.ordering is not None
+def is_system_store(inst: MachineInst) -> bool:
+    is_atomic = inst.access is not None and inst.access.ordering is not None
+    return inst.op.effects & STORE != 0 and inst.fields.get("scope") == SYSTEM and not is_atomic
 
 
 def _may_be_overwritten(inst: MachineInst) -> bool:

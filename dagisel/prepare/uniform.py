@@ -1,10 +1,14 @@
 """Operands that must be in SGPRs but differ between lanes."""
 
+from typing import Final
+
 from dagisel.analysis.divergence import level_in
 from dagisel.ir.edit import Expansion
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, Value
 from dagisel.ir.types import FAT_BUFFER
+
+_WITH_SAMPLER: Final = ("sample", "gather4", "getlod")
 
 
 def descriptor_position(call: Value) -> int:
@@ -28,6 +32,11 @@ def scalar_operands(inst: Value) -> list[int]:
     if becomes == "@buffer_access" and "buffer" in inst.text:
         at = descriptor_position(inst)
         return [at, at + 2 + inst.text.startswith("amdgcn.struct")]
+    if becomes == "@image":  # the descriptor and any sampler come before unorm, texfailctrl and aux
+        end = len(inst.args)
+        return [end - 5, end - 4] if inst.text.split(".")[2] in _WITH_SAMPLER and end > 4 else [max(end - 3, 0)]
+    if becomes == "@ray" and "image" in inst.text:
+        return [len(inst.args) - 1]
     return [0] if becomes in ("@scalar_buffer_load", "@restore_stack") else []
 
 

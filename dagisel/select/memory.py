@@ -1,9 +1,10 @@
 """Instructions for loads, stores and atomics. Their cache bits and waits are left to `memory-model`."""
 
 from dagisel.dag.node import Node, access_of
+from dagisel.host import NO_FORK
 from dagisel.ir.model import Unsupported
 from dagisel.isa.constants import word
-from dagisel.isa.inst import VECTOR, Operand
+from dagisel.isa.inst import NO_FIELDS, Operand
 from dagisel.isa.table import ATOMIC, LOAD, MUST_RETURN, STORE
 from dagisel.prepare.atomics import atomic_instruction
 from dagisel.select.matcher import Matcher
@@ -13,6 +14,12 @@ from dagisel.select.operands import Emitter
 def select_access(matcher: Matcher, node: Node) -> None:
     """A rule picks the instruction, unless the access names its own operation."""
     emitter, access = matcher.emitter, access_of(node)
+    if access.family == "image":
+        with NO_FORK:
+            from dagisel.select.images import select_image
+
+        select_image(emitter, node)
+        return
     if node.shape is None:
         _select_operation(emitter, node)
     else:
@@ -40,15 +47,12 @@ def _select_operation(emitter: Emitter, node: Node) -> None:
     address, data = operands[:count], operands[count:]
     returns = returns or op.effects & MUST_RETURN != 0 or family == "ds" and bool(op.results)  # as a swap has
     wanted: list[Operand | None] = emitter.results(node) if returns else []
-    if not is_buffer or not returns or not data and not access.fields.get("tfe"):
-        emitter.emit(op, data + address if is_buffer else address[:1] + data + address[1:], [wanted])
-        if not returns:
-            emitter.unit.insts[-1].defs = []
+    if is_buffer and returns and (data or access.fields.get("tfe")):
+        # An atomic returns in its data's registers, and a load with a status word expects zeros in its own.
+        emitter.emit_tied(op, data[0] if data else [word(0)] * len(wanted), address, wanted, NO_FIELDS)
         return
-    # A buffer atomic returns in its data's registers, and a load with a status word expects zeros in its own.
-    start = [emitter.in_bank([part], VECTOR, shared=False) for part in (data[0] if data else [word(0)] * len(wanted))]
-    emitter.emit(op, [start, *address] if data else address, [wanted + [None] * (len(start) - len(wanted))])
-    inst = next(inst for inst in reversed(emitter.unit.insts) if inst.op is op)
-    inst.tied = 0 if data else len(inst.uses)
-    if not data:
-        inst.uses.append(emitter.in_bank(start, VECTOR))
+    sources = data + address if is_buffer else address[:1] + data + address[1:]
+    if returns:
+        emitter.emit(op, sources, [wanted])
+    else:
+        emitter.emit_without_result(op, sources)

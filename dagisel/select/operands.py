@@ -306,6 +306,24 @@ class Emitter:
             self.move(target, source)
         return made
 
+    def emit_without_result(self, op: Opcode, sources: list[Parts], fields: dict[str, int] = NO_FIELDS) -> None:
+        """A store, or an atomic in the form that returns nothing."""
+        self.add(op, [], self._fit(op, sources, False), fields)
+
+    def emit_tied(
+        self, op: Opcode, start: Parts, sources: list[Parts], wanted: list[Operand | None], fields: dict[str, int]
+    ) -> None:
+        """An access whose result's registers must first hold `start`: an atomic's data, or zeros before a load."""
+        copies = [self.in_bank([part], VECTOR, shared=False) for part in start]
+        is_data = len(sources) < len(op.sources)
+        self.emit(
+            op, [copies, *sources] if is_data else sources, [wanted + [None] * (len(start) - len(wanted))], fields
+        )
+        inst = next(inst for inst in reversed(self.unit.insts) if inst.op is op)
+        inst.tied = 0 if is_data else len(inst.uses)
+        if not is_data:
+            inst.uses.append(self.in_bank(copies, VECTOR))
+
     def _result(
         self, slot: Slot, wanted: list[Operand | None], op: Opcode, misplaced: list[tuple[Operand, Operand]]
     ) -> Parts:

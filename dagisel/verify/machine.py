@@ -130,7 +130,12 @@ def _check_operands(machine: MachineFunction, inst: Inst) -> None:
         raise VerifyError(f"{describe(inst)} has too few operands")
     if len(inst.defs) > len(op.results) and not op.effects & (CALL | RELATIVE | SWAPS):
         raise VerifyError(f"{describe(inst)} has too many results")
-    takes_one_more = op.effects & (TIED | VCC_IN | RELATIVE | SWAPS) or inst.fields.keys() & {"dpp_ctrl", "dpp8", "tfe"}
+    takes_one_more = op.effects & (TIED | VCC_IN | RELATIVE | SWAPS) or inst.fields.keys() & {
+        "dpp_ctrl",
+        "dpp8",
+        "tfe",
+        "lwe",
+    }
     most = len(op.sources) + bool(takes_one_more)
     if isinstance(inst, MachineInst) and inst.flags & MASKED:
         most = len(op.sources) + (inst.tied >= 0) + 2

@@ -315,6 +315,8 @@ class Instructions:
 
 
 def _counts(wait: str, load: Inst) -> bool:
+    if "s_wait_" in wait and load.op.effects & (table.SAMPLES | table.BVH):
+        return ("bvhcnt" if load.op.effects & table.BVH else "samplecnt") in wait
     units = [load.op.unit, table.LDS] if load.op.format == "FLAT" else [load.op.unit]
     units += [table.SMEM] if load.op.effects & table.MESSAGE else []
     return any(counter in wait for unit in units for counter in _COUNTERS.get(unit, ()))

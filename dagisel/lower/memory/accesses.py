@@ -125,8 +125,7 @@ class Memory:
         dag = self.dag
         self._choose_family(access, place, True)
         pieces = [
-            (at, self._load_piece(piece, self._operands(piece, place, at)))
-            for at, piece in self._pieces(access, "load")
+            (at, self.emit_load(piece, self._operands(piece, place, at))) for at, piece in self._pieces(access, "load")
         ]
         if all(at % 4 == 0 for at, _ in pieces):
             return [dag.word(node, index) for _, node in pieces for index in range(node.type.dwords)]
@@ -135,7 +134,8 @@ class Memory:
         ]
         return parts.concatenate(dag, fields, (access.size + 3) // 4)
 
-    def _load_piece(self, access: Access, operands: tuple[Node, ...]) -> Node:
+    def emit_load(self, access: Access, operands: tuple[Node, ...]) -> Node:
+        """One that a single instruction can make, from these operands."""
         dag = self.dag
         type = types.words((access.size + 3) // 4)
         level = UNIFORM if access.family in ("s", "s_buffer") else IN_VGPR
@@ -189,9 +189,11 @@ class Memory:
                 data = dag.binary("lshr", dwords[at // 4], at % 4 * 8) if at % 4 else dwords[at // 4]
             else:
                 data = parts.in_a_row(dag, dwords[at // 4 : (at + piece.size) // 4])
-            space = piece.space if piece.is_simple else FLAT
-            operands = (*self._operands(piece, place, at), data)
-            _describe(self.chains.write("store", VOID, operands, UNIFORM, space, piece.target), piece)
+            self.emit_store(piece, (*self._operands(piece, place, at), data))
+
+    def emit_store(self, access: Access, operands: tuple[Node, ...]) -> None:
+        space = access.space if access.is_simple else FLAT
+        _describe(self.chains.write("store", VOID, operands, UNIFORM, space, access.target), access)
 
     def atomic(self, type: Type, place: Place, access: Access, data: list[Node]) -> Node:
         """The old value. For a compare-and-swap, `data` is the new value and then the expected one."""
@@ -200,11 +202,12 @@ class Memory:
         registers = [parts.to_registers(dag, node) for node in data]
         if len(data) == 2 and access.family != "ds":
             registers = [parts.in_a_row(dag, parts.to_dwords(dag, data[0]) + parts.to_dwords(dag, data[1]))]
-        node = self.chains.write(
-            "atomic", types.words(type.dwords), (*self._operands(access, place, 0), *registers), dag.varying
-        )
+        return self.emit_atomic(type, access, (*self._operands(access, place, 0), *registers))
+
+    def emit_atomic(self, type: Type, access: Access, operands: tuple[Node, ...]) -> Node:
+        node = self.chains.write("atomic", types.words(type.dwords), operands, self.dag.varying)
         node.detail = access
-        return parts.from_registers(dag, type, node)
+        return parts.from_registers(self.dag, type, node)
 
 
 def _describe(node: Node, access: Access) -> None:

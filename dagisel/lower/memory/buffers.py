@@ -3,6 +3,7 @@
 from typing import Final
 
 from dagisel.dag.node import Node
+from dagisel.host import NO_FORK
 from dagisel.ir import types
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import DIVERGENT, UNIFORM, Ordering, Value
@@ -45,6 +46,12 @@ def _check_atomic(context: Context, family: str, access: Access) -> None:
         raise context.lacks(f"llvm.{context.dag.source.text}")
 
 
+def obey_aux(access: Access, aux: int) -> None:
+    """The last operand of a buffer's or an image's intrinsic. `memory-model` makes the cache bits from these."""
+    access.volatile = aux & VOLATILE_BIT != 0
+    access.cache_bits = aux & ~VOLATILE_BIT
+
+
 def buffer_access(context: Context, call: Value, args: list[Node]) -> Node:
     """Operands: the data, the descriptor, a struct buffer's index, two offsets, a tbuffer's format, and aux."""
     dag, memory = context.dag, context.memory
@@ -66,8 +73,7 @@ def buffer_access(context: Context, call: Value, args: list[Node]) -> Node:
     target = context.pointers.named_origin(call.args[at])[1] if call.args[at].type.kind == POINTER else None
     access = Access(RESOURCE, target, type.store_size, 4)
     access.family = "tbuffer" if is_typed else "buffer"
-    access.volatile = rest[-1].bits & VOLATILE_BIT != 0
-    access.cache_bits = rest[-1].bits & ~VOLATILE_BIT
+    obey_aux(access, rest[-1].bits)
     access.fields = ({"format": rest[-2].bits} if is_typed else {}) | ({"tfe": 1} if reports_status else {})
     if action[0] == "atomic":
         access.operation = atomic_operation(_AS_ATOMICRMW.get(action[1], action[1]), type)
@@ -146,6 +152,20 @@ def transposed_load(context: Context, call: Value, args: list[Node]) -> Node:
     return context.memory.load(call.type, place, access)
 
 
+def image(context: Context, call: Value, args: list[Node]) -> Node:
+    with NO_FORK:
+        from dagisel.lower.graphics.images import lower_image
+
+    return lower_image(context, call, args)
+
+
+def ray(context: Context, call: Value, args: list[Node]) -> Node:
+    with NO_FORK:
+        from dagisel.lower.graphics.rays import lower_intersection, lower_stack
+
+    return lower_stack(context, call, args) if ".stack." in call.text else lower_intersection(context, call, args)
+
+
 LOWERINGS: Final[tuple[Lowering, ...]] = (
-    make_descriptor, buffer_access, scalar_buffer_load, atomic_intrinsic, transposed_load,
+    make_descriptor, buffer_access, scalar_buffer_load, atomic_intrinsic, transposed_load, image, ray,
 )  # fmt: skip

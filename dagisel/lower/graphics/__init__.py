@@ -1,0 +1,1 @@
+"""What only shaders and images need. A compute kernel never imports it."""
