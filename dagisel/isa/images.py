@@ -35,6 +35,10 @@ def first_address(op: Opcode) -> int:
     return 0 if op.effects & LOAD else 1
 
 
+def channel_names(dmask: int) -> str:
+    return "".join([name for bit, name in enumerate("xyzw") if dmask >> bit & 1])
+
+
 def gathers(op: Opcode) -> bool:
     """Whether dmask chooses one channel, of which four values come back."""
     return op.name.startswith(("image_gather4", "image_msaa"))

@@ -16,6 +16,7 @@ from dagisel.rules.operations import BOOLEAN_RESULT, FREE
 from dagisel.rules.ruleset import LEGALIZE
 from dagisel.views.accesses import cache_account, width_account
 from dagisel.views.banks import vgpr_chain
+from dagisel.views.images import image_account
 from dagisel.views.instructions import Instructions
 from dagisel.views.lineage import halves
 from dagisel.views.listing import function_lines
@@ -57,8 +58,10 @@ class Account:
         found = [self._level(key, value)] if value is not None else []
         if value is not None and value.op == "load":
             found.append(self._load(key, value))
-        if value is not None and value.op in ("load", "store", "atomicrmw", "cmpxchg", "intrinsic"):
-            found.append(self._access(key, value, len(named) or 1))
+        # In a waterfall loop, the name has gone to a phi.
+        access = next((each for each in values if ".image." in each.text), value)
+        if access is not None and access.op in ("load", "store", "atomicrmw", "cmpxchg", "intrinsic"):
+            found.append(self._access(key, access, len(named) or 1))
         found.append(self._rewriting(key))
         if value is not None and self.watch.selection is not None:
             found.append(self._selecting(key, value, self.watch.selection))
@@ -94,6 +97,9 @@ class Account:
     def _access(self, key: int, value: Value, copies: int) -> list[str]:
         code = [(inst, self.code.listing.texts[inst]) for inst in self.code.by_key.get(key, ())] if self.code else []
         own = [(inst, text) for inst, text in code if self.watch.lineage.origins[inst].keys[:1] == [key]]
+        image = next((inst for inst, _ in own if inst.op.is_image and ".image." in value.text), None)
+        if image is not None:
+            return image_account(value, image) + cache_account(value, own)
         return width_account(value, self.watch.pieces.get(key, []), copies, self.job) + cache_account(value, own)
 
     def _final(self, key: int) -> list[str]:

@@ -9,6 +9,7 @@ from dagisel.dag.payloads import FixedRegister, MachineOp
 from dagisel.dag.text import constant_text, flag_words, printable
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, VOLATILE, Block, Function, Global, Value
 from dagisel.ir.types import VOID, signed
+from dagisel.isa.images import DIMENSIONS, channel_names
 from dagisel.isa.inst import Operand
 from dagisel.isa.printer import register_name
 from dagisel.mir.access import Access
@@ -31,6 +32,7 @@ def memory_text(node: Node, merged: int = 0) -> str:
     words = [_SPACES.get(access.space, f"address space {access.space}")]
     size = f"{merged} accesses merged" if merged else f"{access.size} bytes"
     words += [size, f"align {access.align}"] if access.size else []
+    words = _image_words(access) if access.family == "image" else words
     words += [f"offset {access.offset}"] if access.offset else []
     words += ["scalar"] if access.family in ("s", "s_buffer") else []
     words += [flag for flag in ("unchanging", "volatile", "nontemporal", "last_use") if getattr(access, flag)]
@@ -38,6 +40,14 @@ def memory_text(node: Node, merged: int = 0) -> str:
         strength = ("monotonic", "acquire", "release", "acq_rel")[ordering.acquire + 2 * ordering.release]
         words += ["seq_cst" if ordering.sequential else strength, f"{printable(ordering.scope) or 'system'} scope"]
     return ", ".join(words)
+
+
+def _image_words(access: Access) -> list[str]:
+    fields = access.fields
+    words = [f"{DIMENSIONS[fields['dim']].name} image" if "dim" in fields else "BVH"]
+    if fields.get("dmask") and not access.operation.startswith("atomic"):
+        words.append(f"channels {channel_names(fields['dmask'])}")
+    return words + [flag for flag in ("unorm", "a16", "d16", "tfe", "lwe") if fields.get(flag)]
 
 
 def values_of(function: Function) -> list[Value]:
