@@ -114,6 +114,11 @@ def _expand(job: Job) -> None:
             from dagisel.prepare.fusion import forbid_fusion
 
         forbid_fusion(job.function)
+    if job.function.convention == "amdgpu_ps":
+        with NO_FORK:
+            from dagisel.prepare.live_atomics import keep_helpers_from_atomics
+
+        keep_helpers_from_atomics(job.module, job.function)
     expand_all(job.module, job.function, job.subtarget)
 
 
@@ -213,6 +218,30 @@ def _assemble(job: Job) -> None:
         expand_assembly(job.machine)
 
 
+def _choose_lanes(job: Job) -> None:
+    if job.machine.is_graphics:
+        with NO_FORK:
+            from dagisel.passes.lanes.modes import choose_lanes
+
+        choose_lanes(job.machine)
+
+
+def _switch_lanes(job: Job) -> None:
+    if job.machine.is_graphics:
+        with NO_FORK:
+            from dagisel.passes.lanes.switches import switch_lanes
+
+        switch_lanes(job.machine)
+
+
+def _guard_exports(job: Job) -> None:
+    if job.machine.is_graphics or job.machine.has_assembly:
+        with NO_FORK:
+            from dagisel.passes.exports import guard_exports
+
+        guard_exports(job.machine)
+
+
 def _release(job: Job) -> None:
     """Breaks the cycles in a finished function's IR and DAG. Collecting them would add a tenth to the compile time."""
     for nodes in job.context.dag.nodes:
@@ -267,6 +296,8 @@ PASSES: Final = (
     Pass("sink-loads", "moves LDS loads down to their users", lambda job: sink_loads(job.context.dag), optional=True),
     Pass("sink", "moves nodes down to their users", lambda job: sink_nodes(job.context.dag), optional=True),
     Pass("select", "matches the selection rules, and makes machine IR", _select, form=forms.SELECTED),
+    Pass("lanes", "finds what runs for helper lanes or for the whole wave, and lowers kills", _choose_lanes,
+         replaces="wqm softwqm strict_wqm strict_wwm set_inactive kill demote"),
     Pass("guards", "gives guarded accesses masks in place of branches",
          lambda job: mask_guarded_accesses(job.machine), optional=True),
     Pass("exec", "turns branches into jumps and EXEC masks", lambda job: lower_control_flow(job.machine),
@@ -278,6 +309,8 @@ PASSES: Final = (
          form=forms.ALLOCATED),
     Pass("moves", "turns parallel moves and spills into instructions", lambda job: lower_moves(job.machine),
          form=forms.PHYSICAL, replaces="inputs outputs edge spill reload fence"),
+    Pass("switches", "sets EXEC around what runs for other lanes than its block", _switch_lanes,
+         replaces="init_exec start_helpers end_unless_scc"),
     Pass("frame", "writes the prologue, calls and returns", lambda job: lower_frame(job.machine),
          replaces="call return trap"),
     Pass("masks", "sets EXEC around masked accesses", lambda job: lower_masks(job.machine)),
@@ -292,6 +325,7 @@ PASSES: Final = (
     Pass("cu-mode", "keeps a workgroup that is bound by LDS on one compute unit",
          lambda job: choose_cu_mode(job.machine), optional=True),
     Pass("waits", "waits for memory counters", lambda job: insert_waits(job.machine), replaces="order"),
+    Pass("exports", "waits for exports and parameter loads", _guard_exports),
     # After `waits`, since a wait keeps its skip.
     Pass("skips", "removes skips over cheap code", lambda job: branches.remove_skips(job.machine), optional=True),
     # It counts instructions, so nothing moves after it.

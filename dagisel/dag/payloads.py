@@ -5,7 +5,7 @@
 | any opaque one, and `constant`   | the IR's `Value`, until legalization                           |
 | load, store, atomic, fence       | `Access`, the memory operand                                   |
 | symbol                           | the `Global` whose address it is                               |
-| machine, relative                | `MachineOp`                                                    |
+| machine, relative, lanes         | `MachineOp`                                                    |
 | input, set_register              | `FixedRegister`                                                |
 | call, ret                        | `Transfer`                                                     |
 | asm                              | `InlineAssembly`                                               |

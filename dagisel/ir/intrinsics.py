@@ -10,10 +10,10 @@ from dagisel.tables import read_table, row_error
 
 TABLES: Final = ("intrinsics/llvm.txt", "intrinsics/amdgcn.txt")
 _MANGLED_TYPE: Final = re.compile(r"(v\d+)?(i\d+|f\d+|bf16|p\d+)|s_.*|sl_.*|a\d+.*")
-_GRAPHICS: Final = (
-    ("amdgcn.exp.", "exports"), ("amdgcn.interp.", "interpolation"),
-    ("amdgcn.lds.param", "interpolation"), ("amdgcn.lds.direct", "interpolation"), ("amdgcn.wqm", "whole-quad mode"),
-    ("amdgcn.softwqm", "whole-quad mode"), ("amdgcn.strict.wqm", "whole-quad mode"),
+_LEFT_OUT: Final = (
+    ("amdgcn.cs.chain", "chain calls"), ("amdgcn.init.whole.wave", "chain calls"),
+    ("amdgcn.set.inactive.chain", "chain calls"), ("amdgcn.ds.gws.", "GWS"), ("amdgcn.ds.ordered.", "GDS"),
+    ("amdgcn.ds.add.gs.", "GDS"), ("amdgcn.ds.sub.gs.", "GDS"),
 )  # fmt: skip
 
 _IN_LIBRARY: Final = "exp exp2 exp10 log log2 log10 sin cos pow powi tan asin acos atan atan2 sinh cosh tanh".split()
@@ -59,7 +59,7 @@ def find(mangled: str) -> Intrinsic | None:
 def intrinsic_of(call: Value) -> Intrinsic:
     row = find(call.text)
     if row is None:
-        for prefix, what in _GRAPHICS:
+        for prefix, what in _LEFT_OUT:
             if call.text.startswith(prefix):
                 raise Unsupported(f"llvm.{call.text} is not supported: dagisel has no {what}", call)
         advice = library_advice(call.text.partition(".")[0], call.args[0].type.scalar) if call.args else ""

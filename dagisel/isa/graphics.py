@@ -15,7 +15,7 @@ EXPORT_TARGETS: Final = (
     | {8: "mrtz", 20: "prim", 21: "dual_src_blend0", 22: "dual_src_blend1"}
 )
 _CHANNELS: Final = "xyzw"
-_LAST_ATTRIBUTE: Final = 32
+LAST_ATTRIBUTE: Final = 32
 _DIMENSION_PREFIX: Final = "SQ_RSRC_IMG_"
 
 
@@ -76,7 +76,7 @@ def plain_operands(op: Opcode, words: list[str], fields: dict[str, int]) -> list
         attribute = re.fullmatch(r"attr([0-9]+)\.([xyzw])", words[-1]) if words else None
         if attribute is None:
             raise AssemblyError(f"{op.mnemonic} needs an attribute, such as attr0.x")
-        fields["attribute"] = 4 * read_integer(attribute[1], 0, _LAST_ATTRIBUTE) + _CHANNELS.index(attribute[2])
+        fields["attribute"] = 4 * read_integer(attribute[1], 0, LAST_ATTRIBUTE) + _CHANNELS.index(attribute[2])
         return words[:-1]
     if not op.is_image or len(words) < 2:
         return words

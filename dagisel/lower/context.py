@@ -15,6 +15,7 @@ from dagisel.lower.memory.accesses import Memory
 from dagisel.mir.abi import STACK_ADDRESS_BITS, kept_by_call
 from dagisel.mir.model import Frame
 from dagisel.prepare.linkage import Linkage
+from dagisel.target.subtarget import GRAPHICS_STAGES
 
 
 def plan_frame(function: Function, tail_calls: tuple[Value, ...] = ()) -> Frame:
@@ -40,6 +41,8 @@ class Context:
         self.frame = plan_frame(dag.function)
         self.inputs: dict[str, Node] = {}  # what the launch or the caller provides, by name
         self.symbols: dict[Global, int] = {}  # numbered, to tell their nodes apart
+        self.argument_registers: dict[Value, int] = {}  # a shader's, each argument's first
+        self.is_graphics = dag.function.convention in GRAPHICS_STAGES
         self._left: dict[Node, Node] = {}
 
     def unsupported(self, message: str) -> Unsupported:

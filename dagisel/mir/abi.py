@@ -11,6 +11,12 @@ FRAME_POINTER: Final = 33
 RETURN_ADDRESS: Final = 30
 # A pair that is never allocated, and that no convention preserves: for long branches, call targets and saving EXEC.
 SCRATCH_SGPRS: Final = 62
+# Graphics and whole-wave code sets these aside too. Only the last, a shader's live lanes, must survive a call.
+SAVED_SCC: Final = 58
+SAVED_LANES: Final = 60
+LIVE_LANES: Final = 64
+LANE_SGPRS: Final = 1 << SAVED_SCC | 3 << SAVED_LANES | 3 << LIVE_LANES
+ARGUMENT_VGPRS: Final = (1 << 32) - 1
 CALLEE_SAVED_SGPRS: Final = 0x3FF << 30 | 0xFF << 48 | 0xFF << 64 | 0xFF << 80 | 0x3FF << 96
 GFX_CALLEE_SAVED_SGPRS: Final = (1 << 32) - (1 << 4) | (1 << 106) - (1 << 64)  # under amdgpu_gfx
 CALLEE_SAVED_VGPRS: Final = sum(0xFF << first for first in range(40, 256, 16))

@@ -31,7 +31,7 @@ from dagisel.isa.table import (
 )
 from dagisel.mir.abi import CALLEE_SAVED_VGPRS, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER
 from dagisel.mir.access import Access
-from dagisel.mir.causes import Causes
+from dagisel.mir.causes import Cause, Causes
 from dagisel.mir.location import Location
 from dagisel.target.subtarget import Subtarget
 
@@ -70,6 +70,9 @@ IS_RELOAD: Final = 8
 IS_COPY: Final = 16  # it only brings a value to the register or the bank where it is wanted
 IS_ASSEMBLY: Final = 32  # the user wrote it
 MASKED: Final = 64  # an access whose last two sources are the lanes that make it, and a copy of EXEC
+EXACT: Final = 128  # it runs for the live lanes alone, and not for the helpers
+QUADS: Final = 256  # it runs for every lane of each quad that has one on
+WAVE: Final = 512  # it runs for every lane
 
 NO_OPERANDS: Final[list[Operand]] = []
 _KEEPS_ORDER: Final = WAIT | BARRIER | CALL | MESSAGE | INVALIDATE | WRITEBACK | ATOMIC
@@ -251,6 +254,9 @@ class MachineFunction:
         self.labels: list[Label] = []  # the code from `moves` on, in place of the blocks
         self.label_names: dict[Label, str] = {}  # of the IR blocks that they start
         self.causes: Causes | None = None  # a view sets it, to watch
+        self.lane_causes: dict[Inst, Cause] = {}  # likewise: why each instruction runs for the lanes that it does
+        self.is_graphics = False  # it may have exports, helper lanes, kills or whole-wave code
+        self.wide_vgprs = 0  # those that hold values for lanes that are off, a bit for each operand code
         self.temp_count = 0
         self.label_count = 0
         self.spills = [0, 0]  # by bank

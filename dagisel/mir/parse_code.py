@@ -18,6 +18,7 @@ from dagisel.mir import syntax
 from dagisel.mir.access import Access
 from dagisel.mir.blocks import head_length, tail_start
 from dagisel.mir.forms import ALLOCATED, PHYSICAL, SELECTED
+from dagisel.mir.lanes import INIT_EXEC
 from dagisel.mir.location import Location
 from dagisel.mir.model import (
     EDGE,
@@ -29,6 +30,7 @@ from dagisel.mir.model import (
     ORDER,
     OUTPUTS,
     RELOAD,
+    RETURN,
     SPILL,
     TERMINATORS,
     Group,
@@ -45,9 +47,13 @@ _TEMP: Final = re.compile(r"%([sv])([0-9]{1,9}|\.[\w.]+)(?:\((\w+)\))?")
 _ADDRESS: Final = re.compile(r"(.+?)(@got)?@(lo|hi)")
 _RAW_FIELD: Final = re.compile(r"([a-z_0-9]+):(-?[0-9]\w*)")
 _RAW_FIELDS: Final = frozenset(
-    "neg abs op_sel op_sel_hi neg_hi clamp omod e64 dpp_ctrl dpp8 length glc slc dlc tfe offen idxen simm16".split()
+    "neg abs op_sel op_sel_hi neg_hi clamp omod e64 dpp_ctrl dpp8 length glc slc dlc tfe offen idxen simm16 "
+    "target done row_en attribute wait_exp wait_va_vdst wait_vm_vsrc".split()
 )
-_PSEUDO_FIELDS: Final = {EDGE: ("inverted", "busy"), SPILL: ("slot",), RELOAD: ("slot",)}
+_PSEUDO_FIELDS: Final = {
+    EDGE: ("inverted", "busy"), SPILL: ("slot",), RELOAD: ("slot",), RETURN: ("gone",),
+    INIT_EXEC: ("low", "high", "sgpr", "shift"),
+}  # fmt: skip
 _SPACES: Final = {
     "ds": LOCAL,
     "scratch": PRIVATE,
@@ -227,12 +233,12 @@ class CodeReader:
         if op is ORDER and word in syntax.COUNTERS:
             inst.fields["counters"] = inst.fields.get("counters", 0) | syntax.COUNTERS[word]
             return True
-        if not is_modifier(word):
+        if not is_modifier(word) or op in TERMINATORS or op.effects & BRANCH:  # a label may be named `done`
             return False
         if op.unit == PSEUDO:
             if name not in _PSEUDO_FIELDS.get(op, ()):
                 raise TextError(f"{op.name} has no field {name}")
-            value = read_register_set(text) if name == "busy" else read_integer(text, 0, 1 << 24)
+            value = read_register_set(text) if name == "busy" else read_integer(text, 0, 0xFFFFFFFF)
         elif name in _RAW_FIELDS and _RAW_FIELD.fullmatch(word):
             value = read_integer(text, 0, 0xFFFFFF)
         else:

@@ -117,7 +117,7 @@ class Printer:
         others = "".join([f",{word}" for word in subtarget.feature_words])
         yield f'  .features "+wavefrontsize{subtarget.wave_size}{mode}{others}"'
         for key, value in subtarget.attributes.items():
-            if value and key.startswith(("amdgpu-", "denormal-")):
+            if value and key.startswith(("amdgpu-", "denormal-")) or key == "amdgpu-ps-wqm-outputs":
                 yield f"  .attribute {json.dumps([key, value])}"
         if subtarget.required_size:
             yield f"  .required_size {list(subtarget.required_size)}"

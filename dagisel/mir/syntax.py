@@ -6,7 +6,7 @@ from dagisel.ir import types
 from dagisel.isa.inst import CONSTANT, Inst
 from dagisel.isa.syntax import immediate_kind
 from dagisel.isa.table import ATOMIC, SMEM, VCC_IN, WMMA, Opcode
-from dagisel.mir import model
+from dagisel.mir import lanes, model
 from dagisel.mir.statement import ASSEMBLY
 
 VERSION: Final = 1
@@ -18,12 +18,13 @@ PSEUDOS: Final = {
     op.name: op
     for op in (
         model.INPUTS, model.OUTPUTS, model.EDGE, *model.TERMINATORS, model.FENCE, model.SPILL, model.RELOAD,
-        model.CALL_SITE, model.RETURN, model.TRAP, model.ORDER, ASSEMBLY,
+        model.CALL_SITE, model.RETURN, model.TRAP, model.ORDER, ASSEMBLY, *lanes.PSEUDOS,
     )
 }  # fmt: skip
 FLAGS: Final = {
     "ordered": model.ORDERED, "spill": model.IS_SPILL, "reload": model.IS_RELOAD, "copy": model.IS_COPY,
-    "assembly": model.IS_ASSEMBLY, "masked": model.MASKED,
+    "assembly": model.IS_ASSEMBLY, "masked": model.MASKED, "exact": model.EXACT, "quads": model.QUADS,
+    "wave": model.WAVE,
 }  # fmt: skip
 COUNTERS: Final = {
     "loads": model.LOADS, "stores": model.STORES, "lds": model.LDS_ACCESSES, "scalar_loads": model.SCALAR_LOADS,
@@ -38,14 +39,14 @@ ORDERINGS: Final = ("monotonic", "acquire", "release", "acq_rel", "seq_cst")
 # The directives that each set one attribute: of the function, of its frame, or of its launch.
 FUNCTION_PROPERTIES: Final = (
     "has_results", "callees", "calls_unknown", "address_taken", "spills", "lane_vgprs", "first_save_lane",
-    "saved_sgprs", "named", "used", "unsaved",
+    "saved_sgprs", "named", "used", "unsaved", "is_graphics", "wide_vgprs",
 )  # fmt: skip
 FRAME_PROPERTIES: Final = ("size", "outgoing", "is_dynamic", "has_calls", "kept_sgprs")
 LAUNCH_PROPERTIES: Final = (
     "kernarg_bytes", "kernarg_align", "lds_bytes", "lds_reach", "user_sgprs", "workgroup_ids", "workitem_ids",
     "uniform_workgroups",
 )  # fmt: skip
-REGISTER_SETS: Final = ("named", "used", "unsaved", "kept_sgprs")
+REGISTER_SETS: Final = ("named", "used", "unsaved", "kept_sgprs", "wide_vgprs")
 
 
 def properties(machine: model.MachineFunction) -> dict[str, tuple[object, str]]:

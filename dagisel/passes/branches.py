@@ -24,7 +24,7 @@ from dagisel.isa.table import (
 from dagisel.mir.abi import SCRATCH_SGPRS, STACK_POINTER
 from dagisel.mir.causes import Cause
 from dagisel.mir.flow import falls_through
-from dagisel.mir.model import IS_ASSEMBLY, IS_RELOAD, IS_SPILL, MachineFunction, MachineInst
+from dagisel.mir.model import IS_ASSEMBLY, IS_RELOAD, IS_SPILL, WAVE, MachineFunction, MachineInst
 from dagisel.mir.registers import noted
 
 _OPPOSITES: Final = {
@@ -147,7 +147,7 @@ def _judge_skip(region: list[Label], end: Label | None, pinned: int) -> Cause:
             if (
                 not (is_access or op.unit in (SALU, VALU))
                 or op.effects & (NEEDS_LANES | WAIT | BARRIER | BRANCH | DOUBLE | ATOMIC | TRANSPOSES | WMMA)
-                or inst.flags & (IS_ASSEMBLY | IS_SPILL | IS_RELOAD)
+                or inst.flags & (IS_ASSEMBLY | IS_SPILL | IS_RELOAD | WAVE)
                 or inst.writes & pinned
             ):
                 return Cause("needed", inst)

@@ -39,8 +39,11 @@ def lower_control_flow(machine: MachineFunction) -> None:
         lowering.block(block)
 
 
-def _waiting_sets(graph: Graph) -> list[Waiting]:
-    """Lanes that left a loop wait all through its later trips, so a sweep that finds more of them is repeated."""
+def waiting_sets(graph: Graph) -> tuple[list[Waiting], list[Waiting]]:
+    """The blocks where lanes may wait: as the wave reaches each block, and having left each header's loop.
+
+    Lanes that left a loop wait all through its later trips, so a sweep that finds more of them is repeated.
+    """
     left: list[Waiting] = [()] * len(graph.blocks)  # by header
     while True:
         sets = list(left)
@@ -51,7 +54,7 @@ def _waiting_sets(graph: Graph) -> list[Waiting]:
                     if not graph.holds(header, target):
                         left[header] = adding(left[header], target)
         if left == before:
-            return sets
+            return sets, left
 
 
 class _Lowering:
@@ -76,7 +79,7 @@ class _Lowering:
             self._plan(Graph(blocks))
 
     def _plan(self, graph: Graph) -> None:
-        self.waiting = _waiting_sets(graph)
+        self.waiting = waiting_sets(graph)[0]
         for block in self.blocks:
             for target in [min(block.succs)] if block.diverges else block.succs:
                 if is_direct(self._still_waiting(block.index), block.index, target):
@@ -93,7 +96,9 @@ class _Lowering:
 
     def _only_ends(self, block: MachineBlock) -> bool:
         insts = block.labels[0].insts
-        return self.machine.is_entry and not self.machine.has_results and len(insts) == 1 and insts[0].op is RETURN
+        if not self.machine.is_entry or len(insts) != 1 or insts[0].op is not RETURN:
+            return False
+        return not self.machine.has_results or "gone" in insts[0].fields
 
     def _new_mask(self) -> Operand:
         temps = [self.machine.temp(SCALAR) for _ in range(self.exec.size)]

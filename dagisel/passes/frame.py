@@ -21,6 +21,7 @@ from dagisel.mir.model import (
 )
 from dagisel.mir.registers import noted
 from dagisel.mir.scratch import Scratch, lane_access
+from dagisel.passes.allocate.liveness import members
 
 _GET_DOORBELL: Final = 128
 _INTERRUPT: Final = 1
@@ -80,7 +81,8 @@ class _Frames:
         self.is_entry = machine.is_entry
         written = 0 if self.is_entry else (machine.used & ~machine.unsaved) >> VGPR & CALLEE_SAVED_VGPRS
         self.saved = {code: frame.reserve(4, 4) for code in range(written.bit_length()) if written >> code & 1}
-        self.holders = {} if self.is_entry else {code: frame.reserve(4, 4) for code in machine.lane_vgprs}
+        whole = [] if self.is_entry else machine.lane_vgprs + members(machine.wide_vgprs >> VGPR)[::-1]
+        self.holders = {code: frame.reserve(4, 4) for code in whole}
         frame.size = align_up(frame.size, 16 if frame.moves_stack else 4)
         self.stack = register(STACK_POINTER)
 
@@ -102,7 +104,7 @@ class _Frames:
         ]
 
     def _every_lane(self, is_store: bool) -> list[Inst]:
-        """The caller's inactive lanes are in the VGPRs that hold SGPRs here."""
+        """The caller's inactive lanes are in the VGPRs that hold SGPRs or whole-wave values here."""
         if not self.holders:
             return []
         size = self.machine.subtarget.mask_dwords

@@ -34,9 +34,12 @@ from dagisel.mir.blocks import writes_exec
 from dagisel.mir.model import (
     BRANCH_LANES,
     EDGE,
+    EXACT,
     GLUED,
     INPUTS,
     MASKED,
+    QUADS,
+    WAVE,
     Group,
     MachineBlock,
     MachineFunction,
@@ -101,6 +104,8 @@ def _is_guard(machine: MachineFunction, at: int, entries: list[int]) -> bool:
     for inst in _body(guarded):
         op = inst.op
         if keeps_order(inst) or op.effects & _SEES_LANES or inst.fields.keys() & {"dpp_ctrl", "dpp8", "tfe"}:
+            return False
+        if inst.flags & (EXACT | QUADS | WAVE):
             return False
         if any(operand.bank == SCALAR and operand.code >= 0 and operand.code != NULL for operand in inst.defs):
             return False

@@ -19,6 +19,7 @@ from dagisel.mir.model import (
     OUTPUTS,
     RELOAD,
     SPILL,
+    WAVE,
     MachineBlock,
     MachineFunction,
     MachineInst,
@@ -47,7 +48,7 @@ def lower_moves(machine: MachineFunction) -> None:
                         scratch.far = scratch.far if inst.op is FENCE or inst.op is ORDER else 0
                     for each in expanded:
                         assert isinstance(each, MachineInst)
-                        each.stands_for(inst)
+                        each.stands_for(inst).flags |= inst.flags & WAVE
                     code += expanded
                 else:
                     code.append(inst)

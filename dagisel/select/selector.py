@@ -181,6 +181,11 @@ class _Selector:
         isa = emitter.isa
         if isinstance(detail, MachineOp) and op == "relative":
             select_relative(emitter, node, isa[detail.name])
+        elif isinstance(detail, MachineOp) and op == "lanes":
+            with NO_FORK:
+                from dagisel.select.lanes import select_lanes
+
+            select_lanes(emitter, node, detail)
         elif isinstance(detail, MachineOp):
             sources = [emitter.parts(arg) for arg in node.args]
             emitter.emit(isa[detail.name], sources, [emitter.results(node)], detail.fields)

@@ -16,7 +16,7 @@ MODES: Final = (
     "wave64", "denormals", "ieee_denormals", "wide_denormals", "quiets_nans", "clamps_nans", "dynamic_denormals",
     "dynamic_rounding",
 )  # fmt: skip
-_GRAPHICS_STAGES: Final = ("amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
+GRAPHICS_STAGES: Final = ("amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
 
 
 def _numbers(function: Function, attribute: str) -> list[int]:
@@ -86,7 +86,7 @@ class Subtarget:
         self.ieee_mode = "ieee_mode" in chip.features and wants_ieee
 
         self.required_size = _required_size(module.attached(function.metadata, "reqd_work_group_size"))
-        default_size = self.wave_size if function.convention in _GRAPHICS_STAGES else MAX_WORKGROUP_SIZE
+        default_size = self.wave_size if function.convention in GRAPHICS_STAGES else MAX_WORKGROUP_SIZE
         self.max_workgroup_size = (_numbers(function, "amdgpu-flat-work-group-size") or [default_size])[-1]
         if not 1 <= self.max_workgroup_size <= MAX_WORKGROUP_SIZE:
             self.max_workgroup_size = default_size

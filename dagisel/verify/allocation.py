@@ -15,7 +15,7 @@ from typing import Final, NamedTuple
 
 from dagisel.isa.inst import CONSTANT, EXEC, SCALAR, UNASSIGNED, VCC, VECTOR, VGPR, Inst, Operand
 from dagisel.isa.table import BRANCH, COMMUTES, CONDITIONAL, EARLY_CLOBBER, EXEC_OUT, MAD64, VALU, VCC_IN, Opcode
-from dagisel.mir.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER
+from dagisel.mir.abi import CALLEE_SAVED_VGPRS, LANE_SGPRS, SCRATCH_SGPRS, STACK_POINTER
 from dagisel.mir.model import (
     CALL_SITE,
     EDGE,
@@ -410,6 +410,7 @@ def _check_registers(machine: MachineFunction, inst: MachineInst, reserved: int)
 def verify_registers(machine: MachineFunction) -> None:
     """What can be checked with no record."""
     reserved = 3 << SCRATCH_SGPRS | _bits(VGPR + code for code in machine.lane_vgprs)
+    reserved |= LANE_SGPRS | machine.wide_vgprs if machine.is_graphics else 0
     if machine.frame.moves_stack or not machine.is_entry:
         reserved |= 1 << STACK_POINTER | 1 << max(machine.frame.base, STACK_POINTER)
     check_each(machine, lambda inst: _check_registers(machine, inst, reserved))

@@ -2,7 +2,7 @@
 
 from dagisel.isa.inst import SCC, TTMP, VECTOR, VGPR, Inst
 from dagisel.isa.table import BRANCH, CONDITIONAL, ENDS, PSEUDO, SCC_IN, SCC_OUT, VCC_IN
-from dagisel.mir.abi import STACK_POINTER
+from dagisel.mir.abi import LANE_SGPRS, STACK_POINTER
 from dagisel.mir.blocks import Graph, tail_start
 from dagisel.mir.forms import SELECTED
 from dagisel.mir.model import (
@@ -152,6 +152,8 @@ def _check_named_registers(machine: MachineFunction, inst: MachineInst) -> None:
     has_stack = machine.frame.moves_stack or not machine.is_entry
     for operand in inst.defs + inst.uses:
         code = -1 if isinstance(operand, Temp | Group) or operand.bank > VECTOR else operand.code
+        if code >= 0 and machine.is_graphics and (LANE_SGPRS | machine.wide_vgprs) >> code & 1:
+            continue
         if code == SCC or code >= VGPR or 0 <= code < TTMP and not (has_stack and code & ~1 == STACK_POINTER):
             raise VerifyError(f"{describe(inst)} names a register that is the allocator's: use inputs or outputs")
 

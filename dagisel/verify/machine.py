@@ -24,6 +24,7 @@ from dagisel.isa.table import (
     VMEM,
     WMMA,
 )
+from dagisel.mir import lanes
 from dagisel.mir.forms import ALLOCATED, SELECTED, Stage
 from dagisel.mir.model import (
     BRANCH_LANES,
@@ -94,14 +95,15 @@ def _check_instruction(machine: MachineFunction, inst: MachineInst, stage: Stage
 
 def _is_well_formed(machine: MachineFunction, inst: MachineInst, form: int) -> bool:
     op, defs, uses, moves = inst.op, inst.defs, inst.uses, inst.moves
-    mask = uses if op is BRANCH_LANES else uses[len(moves) :] if op is EDGE else []
+    mask = uses if op in (BRANCH_LANES, lanes.KILL, lanes.DEMOTE) else uses[len(moves) :] if op is EDGE else []
     if any((part.bank, part.size) != (SCALAR, machine.subtarget.mask_dwords) for part in mask):
         return False
     if op is INPUTS or op is OUTPUTS or op is EDGE:
         targets, sources = (defs, moves) if op is INPUTS else (moves, uses)
         if len(sources) != len(targets) + bool(mask) or mask and form == SELECTED:
             return False
-        if any(isinstance(target, Temp) == (op is OUTPUTS) for target in targets):
+        placed = [target for target in targets if op is INPUTS and machine.wide_vgprs >> max(target.code, 0) & 1]
+        if any(isinstance(target, Temp) == (op is OUTPUTS) and target not in placed for target in targets):
             return False
         if op is INPUTS and any(isinstance(source, Temp) or source.bank == CONSTANT for source in sources):
             return False
@@ -113,15 +115,19 @@ def _is_well_formed(machine: MachineFunction, inst: MachineInst, form: int) -> b
         shape = [len(uses), len(defs)] if op is SPILL else [len(defs), len(uses)]
         if shape != [1, 0] or not isinstance((defs + uses)[0], Temp | Group) or "slot" not in inst.fields:
             return False
-        lanes = len(machine.lane_vgprs) * machine.subtarget.wave_size
+        held = len(machine.lane_vgprs) * machine.subtarget.wave_size
         data = (defs + uses)[0]
-        widest, slots = (4, machine.frame.size // 4) if data.bank == VECTOR else (1, lanes)
+        widest, slots = (4, machine.frame.size // 4) if data.bank == VECTOR else (1, held)
         return data.size <= widest and inst.fields["slot"] + data.size <= slots
     if op is CALL_SITE or op is RETURN:
         return not any(isinstance(each, Temp | Group) or each.bank == CONSTANT for each in defs + uses)
     if op is ASSEMBLY:
         return all(each.bank != CONSTANT for each in defs + uses)
-    return not defs and len(uses) == len(op.sources) and (op is not ORDER or "counters" in inst.fields)
+    if op in lanes.PSEUDOS and not machine.is_graphics:
+        return False
+    return (
+        len(defs) == len(op.results) and len(uses) == len(op.sources) and (op is not ORDER or "counters" in inst.fields)
+    )
 
 
 def _check_operands(machine: MachineFunction, inst: Inst) -> None:

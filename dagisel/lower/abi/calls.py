@@ -196,6 +196,8 @@ def enter_function(context: Context) -> None:
         if "byval" in attributes.words:
             argument.node = context.frame_address(~places[0])
             continue
+        if function.is_entry and places:
+            context.argument_registers[argument] = places[0]
         pieces = []
         for slot in places:
             if slot < 0 and function.is_entry:

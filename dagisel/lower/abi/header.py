@@ -15,6 +15,7 @@ def empty_function(context: Context, layout: KernelLayout | None) -> MachineFunc
     function, calls = context.function, context.linkage.calls
     machine = MachineFunction(symbol_of(function.symbol), function.convention, context.subtarget, context.frame)
     machine.has_results = function.result is not VOID
+    machine.is_graphics = context.is_graphics
     machine.callees = [callee.name for callee in calls.callees[function]]
     machine.calls_unknown = function in calls.calls_unknown
     machine.address_taken = function in calls.escaping

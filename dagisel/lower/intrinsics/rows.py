@@ -4,6 +4,7 @@ from typing import Final
 
 from dagisel.dag.graph import LEGAL_TYPES, shape_of
 from dagisel.dag.node import Node
+from dagisel.host import NO_FORK
 from dagisel.ir import types
 from dagisel.ir.intrinsics import Intrinsic, intrinsic_of
 from dagisel.ir.model import UNIFORM, Value
@@ -26,6 +27,11 @@ LOWERINGS: Final = {
 def lower_intrinsic(context: Context, call: Value, args: list[Node]) -> Node:
     dag, type = context.dag, call.type.plain
     row = intrinsic_of(call)
+    if row.becomes.startswith("@shaders."):
+        with NO_FORK:
+            from dagisel.lower.graphics.shaders import lower_for_shader
+
+        return lower_for_shader(context, call, args)
     if row.becomes[0] == "@":
         return LOWERINGS[row.becomes](context, call, args)
     if row.becomes[0] == "(":

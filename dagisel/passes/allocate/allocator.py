@@ -4,7 +4,14 @@ from typing import Final
 
 from dagisel.ir.model import Unsupported
 from dagisel.isa.inst import SCALAR, VECTOR, VGPR, Inst
-from dagisel.mir.abi import CALLEE_SAVED_VGPRS, SCRATCH_SGPRS, STACK_POINTER, preserved_sgprs
+from dagisel.mir.abi import (
+    ARGUMENT_VGPRS,
+    CALLEE_SAVED_VGPRS,
+    LANE_SGPRS,
+    SCRATCH_SGPRS,
+    STACK_POINTER,
+    preserved_sgprs,
+)
 from dagisel.mir.model import (
     CALL_SITE,
     EDGE,
@@ -28,7 +35,6 @@ _MOST_ROUNDS: Final = 24
 _ROOMY_ROUNDS: Final = 6  # later ones give up early reloads and wide accesses
 _LEAD: Final = 4  # a reload is early by as many dwords of reading as this share of the registers
 _UNUSED: Final = 5  # VGPRs; a first round that leaves more has spilled too much
-_ARGUMENT_VGPRS: Final = (1 << 32) - 1
 
 
 def allocate_registers(machine: MachineFunction, callers: list[MachineFunction]) -> None:
@@ -51,6 +57,9 @@ class _Allocator:
         reserved = 3 << SCRATCH_SGPRS | (3 << STACK_POINTER if machine.frame.moves_stack or not machine.is_entry else 0)
         machine.used |= machine.named
         machine.needed_across_calls = machine.named
+        if machine.is_graphics:
+            reserved |= LANE_SGPRS
+            machine.needed_across_calls |= LANE_SGPRS | machine.wide_vgprs
         lanes = self._bank(SCALAR, self.subtarget.sgpr_limit, MAX_SGPRS, reserved)
         if not machine.is_entry:
             changed = (
@@ -62,10 +71,8 @@ class _Allocator:
         machine.first_save_lane = lanes
         holders = -(-(lanes + len(machine.saved_sgprs)) // self.subtarget.wave_size)
         # They keep their lanes through calls, and are clear of the arguments and results.
-        candidates = (
-            CALLEE_SAVED_VGPRS if machine.frame.has_calls else ~_ARGUMENT_VGPRS if not machine.is_kernel else -2
-        )
-        candidates &= ~(machine.named >> VGPR)
+        candidates = CALLEE_SAVED_VGPRS if machine.frame.has_calls else ~ARGUMENT_VGPRS if not machine.is_kernel else -2
+        candidates &= ~((machine.named | machine.wide_vgprs) >> VGPR)
         limit = self.subtarget.vgpr_limit
         eligible = [code for code in range(MAX_VGPRS) if candidates >> code & 1]
         spare = ([code for code in eligible if code < limit][::-1] + [code for code in eligible if code >= limit])[
@@ -73,9 +80,8 @@ class _Allocator:
         ]
         if holders > limit // 2 and not self.subtarget.options.max_vgprs or len(spare) < holders:
             raise Unsupported(f"{lanes} uniform values are live at once, which is more than the registers can hold")
-        self._bank(
-            VECTOR, limit, MAX_VGPRS if self.subtarget.options.max_vgprs else limit, sum(1 << code for code in spare)
-        )
+        reserved = sum(1 << code for code in spare) | machine.wide_vgprs >> VGPR
+        self._bank(VECTOR, limit, MAX_VGPRS if self.subtarget.options.max_vgprs else limit, reserved)
         taken = machine.used >> VGPR | (0 if machine.is_kernel or not machine.is_entry else (1 << 136) - 1)
         machine.lane_vgprs = ([code for code in eligible if not taken >> code & 1] + spare)[:holders]
         machine.needed_across_calls |= sum([1 << VGPR + code for code in machine.lane_vgprs])

@@ -81,7 +81,9 @@ class Partners:
 
     def _half(self, inst: MachineInst, slot: int) -> _Half | None:
         lives, uses, name = self.lives, inst.uses, inst.op.name
-        result = lives[inst.defs[0]]
+        result = lives.get(inst.defs[0])
+        if result is None:  # a whole-wave value, which has its register
+            return None
         half = _Half(slot, result, name in SECOND_ONLY)
         for use in uses:
             half.literal = use.value if use.code == LITERAL else half.literal

@@ -1,0 +1,1 @@
+"""Which lanes each instruction runs for: helper lanes, kills and whole-wave mode (docs/graphics.md)."""
