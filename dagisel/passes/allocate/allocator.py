@@ -74,10 +74,8 @@ class _Allocator:
         candidates = CALLEE_SAVED_VGPRS if machine.frame.has_calls else ~ARGUMENT_VGPRS if not machine.is_kernel else -2
         candidates &= ~((machine.named | machine.wide_vgprs) >> VGPR)
         limit = self.subtarget.vgpr_limit
-        eligible = [code for code in range(MAX_VGPRS) if candidates >> code & 1]
-        spare = ([code for code in eligible if code < limit][::-1] + [code for code in eligible if code >= limit])[
-            :holders
-        ]
+        eligible = [code for code in range(MAX_VGPRS if holders else 0) if candidates >> code & 1]
+        spare = sorted(eligible, key=lambda code: code if code >= limit else -code)[:holders]
         if holders > limit // 2 and not self.subtarget.options.max_vgprs or len(spare) < holders:
             raise Unsupported(f"{lanes} uniform values are live at once, which is more than the registers can hold")
         reserved = sum(1 << code for code in spare) | machine.wide_vgprs >> VGPR
