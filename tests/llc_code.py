@@ -1,5 +1,6 @@
 """Code objects from LLVM's tools: llc's code for a case or for IR, and hand-written assembly."""
 
+import re
 import subprocess
 import tempfile
 from functools import cache
@@ -8,6 +9,10 @@ from pathlib import Path
 from oracles import run_tool, tool
 
 TRIPLE = "amdgcn-amd-amdhsa"
+
+
+def triple_of(ir):
+    return re.search(r'target triple = "(.*)"', ir)[1]
 
 
 def link(*objects):
@@ -19,10 +24,10 @@ def link(*objects):
         return run_tool("ld.lld-22", "-shared", *paths, "-o", "-")
 
 
-def llc_object(ir, chip, *flags):
+def llc_object(ir, chip, *flags, triple=TRIPLE):
     """llc's relocatable object, at -O2 unless the flags say otherwise."""
     # Not run_tool: llc warns about clang's OpenCL twins, which name LDS outside a kernel.
-    command = [tool("llc-22"), f"-mtriple={TRIPLE}", f"-mcpu={chip}", "-filetype=obj", *flags, "-o", "-"]
+    command = [tool("llc-22"), f"-mtriple={triple}", f"-mcpu={chip}", "-filetype=obj", *flags, "-o", "-"]
     done = subprocess.run(command, input=ir.encode() if isinstance(ir, str) else ir, capture_output=True)
     assert done.returncode == 0, done.stderr.decode(errors="replace")[:2000]
     return done.stdout

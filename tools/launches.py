@@ -17,7 +17,11 @@ _BUFFER_WORDS = 4096
 _FLOATS = {"half": np.float16, "float": np.float32, "double": np.float64}
 _EXPONENTS = (0x7C00, 0x7C000000, 0x7F800000, 0x7FF00000)  # in a word, of each width of float
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
-_DEFINITION = re.compile(rf"^define (.*?) @({_NAME})\(([^\n]*)\{{\n(.*?)^\}}", re.M | re.S)
+DEFINITION = re.compile(rf"^define (.*?) @({_NAME})\(([^\n]*)\{{\n(.*?)^\}}", re.M | re.S)
+SHADER_CONVENTION = r"\bamdgpu_(?:ps|vs|gs|cs|hs|es|ls)\b"
+_GRAPHICS = re.compile(
+    r"@llvm\.amdgcn\.(?:image|exp\.|kill|\w*wqm|interp|lds\.(?:param|direct)|init\.exec|ps\.live|live\.)"
+)
 _LINKAGE = r"\b(internal|private|hidden|protected|dso_local|weak(_odr)?|linkonce(_odr)?)\b"
 _OPEN_RESULT = re.compile(
     r"^(?!.*(?:insertelement|insertvalue|shufflevector)).*\b(?:undef|poison)\b|unreachable|ptrtoint|store ptr|"
@@ -148,13 +152,23 @@ def make_case(function, kernel, body, flavour):
     return Case(kernel.name, (1, 1, 1), tuple(block), arguments, buffers, outputs, 8192 * function.is_kernel)
 
 
+def _outside_graphics(definition):
+    """A shader that cannot be a function goes. Elsewhere, an image or an export gets zeros in place of poison."""
+    if re.search(SHADER_CONVENTION, definition[1]):
+        return "" if _GRAPHICS.search(definition[4]) else definition[0]
+    lines = definition[0].split("\n")
+    return "\n".join(re.sub(r" (undef|poison)\b", " zeroinitializer", s) if _GRAPHICS.search(s) else s for s in lines)
+
+
 def runnable(ir):
     """The module as amdhsa code with a kernel for each function, and (function, kernel's name, text) for each."""
     ir = re.sub(r'target triple = ".*"', f'target triple = "{TRIPLE}"', ir)
-    module = Source(re.sub(r"\bamdgpu_(ps|vs|gs|cs|hs|es|ls|gfx)\b", "ccc", ir), "<input>").read()
+    if _GRAPHICS.search(ir):
+        ir = DEFINITION.sub(_outside_graphics, Source(ir, "<input>").read().text)
+    module = Source(re.sub(rf"{SHADER_CONVENTION}|\bamdgpu_gfx\b", "ccc", ir), "<input>").read()
     functions = {function.name: function for function in module.functions}
     text, subjects = module.text, []
-    for number, match in enumerate(_DEFINITION.finditer(module.text)):
+    for number, match in enumerate(DEFINITION.finditer(module.text)):
         function = functions.get(match[2].strip('"'))
         if function is None or _OPEN_RESULT.search(match[4]):
             continue

@@ -49,7 +49,7 @@ def flow_forward(
 
 def _block_from(leader: Step, entry: Step) -> list[Step]:
     block = [leader]
-    while len(block[-1].successors) == 1:
+    while len(block[-1].successors) == 1 and not block[-1].runs_on:
         following = block[-1].successors[0]
         if len(following.predecessors) > 1 or following is entry:
             break

@@ -113,6 +113,7 @@ class Routine:
                 edges.append((step, target))
                 waiting.append((target, pointers))
         for step, target in edges:
+            step.runs_on |= target == self.end
             if target in steps:
                 step.successors.append(steps[target])
                 steps[target].predecessors.append(step)

@@ -27,7 +27,7 @@ def check_sgpr_reads(routine: Routine) -> list[Finding]:
         marked = writes.pop(_MARKED)
         for step in block:
             op = step.op
-            if op.unit == SMEM or op.format in ("MUBUF", "MTBUF"):
+            if op.unit == SMEM or op.format in ("MUBUF", "MTBUF") or op.is_image:
                 writes = {}
             elif op.name == "s_waitcnt_depctr":
                 writes = _after_wait(writes, step)
@@ -44,6 +44,8 @@ def check_sgpr_reads(routine: Routine) -> list[Finding]:
                     writes, marked = {}, _SCALARS
                 elif step.writes & marked:
                     writes = _add_write(writes, step, step.writes & marked)
+        if block[-1].runs_on:
+            reports += _unsettled(routine, "sgpr-read", block[-1], writes, True)
         writes[_MARKED] = marked
         return writes, reports
 

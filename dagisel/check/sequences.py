@@ -7,10 +7,25 @@ from dagisel.check.finding import Finding
 from dagisel.check.paths import CLEARED, FOUND, look_back
 from dagisel.check.routine import Routine
 from dagisel.check.step import VGPRS, Step, bits_of, first_register
-from dagisel.check.waits import EXPORTS, counts_waited_for
+from dagisel.check.waits import EXPORTS, POSITIONS, counts_waited_for
 from dagisel.isa.limits import operand_fault, shares_bank
-from dagisel.isa.table import ATOMIC, EARLY_CLOBBER, EXPORT, LDS, MAD64, SMEM, STORE, TIED, VMEM, WAIT, WMMA
+from dagisel.isa.table import (
+    ATOMIC,
+    BVH,
+    EARLY_CLOBBER,
+    EXPORT,
+    LDS,
+    MAD64,
+    SAMPLES,
+    SMEM,
+    STORE,
+    TIED,
+    VMEM,
+    WAIT,
+    WMMA,
+)
 
+_PRIMITIVE: Final = 20  # a target of exports
 _LONGEST_CLAUSE: Final = 32
 _TRAP_SEQUENCE: Final = (("s_sendmsg_rtn_b32", 128), ("s_sendmsg", 1), ("s_sethalt", 5))
 _LONGEST_TRAP_SEQUENCE: Final = 24
@@ -40,7 +55,7 @@ def check_sequences(routine: Routine) -> list[Finding]:
             found += _pc_extension(routine, step)
         elif op.unit == EXPORT and "export_priority_hazard" in features and routine.kernel is None:
             found += _export_priority(routine, step)
-    return found
+    return found + list(_export_done(routine))
 
 
 def _following(step: Step, count: int) -> list[Step]:
@@ -82,8 +97,8 @@ def _high_word_is_used(step: Step) -> bool:
     return False
 
 
-def _clause_kind(step: Step) -> tuple[int, bool, int]:
-    return step.op.unit, step.op.format == "FLAT", step.op.effects & (STORE | ATOMIC)
+def _clause_kind(step: Step) -> tuple[int, bool, bool, int]:
+    return step.op.unit, step.op.format == "FLAT", step.op.is_image, step.op.effects & (STORE | ATOMIC | SAMPLES | BVH)
 
 
 def _clause(routine: Routine, step: Step) -> Iterator[Finding]:
@@ -147,3 +162,21 @@ def _export_priority(routine: Routine, step: Step) -> Iterator[Finding]:
     cause = look_back(step, 0, visit) if step is not routine.entry or routine.is_callable else step
     if cause is not None:
         yield routine.finding("export-priority", step, f"runs at a low priority from {cause} on; use `s_setprio 2`")
+
+
+def _finishes_colours(step: Step) -> bool:
+    fields = step.inst.fields
+    return step.op.unit == EXPORT and "done" in fields and fields.get("target") not in (*POSITIONS, _PRIMITIVE)
+
+
+def _export_done(routine: Routine) -> Iterator[Finding]:
+    """A pixel shader that exports must say that it is done even if it ends early. Paths may be false, so it warns."""
+    done = next(filter(_finishes_colours, routine.steps), None)
+
+    def visit(earlier: Step, state: int) -> int:
+        return CLEARED if _finishes_colours(earlier) else FOUND if earlier is routine.entry else state
+
+    for step in routine.steps if done else ():
+        if step.op.name == "s_endpgm" and look_back(step, 0, visit):
+            message = f"can be reached without {done} or its like; export nothing, with `done`, on that path"
+            yield routine.finding("export-done", step, message, is_error=False)

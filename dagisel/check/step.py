@@ -7,7 +7,19 @@ from typing import Final
 from dagisel.isa.decode import decode
 from dagisel.isa.inst import EXEC, M0, NULL, SCC, VCC, VGPR, Inst, Operand
 from dagisel.isa.printer import format_inst, register_name
-from dagisel.isa.table import EXEC_IN, EXEC_OUT, LOAD, M0_IN, SCC_IN, SCC_OUT, SWAPS, TIED, VCC_IN, InstructionSet
+from dagisel.isa.table import (
+    EXEC_IN,
+    EXEC_OUT,
+    LOAD,
+    M0_IN,
+    SCC_IN,
+    SCC_OUT,
+    SWAPS,
+    TIED,
+    VCC_IN,
+    WRITES_RAY,
+    InstructionSet,
+)
 from dagisel.loader.elf import Section
 
 VGPRS: Final = (1 << 256) - 1 << VGPR
@@ -33,7 +45,8 @@ def first_register(bits: int) -> str:
 
 class Step:
     __slots__ = (
-        "address", "halves", "inst", "isa", "leaves", "op", "predecessors", "reads", "size", "successors", "writes",
+        "address", "halves", "inst", "isa", "leaves", "op", "predecessors", "reads", "runs_on", "size",
+        "successors", "writes",
     )  # fmt: skip
 
     def __init__(self, isa: InstructionSet, section: Section, address: int, wave_size: int) -> None:
@@ -48,6 +61,7 @@ class Step:
         self.reads = 0  # without the EXEC that every vector instruction reads
         self.writes = 0
         self.leaves = False  # by a return, a tail call or a jump to an unknown place
+        self.runs_on = False  # past the end of a shader, into the epilogue that a driver puts there
         self.successors: list[Step] = []
         self.predecessors: list[Step] = []
         for half in self.halves:
@@ -68,6 +82,7 @@ class Step:
             reads |= 1 << M0 if effects & M0_IN else 0
             reads |= SCC_BIT if effects & SCC_IN else 0
             writes |= bits_of(inst.uses[0]) if effects & SWAPS else 0
+            writes |= bits_of(inst.uses[2]) | bits_of(inst.uses[3]) if effects & WRITES_RAY else 0
             writes |= lane_mask << EXEC if effects & EXEC_OUT else 0
             writes |= SCC_BIT if effects & SCC_OUT else 0
         self.reads |= reads

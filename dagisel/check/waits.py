@@ -13,29 +13,40 @@ from dagisel.check.step import EXEC_BITS, SCC_BIT, SGPRS, VCC_BITS, VGPRS, Step,
 from dagisel.isa.counters import LARGEST, unpack_combined, unpack_waitcnt
 from dagisel.isa.inst import NULL
 from dagisel.isa.syntax import SCOPE_SYS
-from dagisel.isa.table import CALL, EXPORT, INVALIDATE, LDS, LDS_DIRECT, MESSAGE, SMEM, STORE, VMEM, WAIT, WRITEBACK
+from dagisel.isa.table import (
+    BVH,
+    CALL,
+    EXPORT,
+    INVALIDATE,
+    LDS,
+    LDS_DIRECT,
+    MESSAGE,
+    SAMPLES,
+    SMEM,
+    STORE,
+    VMEM,
+    WAIT,
+    WRITEBACK,
+)
 
 LOADS: Final = 0
 STORES: Final = 1
 DS: Final = 2
 SCALAR: Final = 3  # shares lgkmcnt with DS where the counters are not split
 EXPORTS: Final = 4
-_LARGEST: Final = [LARGEST[name] for name in ("loadcnt", "storecnt", "dscnt", "kmcnt", "expcnt")]
-_SPLIT_FIXES: Final = (
-    "s_wait_loadcnt {}",
-    "s_wait_storecnt {}",
-    "s_wait_dscnt {}",
-    "s_wait_kmcnt {}",
-    "s_wait_expcnt {}",
-)
+SAMPLED: Final = 5  # this and the next count as LOADS where the counters are not split
+RAYS: Final = 6
+_NAMES: Final = ("loadcnt", "storecnt", "dscnt", "kmcnt", "expcnt", "samplecnt", "bvhcnt")
+_LARGEST: Final = [LARGEST[name] for name in _NAMES]
 _FIXES: Final = (
     "s_waitcnt vmcnt({})", "s_waitcnt_vscnt null, {}", "s_waitcnt lgkmcnt({})", "s_waitcnt lgkmcnt({})",
     "s_waitcnt expcnt({})",
 )  # fmt: skip
+POSITIONS: Final = range(12, 17)  # targets of exports
+_POINT_SAMPLES: Final = ("image_sample", "image_sample_l", "image_sample_lz")
 _SINGLE_WAITS: Final[dict[str, tuple[int, ...]]] = {
-    "s_wait_loadcnt": (LOADS,), "s_wait_storecnt": (STORES,), "s_wait_dscnt": (DS,), "s_wait_kmcnt": (SCALAR,),
-    "s_wait_expcnt": (EXPORTS,), "s_waitcnt_vmcnt": (LOADS,), "s_waitcnt_vscnt": (STORES,),
-    "s_waitcnt_lgkmcnt": (DS, SCALAR), "s_waitcnt_expcnt": (EXPORTS,),
+    "s_waitcnt_vmcnt": (LOADS,), "s_waitcnt_vscnt": (STORES,), "s_waitcnt_lgkmcnt": (DS, SCALAR),
+    "s_waitcnt_expcnt": (EXPORTS,), **{f"s_wait_{name}": (counter,) for counter, name in enumerate(_NAMES)},
 }  # fmt: skip
 
 # A counter, the operation, and the registers that wait for it. What a caller or callee leaves in flight has the
@@ -48,6 +59,8 @@ def counters_of(step: Step, split: bool) -> tuple[int, ...]:
     if op.unit == VMEM:
         if op.effects & (INVALIDATE | WRITEBACK):
             return (STORES,) if op.effects & WRITEBACK else (LOADS,) if split else ()
+        if split and op.effects & (SAMPLES | BVH):
+            return (RAYS,) if op.effects & BVH else (SAMPLED,)
         counter = LOADS if step.inst.defs else STORES
         return (counter, DS) if op.format == "FLAT" else (counter,)
     if op.unit == LDS:
@@ -79,6 +92,8 @@ def check_waits(routine: Routine) -> list[Finding]:
         # A caller waits for nothing, so any register may be the target of a load.
         for counter, registers in ((LOADS, VGPRS), (DS, VGPRS), (SCALAR, SGPRS | VCC_BITS), (STORES, 0)):
             initial[counter, entry, registers] = 0
+        for counter in (EXPORTS, SAMPLED, RAYS) if "split_counters" in routine.features else (EXPORTS,):
+            initial[counter, entry, VGPRS] = 0
     return flow_forward(routine, initial, _Waits(routine).run, min)
 
 
@@ -92,6 +107,8 @@ class _Waits:
         busy = _registers(flights)
         for step in block:
             op = step.op
+            if op.format == "VINTERP":
+                flights = self._wait(flights, {EXPORTS: step.inst.fields.get("wait_exp", 0)})
             if op.effects & WAIT:
                 flights = self._wait(flights, counts_waited_for(step))
             elif op.name == "s_barrier_wait":
@@ -108,14 +125,26 @@ class _Waits:
                 else:
                     continue
             busy = _registers(flights)
+        if block[-1].runs_on:
+            reports += self._left_to_epilogue(block[-1], flights)
         return flights, reports
+
+    def _left_to_epilogue(self, step: Step, flights: dict[Flight, int]) -> list[Report]:
+        reports = []
+        for flight in flights:
+            if flight[2]:
+                message = (
+                    f"ends the shader while {flight[1]} may be in flight; put {self._fix(flight[0], 0)} at the end"
+                )
+                reports.append((flight[1], self.routine.finding("missing-wait", step, message)))
+        return reports
 
     def _unordered(self, flights: dict[Flight, int]) -> list[int]:
         """The counters on which only a wait for zero proves anything."""
         counters = [SCALAR]
         if not self.split and any(counter == SCALAR for counter, _, _ in flights):
             counters.append(DS)
-        if len({step.op.unit == EXPORT for counter, step, _ in flights if counter == EXPORTS}) > 1:
+        if len({_kind_of_export(step) for counter, step, _ in flights if counter == EXPORTS}) > 1:
             counters.append(EXPORTS)
         return counters
 
@@ -129,25 +158,33 @@ class _Waits:
         return {flight: age for flight, age in flights.items() if flight[0] not in useful or age < useful[flight[0]]}
 
     def _fix(self, counter: int, count: int) -> str:
-        return "`" + (_SPLIT_FIXES if self.split else _FIXES)[counter].format(count) + "`"
+        return f"`s_wait_{_NAMES[counter]} {count}`" if self.split else f"`{_FIXES[counter].format(count)}`"
 
     def _describe(self, flight: Flight) -> str:
-        _, cause, registers = flight
+        counter, cause, registers = flight
         if cause.op.effects & CALL:
             return f"a store in the function that {cause} calls"
         if registers.bit_count() > 64 or not counters_of(cause, self.split):
-            return f"a {'load' if registers else 'store'} that the caller issued"
+            return (
+                f"{'an export' if counter == EXPORTS else 'a load' if registers else 'a store'} that the caller issued"
+            )
         return str(cause)
 
+    def _writes_after(self, step: Step, earlier: Step) -> bool:
+        """Where one counter serves them, loads that go the same way write their registers in the order of issue."""
+        if self.split or step.op.unit != VMEM or step.op.format == "FLAT":
+            return False
+        if "point_sample_hazard" in self.routine.features and {step.op.name, earlier.op.name} & set(_POINT_SAMPLES):
+            return False  # such a sample may go either way
+        return not (step.op.effects ^ earlier.op.effects) & (SAMPLES | BVH)
+
     def _missing_waits(self, step: Step, flights: dict[Flight, int]) -> list[Report]:
-        # Where vmcnt also counts them, loads write their registers in the order of issue.
-        follows_in_order = not self.split and step.op.unit == VMEM and step.op.format != "FLAT"
         unordered = self._unordered(flights)
         reports = []
         for flight, age in sorted(flights.items(), key=lambda item: item[1]):
             counter, cause, registers = flight
             reads = 0 if cause.op.unit == EXPORT else step.reads & registers
-            writes = 0 if follows_in_order and counter == LOADS else step.writes & registers
+            writes = 0 if counter == LOADS and self._writes_after(step, cause) else step.writes & registers
             if reads or writes:
                 action = f"reads {first_register(reads)}" if reads else f"writes {first_register(writes)}"
             elif registers and step.returns:
@@ -168,7 +205,7 @@ class _Waits:
                     return [(step, self.routine.finding("dealloc-vgprs", step, message))]
         is_system_store = step.op.effects & STORE and step.inst.fields.get("scope") == SCOPE_SYS
         if is_system_store and "system_store_hazard" in self.routine.features:
-            return self._system_store(step, [flight for flight in flights if flight[0] in (LOADS, STORES, SCALAR)])
+            return self._system_store(step, [flight for flight in flights if flight[0] not in (DS, EXPORTS)])
         return []
 
     def _system_store(self, step: Step, pending: list[Flight]) -> list[Report]:
@@ -191,6 +228,11 @@ def _registers(flights: dict[Flight, int]) -> int:
     return busy
 
 
+def _kind_of_export(step: Step) -> tuple[bool, bool]:
+    """Positions, other exports and attribute loads each keep only their own order."""
+    return step.op.unit == EXPORT, step.inst.fields.get("target") in POSITIONS
+
+
 def _may_be_scratch(step: Step) -> bool:
     return step.op.format in ("SCRATCH", "FLAT")
 
@@ -206,6 +248,8 @@ def _issue(flights: dict[Flight, int], step: Step, counters: tuple[int, ...]) ->
         counter, cause, registers = flight
         if counter not in counters:
             after[flight] = age
+        elif counter == EXPORTS and age + 1 == _LARGEST[counter]:
+            continue  # the wave stalls while that counter is full
         elif registers or (_may_be_scratch(cause) and not _may_be_scratch(step)):  # else the newest stands for it
             after[flight] = min(age + 1, _LARGEST[counter] - 1)
     registers = step.reads | EXEC_BITS if step.op.unit == EXPORT else step.writes

@@ -91,17 +91,17 @@ def compile_access(inst: Inst, context: Context) -> Act:
         else:
             compile = _compile_load if op.effects & LOAD else _compile_store if op.effects & STORE else _compile_atomic
             perform = compile(inst, locate)
-    target = inst.defs[0].code - VGPR if inst.defs else None
+    targets = [result.code - VGPR + word for result in inst.defs for word in range(result.size)]
     has_status = inst.fields.get("tfe")
     one_half = "d16" in op.name and ("format" not in op.name or op.name.endswith("_x"))
     bits = WORD if not one_half else 0xFFFF0000 if "_hi" in op.name else 0xFFFF
 
     def act(w: Wave) -> None:
         result = perform(w) if perform and w.exec else None
-        if result is not None and target is not None:
+        if result is not None and targets:
             if has_status:  # all memory is resident
-                w.set_vectors(target + inst.defs[0].size - 1, np.zeros((1, w.size), np.uint32), None, w.exec)
-            w.return_vectors(counters, target, result[0], result[1], bits)
+                w.set_vectors(targets[-1:], np.zeros((1, w.size), np.uint32), None, w.exec)
+            w.return_vectors(counters, targets, result[0], result[1], bits)
         elif w.pending is not None:
             w.pending.issue(counters)
 

@@ -8,7 +8,7 @@ from dagisel.isa.table import BARRIER, BRANCH, MESSAGE, WAIT
 from dagisel.sim.fault import Fault
 from dagisel.sim.lanes import WORD
 from dagisel.sim.operands import scalar_reader, scalar_writer
-from dagisel.sim.pending import counters_of, limits_of
+from dagisel.sim.pending import EXPORTS, counters_of, limits_of
 from dagisel.sim.step import YIELD, Act, Context, Step
 from dagisel.sim.wave import Wave
 
@@ -77,6 +77,8 @@ def _stop(message: str) -> Act:
 
 def _end(w: Wave) -> int:
     w.ended = True
+    if w.pending is not None:
+        w.pending.wait(EXPORTS, 0)
     return YIELD
 
 
@@ -168,7 +170,7 @@ def _compile_message(inst: Inst, context: Context) -> Act:
             state = w.group.arrived << 16 | w.group.wave_count << 4 | 1 if "barrier" in inst.op.name else 0
             w.return_scalars(counters[0], result.code, [state, 0][: result.size])
         elif w.pending is not None:
-            w.pending.issue(counters, in_order=False)
+            w.pending.issue(counters, kind=None)
 
     return act
 

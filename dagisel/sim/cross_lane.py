@@ -162,7 +162,7 @@ def compile_crossbar(inst: Inst, context: Context) -> Act:
         marks = None
         if w.v_marked[data] or w.v_marked[address] & w.exec:
             marks = (values ^ mover(w, w.v[address] ^ w.marks_of(address))(w.v[data] ^ w.marks_of(data)))[None]
-        w.return_vectors(counters, target, values[None], marks)
+        w.return_vectors(counters, [target], values[None], marks)
 
     return act
 

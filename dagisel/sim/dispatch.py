@@ -37,8 +37,8 @@ class Dispatch:
         self.withhold = withhold
         self.kernel = code.kernel(case.kernel)
         self.memory = GlobalMemory()
-        self.program = Program(code, self.kernel, self.memory)
         descriptor = self.kernel.descriptor
+        self.program = Program(code, descriptor.wave_size, descriptor.vgprs, self.memory)
         self.wave_count = -(-prod(case.block) // descriptor.wave_size)  # in a workgroup
         has_pointers = any(isinstance(argument, LdsPointer) for argument in case.args)
         self.dynamic_lds_start = descriptor.lds_bytes + 15 & -16 if has_pointers else descriptor.lds_bytes
@@ -156,5 +156,5 @@ class Dispatch:
         width, height, _ = self.case.block
         item = np.arange(number * size, (number + 1) * size, dtype=np.uint32)
         ids = item % width | item // width % height << 10 | item // (width * height) << 20
-        wave.set_vectors(0, (ids & (1 << 10 * (min(descriptor.workitem_ids, 2) + 1)) - 1)[None], None, lanes)
+        wave.set_vectors([0], (ids & (1 << 10 * (min(descriptor.workitem_ids, 2) + 1)) - 1)[None], None, lanes)
         return wave

@@ -31,6 +31,12 @@ def mask_of(values: Lanes) -> int:
     return int.from_bytes(np.packbits(values, bitorder="little").tobytes(), "little")
 
 
+def whole_quads(mask: int) -> int:
+    """All the lanes of each four that has one in the mask."""
+    mask |= mask >> 2
+    return ((mask | mask >> 1) & 0x1111111111111111) * 15
+
+
 @lru_cache(maxsize=4096)
 def splat(value: int, count: int, width: int = 32) -> Lanes:
     return np.full(count, value, UNSIGNED[width])

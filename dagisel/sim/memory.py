@@ -1,11 +1,13 @@
 """Memory: regions of bytes with their marks, and the 64-bit address space that holds the global ones."""
 
+from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
 import numpy as np
 
 from dagisel.sim.fault import Fault
 from dagisel.sim.lanes import UNSIGNED, Lanes, garbage
+from dagisel.sim.textures import Texels
 
 SHARED_APERTURE: Final = 1 << 48
 PRIVATE_APERTURE: Final = 2 << 48
@@ -90,8 +92,28 @@ class Region:
 Part: TypeAlias = tuple[Region, Lanes, Lanes]
 
 
+@dataclass
+class Export:
+    target: int
+    done: bool
+    row: int | None
+    lanes: int = 0
+    channels: tuple[int, ...] = ()  # those that are enabled; each has its values and marks
+    values: list[Lanes] = field(default_factory=list)
+    marks: list[Lanes] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        """Exports keep their order only within a kind."""
+        return "position" if 12 <= self.target <= 16 else "other"
+
+
 class GlobalMemory:
+    """All that outlasts a workgroup."""
+
     def __init__(self) -> None:
+        self.texels: Texels = {}
+        self.exports: list[Export] = []
         self._slots: dict[int, Region] = {}
 
     def add(self, region: Region, straddle: bool = False) -> int:

@@ -7,13 +7,22 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Final
 
-from dagisel.isa.table import BRANCH, CONDITIONAL, CONTROL, ENDS, LDS, SALU, SMEM, VALU, VMEM, WMMA
+from dagisel.isa.table import BRANCH, CONDITIONAL, CONTROL, ENDS, EXPORT, LDS, LDS_DIRECT, SALU, SMEM, VALU, VMEM, WMMA
 from dagisel.sim.fault import Fault
 from dagisel.sim.performance import Performance, Recording, estimate
 from dagisel.sim.program import Program
 from dagisel.sim.step import Step
 
-_UNIT_NAMES: Final = {VALU: "VALU", SALU: "SALU", SMEM: "SMEM", LDS: "LDS", VMEM: "VMEM", CONTROL: "control"}
+_UNIT_NAMES: Final = {
+    VALU: "VALU",
+    SALU: "SALU",
+    SMEM: "SMEM",
+    LDS: "LDS",
+    VMEM: "VMEM",
+    CONTROL: "control",
+    EXPORT: "export",
+    LDS_DIRECT: "LDS",
+}
 _HOT_SPOTS: Final = 8
 _LONGEST_LATCH: Final = 256
 

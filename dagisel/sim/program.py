@@ -6,15 +6,18 @@ from dagisel.errors import DecodeError
 from dagisel.isa.decode import decode
 from dagisel.isa.inst import M0, VGPR, Inst, register
 from dagisel.isa.printer import format_inst
-from dagisel.isa.table import LDS, PERMLANE, SALU, SMEM, VALU, VMEM, WMMA, InstructionSet
-from dagisel.loader.code_object import CodeObject, Kernel
+from dagisel.isa.table import EXPORT, LDS, LDS_DIRECT, PERMLANE, SALU, SMEM, VALU, VMEM, WMMA, InstructionSet
+from dagisel.loader.code_object import CodeObject
 from dagisel.sim import cross_lane
 from dagisel.sim.access import compile_access, compile_scalar_load
 from dagisel.sim.control import NO_EFFECT, compile_control
 from dagisel.sim.fault import Fault
-from dagisel.sim.image import load_image
+from dagisel.sim.images import compile_image
+from dagisel.sim.loading import load_image
 from dagisel.sim.matrix import compile_matrix
 from dagisel.sim.memory import GlobalMemory
+from dagisel.sim.pending import EXPORTS
+from dagisel.sim.pixels import compile_attribute_load, compile_export
 from dagisel.sim.scalar import compile_scalar
 from dagisel.sim.step import Act, Context, Step
 from dagisel.sim.vector import compile_vector
@@ -29,11 +32,12 @@ def _hardware_instructions(chip: Chip) -> InstructionSet:
 
 
 class Program:
-    def __init__(self, code: CodeObject, kernel: Kernel, memory: GlobalMemory) -> None:
+    def __init__(self, code: CodeObject, wave_size: int, vgprs: int, memory: GlobalMemory) -> None:
         self.code = code
-        self.kernel = kernel
         self.isa = _hardware_instructions(code.chip)
-        self.wave_size = kernel.descriptor.wave_size
+        self.wave_size = wave_size
+        self.vgprs = vgprs
+        self.epilogue = -1  # where a shader that returns values ends, and a driver's code would go on
         self.base = load_image(code, memory)
         self._steps: dict[int, dict[int, Step]] = {}
 
@@ -44,8 +48,8 @@ class Program:
     def prepare(self, address: int, mode: int) -> Step:
         step = self.decode(address)
         highest = max(step.v_reads + step.v_writes, default=0)
-        if highest >= self.kernel.descriptor.vgprs:
-            raise Fault(f"v{highest} is beyond the {self.kernel.descriptor.vgprs} VGPRs that the descriptor asks for")
+        if highest >= self.vgprs:
+            raise Fault(f"v{highest} is beyond the {self.vgprs} VGPRs that the descriptor asks for")
         self.compile(step, Context(self.isa, self.wave_size, mode))
         self.steps(mode)[address] = step
         return step
@@ -62,6 +66,8 @@ class Program:
 
     def decode(self, address: int) -> Step:
         """The instruction at an address, not yet ready to run."""
+        if address == self.epilogue:
+            return Step(Inst(self.isa["s_endpgm"], [], []), address, 0, self.wave_size)
         offset = address - self.base
         section = next((s for s in self.code.sections if s.is_code and 0 <= offset - s.address < len(s.data)), None)
         if section is None or address % 4:
@@ -83,6 +89,10 @@ class Program:
             _compile_valu(step, context)
         elif op.name in cross_lane.CROSSBAR:
             step.act = cross_lane.compile_crossbar(inst, context)
+        elif op.is_image or "bvh_stack" in op.name:
+            step.act = compile_image(step, context)
+        elif op.unit in (EXPORT, LDS_DIRECT):
+            step.act = compile_export(inst) if op.unit == EXPORT else compile_attribute_load(inst)
         elif op.unit in (LDS, VMEM):
             step.act = compile_access(inst, context)
         elif op.unit == SMEM:
@@ -100,7 +110,7 @@ class Program:
         name, (result,), (source,) = inst.op.name, inst.defs, inst.uses
         kind = name.split("_")[1]
         plain = self.isa["v_swap_b32" if kind == "swaprel" else f"{name[0]}_mov{name[-4:]}"]
-        first, count = (VGPR, self.kernel.descriptor.vgprs) if name[0] == "v" else (0, MAX_SGPRS)
+        first, count = (VGPR, self.vgprs) if name[0] == "v" else (0, MAX_SGPRS)
         moves: dict[int, Step] = {}
 
         def resolve(m0: int) -> Step:
@@ -123,6 +133,17 @@ class Program:
         return act
 
 
+def _after_attributes(step: Step) -> Act:
+    """An interpolation has a field that waits for their loads."""
+
+    def act(w: Wave) -> None:
+        if w.pending is not None:
+            w.pending.wait(EXPORTS, step.inst.fields.get("wait_exp", 0))
+        w.run_both_ways(step)
+
+    return act
+
+
 def _compile_valu(step: Step, context: Context) -> None:
     inst = step.inst
     op = inst.op
@@ -134,6 +155,8 @@ def _compile_valu(step: Step, context: Context) -> None:
     elif "dpp_ctrl" in inst.fields or "dpp8" in inst.fields:
         step.execute = cross_lane.compile_dpp(inst, context)
         step.cross_lanes()
+    elif op.format == "VINTERP":
+        step.execute, step.act = compile_vector(inst, context), _after_attributes(step)
     else:
         step.execute = compile_vector(inst, context)
         if op.results and op.results[0].type in ("b16", "f16", "bf16"):

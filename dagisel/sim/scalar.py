@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from dagisel.isa.inst import EXEC, SCC, Inst, register
 from dagisel.isa.table import EXEC_OUT, SCC_IN, SCC_OUT, TIED
-from dagisel.sim.lanes import WORD, sign_extend
+from dagisel.sim.lanes import WORD, sign_extend, whole_quads
 from dagisel.sim.operands import ReadScalar, scalar_reader, scalar_writer
 from dagisel.sim.step import Execute
 from dagisel.sim.wave import Registers
@@ -59,7 +59,7 @@ def _for_width(w: int) -> dict[str, Callable[..., Any]]:
         f"s_bcnt0_i32_b{w}": lambda a: w - a.bit_count(),
         f"s_bcnt1_i32_b{w}": int.bit_count,
         f"s_quadmask_b{w}": lambda a: sum(1 << quad for quad in range(w // 4) if a >> 4 * quad & 15),
-        f"s_wqm_b{w}": lambda a: sum(15 << bit for bit in range(0, w, 4) if a >> bit & 15),
+        f"s_wqm_b{w}": whole_quads,
         f"s_lshl_b{w}": lambda a, n: a << (n & top),
         f"s_lshr_b{w}": lambda a, n: a >> (n & top),
         f"s_ashr_i{w}": lambda a, n: a >> (n & top),

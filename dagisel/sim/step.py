@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Final, TypeAlias
 
 from dagisel.isa.inst import EXEC, M0, NULL, SCC, VCC, VGPR, Inst, Operand
-from dagisel.isa.table import EXEC_OUT, M0_IN, SCC_IN, SCC_OUT, SWAPS, TIED, VCC_IN, WAIT, InstructionSet
+from dagisel.isa.table import EXEC_OUT, M0_IN, SCC_IN, SCC_OUT, SWAPS, TIED, VCC_IN, WAIT, WRITES_RAY, InstructionSet
 from dagisel.sim.lanes import sign_extend
 from dagisel.sim.wave import Registers, Wave
 
@@ -79,7 +79,8 @@ class Step:
         for half in (inst, inst.partner) if inst.partner else (inst,):
             effects = half.op.effects
             reads += _codes(half.uses + half.defs[:1] if effects & TIED else half.uses)
-            writes += _codes(half.defs + half.uses if effects & SWAPS else half.defs)
+            writes += _codes(half.defs + half.uses[:1] if effects & SWAPS else half.defs)
+            writes += _codes(half.uses[2:4]) if effects & WRITES_RAY else []
             mask = range(wave_size // 32)
             reads += [SCC] * bool(effects & SCC_IN) + [M0] * bool(effects & M0_IN)
             reads += [VCC + word for word in mask if effects & VCC_IN]

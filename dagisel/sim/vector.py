@@ -24,6 +24,7 @@ from dagisel.sim.wave import Registers
 Finish: TypeAlias = Callable[[Lanes], Lanes]
 
 _FLOAT_TYPES: Final = ("f16", "f32", "f64")
+_TOWARD_ZERO: Final = 3
 _OUTPUT_FACTORS: Final = (1, 2, 4, 0.5)
 # Other spellings of an operation, in the order in which they are replaced.
 _SYNONYMS: Final = (
@@ -75,6 +76,8 @@ def _compile_halves(inst: Inst, context: Context) -> tuple[Read, Write]:
         return _compile_packed(inst, context), bits_writer(inst.defs[0], 32)
     if is_mix(op):
         return _compile_mixed(inst, context)
+    if op.format == "VINTERP":
+        return _compile_interpolation(inst, context)
     if op.format == "VOP3P" and op.name.endswith(("u4", "u8")):
         return _compile_integer_dot(inst, context), bits_writer(inst.defs[0], 32)
     if op.name.startswith("v_cvt_sr_"):
@@ -271,11 +274,27 @@ def _compile_mixed(inst: Inst, context: Context) -> tuple[Read, Write]:
         type = "f16" if is_half else "f32"
         readers.append(_reader(_Source(inline_constant(operand.code, type) or operand, type, high, abs, neg), context))
     width = 32 if inst.op.name.endswith("f32") else 16
-    rounding = context.rounding(width)
+    compute = _mixed_fma(readers, width, context.rounding(width), inst, context)
+    return compute, bits_writer(inst.defs[0], width, "mixhi" in inst.op.name)
+
+
+def _compile_interpolation(inst: Inst, context: Context) -> tuple[Read, Write]:
+    """Lanes 0, 1 and 2 of each quad hold P0, P10 and P20, and are read whether they are on or not."""
+    slope, coordinate, addend = (_reader(source, context) for source in _sources(inst, context))
+    quad, width = np.arange(context.wave_size) & -4, width_of(inst.op.results[0].type)
+    readers = [lambda r: slope(r)[quad + 2], coordinate, addend]
+    if "p10" in inst.op.name:
+        readers = [lambda r: slope(r)[quad + 1], coordinate, lambda r: addend(r)[quad]]
+    rounding = _TOWARD_ZERO if "rtz" in inst.op.name else context.rounding(width)
+    write = bits_writer(inst.defs[0], width, bool(inst.fields.get("op_sel", 0) >> RESULT_HALF & 1))
+    return _mixed_fma(readers, width, rounding, inst, context), write
+
+
+def _mixed_fma(readers: list[Read], width: int, rounding: int, inst: Inst, context: Context) -> Read:
     fma = (lambda a, b, c: floats.rounded_fma(a, b, c, 0, width, rounding)) if rounding else floats.fma_unrounded
     compute = apply(without_overflow(fma, "fma", f"f{width}") if context.clamps_overflow else fma, readers)
     finish = _float_finish(width, bool(inst.fields.get("clamp")), 0, context)
-    return lambda r: finish(compute(r)), bits_writer(inst.defs[0], width, "mixhi" in inst.op.name)
+    return lambda r: finish(compute(r))
 
 
 def _compile_integer_dot(inst: Inst, context: Context) -> Read:

@@ -121,33 +121,34 @@ class Wave(Registers):
         self.v_marks[index] = marks
         self.v_marked[index] = mask_of(marks)
 
-    def set_vectors(self, first: int, values: Lanes, marks: Lanes | None, lanes: int, bits: int = WORD) -> None:
+    def set_vectors(
+        self, indices: Sequence[int], values: Lanes, marks: Lanes | None, lanes: int, bits: int = WORD
+    ) -> None:
         """Set some bits, in some lanes, of a VGPR for each row of `values`."""
         v = self.v
         if marks is None and bits == WORD:
             chosen = None if lanes == self.all_lanes else lanes_of(lanes, self.size)
-            for index, value in enumerate(values, first):
+            for index, value in zip(indices, values, strict=False):
                 v[index] = value if chosen is None else np.where(chosen, value, v[index])
                 self.v_marked[index] &= ~lanes
             return
         written = lanes_of(lanes, self.size) * np.uint32(bits)
-        for row, value in enumerate(values):
-            index = first + row
+        for row, (index, value) in enumerate(zip(indices, values, strict=False)):
             v[index] = v[index] & ~written | value & written
             kept = self.marks_of(index) & ~written
             self.mark_vector(index, kept if marks is None else kept | marks[row] & written)
 
     def return_vectors(
-        self, counters: tuple[str, ...], first: int, values: Lanes, marks: Lanes | None, bits: int = WORD
+        self, counters: tuple[str, ...], indices: Sequence[int], values: Lanes, marks: Lanes | None, bits: int = WORD
     ) -> None:
         """Hand over a load's result: now, or at its wait if results are withheld."""
         lanes = self.exec
         if self.pending is None:
-            self.set_vectors(first, values, marks, lanes, bits)
+            self.set_vectors(indices, values, marks, lanes, bits)
             return
         junk = garbage(values.size).reshape(values.shape)
-        self.set_vectors(first, junk, junk, lanes, bits)
-        self.pending.issue(counters, lambda: self.set_vectors(first, values, marks, lanes, bits))
+        self.set_vectors(indices, junk, junk, lanes, bits)
+        self.pending.issue(counters, lambda: self.set_vectors(indices, values, marks, lanes, bits))
 
     def return_scalars(self, counter: str, first: int, values: list[int], marks: list[int] | None = None) -> None:
         if self.pending is None:
@@ -155,10 +156,10 @@ class Wave(Registers):
             return
         junk = [values[0] ^ 1] if first == SCC else _SCALAR_GARBAGE[first : first + len(values)]
         self.set_scalars(first, junk, [1] if first == SCC else junk)
-        self.pending.issue((counter,), lambda: self.set_scalars(first, values, marks), in_order=False, scc=first == SCC)
+        self.pending.issue((counter,), lambda: self.set_scalars(first, values, marks), kind=None, scc=first == SCC)
 
-    def run_both_ways(self, step: Step) -> None:
-        """Run an ALU instruction that has a marked source."""
+    def with_marks_flipped(self, step: Step) -> Registers:
+        """The registers that an instruction would see, had never-set storage held zeros."""
         other = Registers(self.size, self.s[:], self.v[:])
         for code in step.s_reads:
             if self.s_marked >> code & 1:
@@ -166,6 +167,11 @@ class Wave(Registers):
         for index in step.v_reads + step.v_writes:
             if self.v_marked[index]:
                 other.v[index] = self.v[index] ^ self.marks_of(index)
+        return other
+
+    def run_both_ways(self, step: Step) -> None:
+        """Run an ALU instruction that has a marked source."""
+        other = self.with_marks_flipped(step)
         step.execute(other)
         step.execute(self)
         for code in step.s_writes:

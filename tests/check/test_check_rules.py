@@ -19,7 +19,12 @@ DRAIN = "s_waitcnt_depctr depctr_va_vdst(0)"
 SETTLE = "s_waitcnt_depctr depctr_sa_sdst(0)"
 MARK = "v_mov_b32 v0, s2"
 EXPORT = "exp mrt0, v0, off, off, off"
-ALL = "s_waitcnt vmcnt(0) lgkmcnt(0)"
+SAMPLE = "image_sample_b v1, [v2, v3], s[0:7], s[8:11] dmask:1 dim:1D"
+POINT_SAMPLE = "image_sample_lz v1, v2, s[0:7], s[8:11] dmask:1 dim:1D"
+TEXEL = "image_load v4, v0, s[0:7] dmask:1 dim:1D"
+RAY = "image_bvh8_intersect_ray v[10:19], [v[0:1], v[2:3], v[4:6], v[7:9], v20], s[0:3]"
+ATTRIBUTE = "lds_param_load v1, attr0.x"
+ALL = "s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0)"
 RETURN = "s_setpc_b64 s[30:31]"
 DEALLOC = "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"
 SYSTEM_STORE = "buffer_store_b32 v0, off, s[4:7], null scope:SCOPE_SYS"
@@ -82,6 +87,23 @@ FAULTS = [
     ("missing-wait", "gfx1200", f"{LOAD}; ds_load_b32 v2, v0; s_wait_{{store|load}}cnt_dscnt 0; {USE}"),
     ("missing-wait", "gfx1200", "s_barrier_signal_isfirst -1; {s_wait_kmcnt 0}; s_cselect_b32 s0, 1, 0"),
     ("missing-wait", "gfx1200", "s_barrier_signal_isfirst -1; {s_barrier_wait -1}; s_cmp_eq_u32 0, 0"),
+    ("missing-wait", "gfx1100", f"{SAMPLE}; {TEXEL}; s_waitcnt vmcnt({{2|1}}); {USE}"),
+    ("missing-wait", "gfx1100", f"{SAMPLE}; {{{LOAD}|{POINT_SAMPLE}}}"),
+    ("missing-wait", "gfx1150", f"{SAMPLE}; {{{POINT_SAMPLE}|{SAMPLE}}}"),
+    ("missing-wait", "gfx1200", f"{SAMPLE}; s_wait_{{load|sample}}cnt 0; {USE}"),
+    ("missing-wait", "gfx1200", f"{SAMPLE}; {TEXEL}; s_wait_samplecnt {{1|0}}; {USE}"),
+    ("missing-wait", "gfx1200", f"{RAY}; s_wait_{{sample|bvh}}cnt 0; v_mov_b32 v0, v9"),
+    ("missing-wait", "gfx1200 function", f"s_wait_loadcnt_dscnt 0; s_wait_kmcnt 0; {{s_wait_idle}}; {USE}; {RETURN}"),
+    ("missing-wait", "gfx1100", f"{EXPORT}; {{s_waitcnt expcnt(0)}}; s_mov_b32 exec_lo, 0"),
+    ("missing-wait", "gfx1100", f"{EXPORT}; exp {{pos0|mrt1}}, v1, off, off, off; s_waitcnt expcnt(1); {MARK}"),
+    ("missing-wait", "gfx1100", f"{EXPORT}; {'exp mrt1, v1, off, off, off;' * 6} {{exp mrt1, v1, v1, v1, v1}}; {MARK}"),
+    ("missing-wait", "gfx1100", f"{ATTRIBUTE}; lds_direct_load v2; v_interp_p10_f32 v3, v1, v0, v1 wait_exp:{{2|1}}"),
+    ("missing-wait", "gfx1100", f"{ATTRIBUTE}; {EXPORT}; v_interp_p10_f32 v3, v1, v0, v1 wait_exp:{{1|0}}"),
+    ("missing-wait", "gfx1100 shader", f"{SAMPLE}; {{s_waitcnt vmcnt(0)}}; s_cbranch_scc0 .Lend"),
+    ("sgpr-read", "gfx1200 shader", f"{MARK}; s_mov_b32 s2, 0; {{{TEXEL}; s_wait_loadcnt 0}}; s_branch .Lend"),
+    ("system-store", "gfx1200", f"{SAMPLE}; {{s_wait_samplecnt 0}}; {SYSTEM_STORE}"),
+    ("clause", "gfx1100", f"s_clause 1; {TEXEL}; {{{SAMPLE}|{TEXEL}}}"),
+    ("clause", "gfx1100", f"s_clause 1; {LOAD}; {{{TEXEL}|{OTHER_LOAD}}}"),
     ("trans-use", "gfx1100", f"v_rcp_f32 v1, v0; {{{DRAIN}}}; {USE}"),
     ("trans-use", "gfx1100", f"v_rcp_f32 v1, v0; {f'{VALU};' * 5} s_nop 7; {{{VALU}}}; {USE}"),
     ("trans-use", "gfx1100", f"v_rcp_f32 v1, v0; v_exp_f32 v2, v0; {{v_exp_f32 v3, v0}}; {USE}"),
@@ -184,6 +206,7 @@ FAULTS = [
     ("unknown-instruction", "gfx1100", "{|s_endpgm}; .long 0xffffffff"),
 ]  # fmt: skip
 WARNINGS = [
+    ("export-done", "gfx1100 shader", f"s_cbranch_scc0 on; {EXPORT} done; s_endpgm; on: {{{EXPORT} done}}"),
     ("vopd-overwrite", "gfx1200", "v_dual_mov_b32 v0, 0 :: v_dual_add_nc_u32 v1, 5, {v0|v2}"),
     ("vopd-scalars", "gfx1100", "v_dual_cndmask_b32 v0, {s0|v4}, v2 :: v_dual_mov_b32 v1, v3"),
     ("vopd-scalars", "gfx1200", "v_dual_mov_b32 v1, v3 :: v_dual_fmaak_f32 v0, {s0|v4}, v2, 0x1234"),

@@ -188,8 +188,6 @@ def test_every_row_runs_in_every_form(chip, wave_size):
     dispatch = Dispatch(case, CodeObject(hsaco), withhold=True)
     program, refusals = dispatch.program, set()
     for op in program.isa.all():
-        if op.is_image or op.format in ("EXP", "LDSDIR", "VINTERP") or "bvh" in op.name:
-            continue
         for inst in list(samples(program.isa, op, wave_size))[: None if wave_size == 32 else 1]:
             (wave,) = next(dispatch.workgroups())
             wave.set_scalars(0, [0] * 106)

@@ -35,7 +35,7 @@ def verdict(right, ours, theirs, store, monkeypatch):
     """On the body `right`, when each compiler is handed another in its place."""
     compile, llc_object = dagisel.compile, differential.llc_object
     monkeypatch.setattr(dagisel, "compile", lambda _, **options: compile(kernel(ours), **options))
-    monkeypatch.setattr(differential, "llc_object", lambda _, *flags: llc_object(kernel(theirs), *flags))
+    monkeypatch.setattr(differential, "llc_object", lambda _, *flags, triple: llc_object(kernel(theirs), *flags))
     ((_, found, _),) = differential.compare_module(kernel(right), "gfx1100", store)
     return found
 

@@ -6,7 +6,8 @@ python tools/fuzz 0 20000 --seconds 60 stops early, and says which seed to resum
 python tools/fuzz 417 --shrink found/  one seed; writes the first failure of each kind to found/SEED.ll
 python tools/fuzz 0 100 --llc          llc's code in place of ours, which tests the generator and the simulator
 
-`ir` mixes the kinds `kernel` and `poison`, and `c` mixes `csmith` and `loops`. Only a `kernel` is shrunk.
+`ir` mixes the kinds `kernel` and `poison`, and `c` mixes `csmith` and `loops`. `pixel` makes pixel shaders.
+Only a `kernel` or a `pixel` is shrunk.
 """
 
 import argparse
@@ -23,6 +24,7 @@ sys.path[:1] = [str(ROOT), str(ROOT / "tools"), str(ROOT / "tests")]
 
 from fuzz.c_program import CProgram  # noqa: E402
 from fuzz.kinds import KINDS, program_for  # noqa: E402
+from fuzz.pixel.shader import PixelShader  # noqa: E402
 from fuzz.program import Program  # noqa: E402
 from fuzz.trial import attempt, compile_with_dagisel, count_instructions, options_for, shrink  # noqa: E402
 
@@ -30,10 +32,13 @@ _REPORT_EVERY = 250  # seeds, so that a run that is killed can be resumed
 
 
 def compile_with_llc(ir, options):
-    from llc_code import link, llc_object
+    from llc_code import TRIPLE, link, llc_object, triple_of
 
-    flags = (f"-O{options.get('opt_level', 2)}", f"-mattr={options.get('mattr', '')}")
-    return link(llc_object(ir.replace("amdgpu_gfx", "ccc"), options["mcpu"], *flags))
+    level, triple = options.get("opt_level", 2), TRIPLE
+    if "amdgpu_ps" in ir:  # at -O0 llc turns helper lanes back on where branches join, and exports them
+        level, triple = 2, triple_of(ir)
+    flags = (f"-O{level}", f"-mattr={options.get('mattr', '')}")
+    return link(llc_object(ir.replace("amdgpu_gfx", "ccc"), options["mcpu"], *flags, triple=triple))
 
 
 def write_failure(seed, program, compiler, failure, folder):
@@ -49,6 +54,9 @@ def write_failure(seed, program, compiler, failure, folder):
         program = shrink(program, fails)
         failure = attempt(program, options, compiler)
         notes.append(f"{program.groups} x {program.block} work-items, scalars {program.scalars}")
+    elif isinstance(program, PixelShader):
+        program = program.shrunk(fails)
+        failure = attempt(program, options, compiler)
     elif isinstance(program, CProgram):
         (folder / f"{seed}.c").write_text(program.source)
     notes += failure.detail.splitlines()

@@ -23,8 +23,8 @@ class Outcome(NamedTuple):
         return int.from_bytes(self.data[offset - piece.index :][: piece.type.store_size], "little")
 
 
-def simulate(case, code, max_steps):
-    """Outcomes by name. Unlike `run_case`, it lets never-set values be stored, since that is right for poison."""
+def launched(case, code, max_steps):
+    """The dispatch after its run. Unlike `run_case` it lets never-set values be stored, as is right for poison."""
     dispatch = Dispatch(case, code, withhold=True)
     for region in dispatch.buffers.values():
         region.refuses_marks = False
@@ -32,6 +32,15 @@ def simulate(case, code, max_steps):
     with np.errstate(all="ignore"):
         for waves in dispatch.workgroups():
             scheduler.run_workgroup(waves)
+    return dispatch
+
+
+def simulate(case, code, max_steps):
+    return outcomes_of(launched(case, code, max_steps))
+
+
+def outcomes_of(dispatch):
+    """By the buffer's name."""
     return {
         name: Outcome(region.data[: region.size].tobytes(), region.marks[: region.size].tobytes())
         for name, region in dispatch.buffers.items()

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Final, NamedTuple
 
 from dagisel.isa.inst import Inst
-from dagisel.isa.table import ATOMIC, INVALIDATE, LDS, LOAD, SMEM, STORE, TRANSPOSES, VMEM
+from dagisel.isa.table import ATOMIC, EXPORT, INVALIDATE, LDS, LDS_DIRECT, LOAD, SMEM, STORE, TRANSPOSES, VMEM
 from dagisel.sim.addressing import locator
 from dagisel.sim.fault import Fault
 from dagisel.sim.lanes import Lanes
@@ -35,6 +35,7 @@ _STORED: Final = -1
 _LDS_BANKS: Final = 32
 _WIDE_LDS_LOADS: Final = {3: 4, 4: 6}  # cycles, by dwords
 _CROSSBAR_CYCLES: Final = 5
+_UNADDRESSED: Final = ("ds_append", "ds_consume", "ds_bvh")
 
 
 class Access(NamedTuple):
@@ -54,7 +55,7 @@ class Log:
 
 
 def is_access(inst: Inst) -> bool:
-    return inst.op.unit in (LDS, VMEM) or (inst.op.unit == SMEM and bool(inst.op.effects & LOAD))
+    return inst.op.unit in (LDS, VMEM, EXPORT, LDS_DIRECT) or (inst.op.unit == SMEM and bool(inst.op.effects & LOAD))
 
 
 def plain_access(inst: Inst) -> Access:
@@ -63,13 +64,17 @@ def plain_access(inst: Inst) -> Access:
     if op.unit == SMEM:
         return Access(_SCALAR_HIT, 0)
     dwords = -(-_bytes_moved(inst) // 4)
-    if op.unit == LDS:
+    if op.unit in (LDS, LDS_DIRECT):
         return _lds_access(inst, dwords, dwords)
+    if op.is_image and inst.defs:  # its texels have no addresses, so each is taken to lie in L2
+        return Access(_L2_LATENCY, dwords)
     return Access(_STORE_LATENCY if op.effects & (STORE | ATOMIC) and not inst.defs else _L0_LATENCY, dwords)
 
 
 def _bytes_moved(inst: Inst) -> int:
     """For each lane."""
+    if inst.op.is_image:
+        return 4 * (inst.defs or inst.uses)[0].size
     if widths := re.findall(r"_[biuf](\d+)", inst.op.name):
         return int(widths[-1]) // 8 * (2 if "2addr" in inst.op.name else 1)
     return 4 * (inst.defs or inst.uses)[0].size if "format" in inst.op.name else 4
@@ -124,7 +129,7 @@ class Watcher:
         op = inst.op
         if op.unit == SMEM:
             return self._scalar_observer(inst, plain)
-        if op.effects & (LOAD | STORE | ATOMIC) and op.name not in ("ds_append", "ds_consume"):
+        if op.effects & (LOAD | STORE | ATOMIC) and not (op.is_image or op.name.startswith(_UNADDRESSED)):
             return self._lds_observer(inst) if op.unit == LDS else self._vector_observer(inst)
 
         def observe(w: Wave, log: Log) -> Access:

@@ -15,7 +15,9 @@ from dagisel.isa.table import (
     CALL,
     DOUBLE,
     ENDS,
+    EXPORT,
     LDS,
+    LDS_DIRECT,
     MAD64,
     SALU,
     SLOW,
@@ -27,13 +29,12 @@ from dagisel.isa.table import (
     WAIT,
     WMMA,
 )
-from dagisel.sim.pending import counters_of, limits_of
+from dagisel.sim.pending import COUNTERS, counters_of, limits_of
 from dagisel.sim.step import Step
 from dagisel.target.chips import Chip
 
 # Kinds. A HINT takes no cycle of its own.
 VECTOR, SCALAR, MEMORY, SEQUENCER, HINT = range(5)
-COUNTERS: Final = ("load", "store", "ds", "km")
 
 # A wave has a clock for each register, which says when its value is ready, and these, which say when a counter is zero.
 VA_VDST, VA_SDST, VA_VCC, VA_EXEC, VA_SSRC, SA_SDST, SA_EXEC, VM_VSRC, FIRST_FREE_CLOCK = range(2 * VGPR, 2 * VGPR + 9)
@@ -80,7 +81,7 @@ class Cost:
         self.reads_scalars = 0  # cycles until it has
         self.banked: frozenset[int] = frozenset()  # the VGPRs that compete for banks
         self.transfer = 0  # the VGPRs that it sends to memory
-        self.is_lds = op.unit == LDS
+        self.is_lds = op.unit in (LDS, LDS_DIRECT)
         self.pause = 0  # extra cycles before the wave's next instruction
         self.holds: tuple[tuple[int, int], ...] = ()  # of s_delay_alu: each id, and how many instructions later
         self.counters = tuple(map(COUNTERS.index, counters_of(inst, chip)))
@@ -90,7 +91,7 @@ class Cost:
         self.releases_vgprs = op.name == "s_sendmsg" and inst.fields["simm16"] == _DEALLOCATE
         if op.unit == VALU:
             self._describe_vector(chip, wave_size // 32)
-        elif op.unit in (LDS, VMEM):
+        elif op.unit in (LDS, VMEM, EXPORT, LDS_DIRECT):
             self.kind, self.transfer = MEMORY, len(step.v_reads) * wave_size // 32
             self.waits = (VA_VDST, SA_EXEC) if self.is_lds else (VA_VDST, SA_EXEC, SA_SDST)
         elif op.unit == SMEM:

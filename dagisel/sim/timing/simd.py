@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import Final, TypeAlias
 
-from dagisel.sim.timing.costs import COUNTERS, MEMORY, SCALAR, VA_SSRC, VECTOR, VM_VSRC
+from dagisel.sim.pending import COUNTERS
+from dagisel.sim.timing.costs import MEMORY, SCALAR, VA_SSRC, VECTOR, VM_VSRC
 from dagisel.sim.timing.stream import CLOCKS, Event
 from dagisel.target.chips import Chip
 
