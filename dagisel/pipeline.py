@@ -28,7 +28,7 @@ from dagisel.ir.source import Source
 from dagisel.legalize.legalizer import legalize
 from dagisel.lower.abi.header import empty_function
 from dagisel.lower.abi.kernel import KernelLayout
-from dagisel.lower.abi.metadata import printf_formats
+from dagisel.lower.abi.metadata import add_pal_metadata, printf_formats
 from dagisel.lower.context import Context
 from dagisel.lower.legalize import legalize_dag
 from dagisel.lower.memory.merge import merge_accesses
@@ -521,6 +521,7 @@ class Compilation:
         self._function = ""
         self.program = Program(chip, triple, version, [], [], [])
         self.program.printf = printf_formats(module)
+        add_pal_metadata(module, self.program)
         add_data(module, self.program)
 
     def _continue(self, stop_after: str, observe: Observer | None) -> None:
@@ -570,6 +571,8 @@ class Compilation:
             code = program.Function(
                 machine.symbol, machine.labels, machine.subtarget.wave_size, machine.is_entry, kernel
             )
+            if not machine.subtarget.is_hsa:
+                code.shader = resources.describe_shader(machine)
             code.source = machine.source
             code.block_names = machine.label_names
             self.program.functions.append(code)

@@ -1,7 +1,7 @@
 """A program as assembly text, from which llvm-mc makes the code and descriptors that elf.py writes."""
 
 import re
-from typing import Final
+from typing import Any, Final
 
 from dagisel.emit import hsa
 from dagisel.emit.code import PREFETCHED_BYTES, S_CODE_END, Text
@@ -13,8 +13,8 @@ from dagisel.isa.printer import format_inst
 from dagisel.isa.table import instruction_set
 
 _PLAIN_NAME: Final = re.compile(r"\.?[A-Za-z_][\w.$]*", re.ASCII)
-_PLAIN_YAML: Final = re.compile(r"[A-Za-z_][\w.*-]*", re.ASCII)
-_YAML_CONSTANTS: Final = re.compile(r"(?i)y|n|yes|no|true|false|on|off|null|inf|infinity|nan")
+_PLAIN_YAML: Final = re.compile(r"\.?[A-Za-z_][\w.*-]*", re.ASCII)
+_YAML_CONSTANTS: Final = re.compile(r"(?i)y|n|yes|no|true|false|on|off|null|\.?inf|infinity|\.?nan")
 _SECTIONS: Final = {
     ".rodata": '\t.section .rodata,"a",@progbits',
     ".data": "\t.data",
@@ -79,6 +79,8 @@ class _Printer:
         lines += self.debug_lines
         if hsa.is_hsa(program):
             lines += ["", "\t.amdgpu_metadata", "---", *_yaml(hsa.metadata(program)), "...", "\t.end_amdgpu_metadata"]
+        else:
+            lines += ["", *_driver_lines(program)]
         return "\n".join(lines) + "\n"
 
     def _attributes(self, symbol: Symbol) -> None:
@@ -176,6 +178,19 @@ class _Printer:
         lines.append(f"\t.size {name}, {variable.size}")
 
 
+def _driver_lines(program: Program) -> list[str]:
+    with NO_FORK:
+        from dagisel.emit import stages
+
+    if not stages.is_pal(program):
+        words = stages.mesa_config(program)
+        pairs = [f"\t.long {words[at]:#x}, {words[at + 1]:#x}" for at in range(0, len(words), 2)]
+        return ['\t.section .AMDGPU.config,"",@progbits', *pairs] if pairs else []
+    if program.pal_registers is not None:
+        return ["\t.amd_amdgpu_pal_metadata " + ",".join(map(hex, stages.legacy_metadata(program)))]
+    return ["\t.amdgpu_pal_metadata", "---", *_yaml(stages.pal_metadata(program)), "...", "\t.end_amdgpu_pal_metadata"]
+
+
 def _data_lines(data: bytes, start: int, stop: int) -> list[str]:
     given = data[start:stop].rstrip(b"\0")
     lines = ["\t.byte " + ", ".join([str(byte) for byte in given[at : at + 16]]) for at in range(0, len(given), 16)]
@@ -198,28 +213,39 @@ def _named_labels(function: Function) -> set[Label]:
     return named
 
 
-def _yaml(mapping: dict[str, object]) -> list[str]:
+def _yaml(mapping: dict[Any, Any]) -> list[str]:
     lines = []
     for key, value in mapping.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            lines.append(f"{key}:")
+        name = _yaml_key(key)
+        if isinstance(value, list) and value and all(isinstance(item, dict) and item for item in value):
+            lines.append(f"{name}:")
             for item in value:
                 lines += [("    " if index else "  - ") + line for index, line in enumerate(_yaml(item))]
+        elif isinstance(value, dict) and value:
+            lines += [f"{name}:", *["  " + line for line in _yaml(value)]]
         else:
-            lines.append(f"{key}: {_yaml_value(value)}")
+            lines.append(f"{name}: {_yaml_value(value)}")
     return lines
+
+
+def _yaml_key(key: object) -> str:
+    return _yaml_string(key, "") if isinstance(key, str) else hex(key) if isinstance(key, int) else str(key)
 
 
 def _yaml_value(value: object) -> str:
     if isinstance(value, list):
         return f"[{', '.join([_yaml_value(item) for item in value])}]"
-    return _yaml_string(value) if isinstance(value, str) else str(value).lower()
+    if isinstance(value, dict):
+        return "{" + ", ".join([f"{_yaml_key(key)}: {_yaml_value(item)}" for key, item in value.items()]) + "}"
+    return (
+        _yaml_string(value, "!str ") if isinstance(value, str) else '!nil ""' if value is None else str(value).lower()
+    )
 
 
-def _yaml_string(text: str) -> str:
+def _yaml_string(text: str, tag: str) -> str:
     if _PLAIN_YAML.fullmatch(text) and not _YAML_CONSTANTS.fullmatch(text):
         return text
     text = text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
     escaped = [char if " " <= char <= "~" and char not in '"\\' else f"\\U{ord(char):08x}" for char in text]
     # LLVM takes even a quoted scalar for a number or a boolean, unless it has a tag.
-    return '!str "' + "".join(escaped) + '"'
+    return tag + '"' + "".join(escaped) + '"'

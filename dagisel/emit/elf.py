@@ -30,6 +30,7 @@ class _Contents:
         self.data = Section(".data", elf.SHT_PROGBITS, elf.SHF_ALLOC | elf.SHF_WRITE, 1)
         self.bss = Section(".bss", elf.SHT_NOBITS, elf.SHF_ALLOC | elf.SHF_WRITE, 1)
         self.note = Section(".note", elf.SHT_NOTE, elf.SHF_ALLOC, 4)
+        self.config = Section(".AMDGPU.config", elf.SHT_PROGBITS, 0, 1)
         self.symbols: dict[str, Definition] = {}
         self.entries: list[tuple[int, str]] = []  # each descriptor's offset in .rodata, and its kernel
         self.pointers: list[tuple[int, str, int]] = []  # in .data
@@ -45,7 +46,9 @@ class _Contents:
             self._define(symbol, elf.STT_NOTYPE, self.data if is_bound else None, bounds.get(symbol.name, 0), 0)
         self._add_aliases(program)
         if hsa.is_hsa(program):
-            self._add_metadata(program)
+            self._add_metadata(hsa.metadata(program))
+        else:
+            self._describe_to_driver(program)
         self.debug: dict[Section, list[tuple[int, int, Section, int]]] = {}  # each with its links, as in dwarf.py
         if program.has_debug_info:
             self._add_debug_info(program, layout)
@@ -108,15 +111,28 @@ class _Contents:
             same = self.find(target)
             self._define(symbol, same.type, same.section, same.offset + offset, same.size)
 
-    def _add_metadata(self, program: Program) -> None:
+    def _add_metadata(self, metadata: dict[str, object]) -> None:
         with NO_FORK:
             import msgpack
 
-        packed: bytes = msgpack.packb(hsa.metadata(program), unicode_errors="surrogateescape")
-        self.note.data += elf.NOTE.pack(
-            len(elf.NOTE_OWNER) + 1, len(packed), elf.NT_AMDGPU_METADATA
-        ) + elf.NOTE_OWNER.ljust(8, b"\0")
-        self.note.data += packed + bytes(-len(packed) % 4)
+        self._add_note(
+            elf.NOTE_OWNER, elf.NT_AMDGPU_METADATA, msgpack.packb(metadata, unicode_errors="surrogateescape")
+        )
+
+    def _add_note(self, owner: bytes, type: int, contents: bytes) -> None:
+        self.note.data += elf.NOTE.pack(len(owner) + 1, len(contents), type) + owner + bytes(4 - len(owner) % 4)
+        self.note.data += contents + bytes(-len(contents) % 4)
+
+    def _describe_to_driver(self, program: Program) -> None:
+        with NO_FORK:
+            from dagisel.emit import stages
+
+        if not stages.is_pal(program):
+            self.config.data += stages.as_bytes(stages.mesa_config(program))
+        elif program.pal_registers is not None:
+            self._add_note(b"AMD", elf.NT_AMD_PAL_METADATA, stages.as_bytes(stages.legacy_metadata(program)))
+        else:
+            self._add_metadata(stages.pal_metadata(program))
 
     def find(self, name: str) -> Definition:
         if name not in self.symbols:
@@ -156,7 +172,7 @@ def write_object(program: Program) -> bytes:
     ]
     sections = contents.in_use([contents.text, contents.rodata, contents.data, contents.bss, contents.note])
     sections += [section for section, _ in contents.arrays]
-    sections += contents.debug
+    sections += [*contents.in_use([contents.config]), *contents.debug]
     relocations = {
         patched: [(offset, type, numbers[name], addend) for offset, type, name, addend in named]
         for patched, named in [(contents.text, in_text), (contents.rodata, in_rodata), *in_data]
@@ -207,7 +223,8 @@ def write_code_object(program: Program) -> bytes:
         [contents.note, dynamic_table.section, hashes, dynamic_table.strings, relocations, contents.rodata]
     )
     writable = contents.in_use([dynamic, contents.data, contents.bss])
-    sections = [*read_only, contents.text, *writable, *contents.debug, table.section, table.strings]
+    sections = [*read_only, contents.text, *writable, *contents.in_use([contents.config]), *contents.debug]
+    sections += [table.section, table.strings]
     page = max(_PAGE, *[section.align for section in sections])
     _place(sections, elf.HEADER.size + elf.SEGMENT.size * _SEGMENT_COUNT, page)
 

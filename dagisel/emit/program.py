@@ -51,6 +51,17 @@ class Kernel(NamedTuple):
     properties: dict[str, object] | None = None  # the metadata's other entries: ".language", ".kind", ...
 
 
+class Shader(NamedTuple):
+    """What a graphics driver is told about a function."""
+
+    convention: str
+    needs: Kernel
+    frame_bytes: int  # its own
+    pixel_inputs: tuple[int, int]  # those that are enabled, and those that have registers
+    clamps_nans: bool
+    has_dynamic_vgprs: bool
+
+
 class Function:
     def __init__(
         self, symbol: Symbol, blocks: list[Label], wave_size: int, is_entry: bool, kernel: Kernel | None = None
@@ -60,6 +71,7 @@ class Function:
         self.wave_size = wave_size
         self.is_entry = is_entry  # a kernel or a shader, aligned to 256 bytes
         self.kernel = kernel
+        self.shader: Shader | None = None  # outside HSA
         self.source: SourceFrame | None = None  # if it has debug information
         self.block_names: dict[Label, str] = {}  # of the IR, for comments
 
@@ -103,9 +115,11 @@ class Program:
         aliases: list[Alias] | None = None,
     ) -> None:
         self.chip = chip
-        self.triple = triple  # such as amdgcn-amd-amdhsa; descriptors and metadata are written for amdhsa only
+        self.triple = triple  # such as amdgcn-amd-amdhsa; its system decides what metadata is written
         self.code_object_version = code_object_version  # 4, 5 or 6
         self.printf: list[str] | None = None  # the formats, if the module has a list of them
+        self.pal = b""  # the front end's PAL metadata, as MessagePack
+        self.pal_registers: list[int] | None = None  # or in its legacy form: keys and values, in turn
         self.functions = functions
         self.variables = variables
         self.undefined = undefined  # declared and referred to, but not defined here

@@ -13,7 +13,7 @@ from dagisel.ir.types import I1, I32, VOID, Type
 from dagisel.isa.inst import NO_FIELDS
 from dagisel.lower.memory.accesses import Memory
 from dagisel.mir.abi import STACK_ADDRESS_BITS, kept_by_call
-from dagisel.mir.model import Frame
+from dagisel.mir.model import Frame, Launch
 from dagisel.prepare.linkage import Linkage
 from dagisel.target.subtarget import GRAPHICS_STAGES
 
@@ -39,6 +39,7 @@ class Context:
         self.memory = Memory(dag)
         self.tail_calls: tuple[Value, ...] = ()  # these are jumps
         self.frame = plan_frame(dag.function)
+        self.launch = Launch()
         self.inputs: dict[str, Node] = {}  # what the launch or the caller provides, by name
         self.symbols: dict[Global, int] = {}  # numbered, to tell their nodes apart
         self.argument_registers: dict[Value, int] = {}  # a shader's, each argument's first

@@ -221,7 +221,7 @@ class Frame:
 
 
 class Launch:
-    """What a kernel is started with."""
+    """What a kernel or a shader is started with."""
 
     def __init__(self) -> None:
         self.arguments: list[dict[str, int | str | bool]] = []  # as the metadata has them
@@ -233,6 +233,8 @@ class Launch:
         self.workgroup_ids = ["x"]
         self.workitem_ids = 0  # 0, 1 or 2 for x, xy or xyz
         self.uniform_workgroups = False
+        self.input_registers = [0, 0]  # of a shader: the SGPRs and the VGPRs that the hardware fills
+        self.pixel_inputs = [0, 0]  # those that are enabled, and those that have registers
         self.properties: dict[str, object] = {}  # the metadata's other entries, which no pass reads
 
 

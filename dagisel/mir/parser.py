@@ -32,7 +32,8 @@ _SHAPES: Final[dict[str, object]] = {
     ".callees": [str], ".spills": (_SIZE, _SIZE), ".lane_vgprs": [range(MAX_VGPRS)],
     ".first_save_lane": _SIZE, ".saved_sgprs": [range(MAX_SGPRS)], ".frame.size": _SIZE, ".frame.outgoing": _SIZE,
     ".kernarg_bytes": _SIZE, ".kernarg_align": range(1, 1 << 32), ".lds_bytes": range(MAX_LDS_BYTES + 1),
-    ".lds_reach": range(MAX_LDS_BYTES + 1),
+    ".lds_reach": range(MAX_LDS_BYTES + 1), ".input_registers": (range(MAX_SGPRS), range(MAX_VGPRS)),
+    ".pixel_inputs": (range(1 << 16),) * 2,
     ".user_sgprs": [frozenset(_USER_SGPRS)], ".workgroup_ids": [frozenset("xyz")], ".workitem_ids": range(3),
 }  # fmt: skip
 _SETTINGS: Final = ("target", "triple", "code_object_version", "after")
@@ -94,6 +95,13 @@ class _Reader:
         data = module.data
         if self._next_is(("printf",)):
             data.printf = read_value(" ".join(self._words()[1:]), [str], "printf")
+        if self._next_is(("pal",)):
+            digits = "".join(self._words()[1:])
+            if not re.fullmatch(r"(?:[0-9a-fA-F]{2})+", digits):
+                raise TextError("pal takes two hexadecimal digits for each byte")
+            data.pal = bytes.fromhex(digits)
+        elif self._next_is(("pal_registers",)):
+            data.pal_registers = read_value(" ".join(self._words()[1:]), [range(1 << 32)], "pal_registers")
         if self._next_is(("assembly",)):
             data.assembly = read_value(" ".join(self._words()[1:]), str, "assembly")
         while self.pending:

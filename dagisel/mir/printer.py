@@ -63,6 +63,8 @@ def module_text(data: Program, after: str, functions: list[str]) -> str:
         lines.append(f"code_object_version {data.code_object_version}")
     lines.append(f"after {after}")
     lines += [f"printf {json.dumps(data.printf)}"] if data.printf is not None else []
+    lines += [f"pal {data.pal.hex()}"] if data.pal else []
+    lines += [f"pal_registers {json.dumps(data.pal_registers)}"] if data.pal_registers is not None else []
     lines += [f"assembly {json.dumps(data.assembly)}"] if data.assembly else []
     for variable in data.variables:
         words = ["variable", *_symbol(variable.symbol), f"size={variable.size}", f"align={variable.align}"]

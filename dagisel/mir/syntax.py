@@ -46,6 +46,7 @@ LAUNCH_PROPERTIES: Final = (
     "kernarg_bytes", "kernarg_align", "lds_bytes", "lds_reach", "user_sgprs", "workgroup_ids", "workitem_ids",
     "uniform_workgroups",
 )  # fmt: skip
+SHADER_PROPERTIES: Final = ("lds_bytes", "input_registers", "pixel_inputs")
 REGISTER_SETS: Final = ("named", "used", "unsaved", "kept_sgprs", "wide_vgprs")
 
 
@@ -56,6 +57,8 @@ def properties(machine: model.MachineFunction) -> dict[str, tuple[object, str]]:
     found.update({f".{name}": (machine.launch, name) for name in LAUNCH_PROPERTIES if machine.is_kernel})
     if machine.is_kernel:
         del found[".has_results"]
+    else:
+        found.update({f".{name}": (machine.launch, name) for name in SHADER_PROPERTIES})
     return found
 
 

@@ -24,7 +24,7 @@ def choose_cu_mode(machine: MachineFunction) -> None:
     subtarget, launch = machine.subtarget, machine.launch
     if not (subtarget.mode_is_open and (launch.lds_bytes or launch.lds_reach)) or machine.frame.has_calls:
         return
-    if _is_bound_by_lds(machine) and _keeps_occupancy(machine):
+    if machine.is_kernel and _is_bound_by_lds(machine) and _keeps_occupancy(machine):
         subtarget.cu_mode, subtarget.mode_is_open = True, False
         for label in machine.labels:
             label.insts = _without_workgroup_invalidates(label.insts)

@@ -10,6 +10,7 @@ from dagisel.mir.abi import user_sgpr_count
 from dagisel.mir.model import MachineFunction
 from dagisel.target.chips import LDS_GRANULE, MAX_LDS_BYTES, MAX_SGPRS, MAX_WAVES_PER_SIMD
 
+_COMPUTE: Final = ("amdgpu_cs", "amdgpu_gfx")
 _ASSUMED_STACK_BYTES: Final = 16384  # as llc has it, for a stack with no bound in code object v4
 
 
@@ -54,17 +55,37 @@ class Resources:
             self.depths[own] = own.frame.size + max([own.frame.outgoing, *below])
         self.unknown_depth = max([self.depths[own] for own in calls.address_taken], default=0)
 
+    def describe_shader(self, function: MachineFunction) -> program.Shader:
+        """Of any function outside HSA. A shader's arguments are the driver's business, but take registers."""
+        needs, launch, attributes = self.describe_kernel(function), function.launch, function.subtarget.attributes
+        if not function.is_kernel:
+            has_ids = function.convention in _COMPUTE and "ttmp_workgroup_ids" in function.subtarget.features
+            x, y, z = [has_ids and f"amdgpu-no-workgroup-id-{axis}" not in attributes for axis in "xyz"]
+            needs = needs._replace(
+                sgprs=max(needs.sgprs, launch.input_registers[0]),
+                vgprs=max(needs.vgprs, launch.input_registers[1]),
+                user_sgpr_count=2 if function.is_entry and function.subtarget.system == "mesa3d" else 0,
+                workgroup_ids=(x, y or z, z),
+            )
+        inputs = (launch.pixel_inputs[0], launch.pixel_inputs[1])
+        clamps_nans = attributes.get("amdgpu-dx10-clamp", "true") == "true"
+        is_dynamic = attributes.get("amdgpu-dynamic-vgpr-block-size", "0") != "0"
+        if is_dynamic and function.is_entry:
+            raise Unsupported("a shader with dynamic VGPRs is not supported: dagisel has no chain calls")
+        return program.Shader(function.convention, needs, function.frame.size, inputs, clamps_nans, is_dynamic)
+
     def describe_kernel(self, function: MachineFunction) -> program.Kernel:
         subtarget, launch = function.subtarget, function.launch
         user_sgprs = user_sgpr_count(len(launch.user_sgprs), len(launch.workgroup_ids), subtarget)
-        if self.wave_sizes[function] != subtarget.wave_size:
+        if function.is_entry and self.wave_sizes[function] != subtarget.wave_size:
             others = [callee for callee in self.calls.functions if callee.subtarget.wave_size != subtarget.wave_size]
             reached = self.calls.gather({callee: 1 << at for at, callee in enumerate(others)})[function]
             raise Unsupported(f"it calls @{others[reached.bit_length() - 1].symbol.name}, which has another wave size")
         calls_unknown = self.calls_unknown[function] != 0
         registers = self.registers[function] | (self.exported if calls_unknown else 0)
         vgprs = max((registers >> VGPR).bit_length(), 1)
-        sgprs = max((registers & (1 << MAX_SGPRS) - 1).bit_length(), user_sgprs + len(launch.workgroup_ids))
+        filled = user_sgprs + len(launch.workgroup_ids)
+        sgprs = max((registers & (1 << MAX_SGPRS) - 1).bit_length(), function.is_kernel * filled)
         scratch = self.depths[function]
         if calls_unknown:
             vgprs, sgprs = vgprs if self.is_closed else max(vgprs, subtarget.vgpr_limit), MAX_SGPRS
@@ -72,7 +93,7 @@ class Resources:
         is_unbounded = self.is_unbounded[function] != 0
         if is_unbounded and not self.runtime_sizes_stack:
             scratch, is_unbounded = scratch + _ASSUMED_STACK_BYTES, False
-        if scratch > (limit := subtarget.chip.max_scratch_bytes(subtarget.wave_size)):
+        if scratch > (limit := subtarget.chip.max_scratch_bytes(subtarget.wave_size)) and function.is_entry:
             raise Unsupported(f"it needs {scratch} bytes of scratch for each lane; the chip has {limit}")
         lds = launch.lds_bytes
         return program.Kernel(

@@ -33,6 +33,8 @@ class LdsLayout:
     def _lay_out(self, module: Module, calls: CallGraph, named: dict[Function, list[Global]]) -> None:
         entries = [function for function in named if function.is_entry]
         self.kernel_ids = {entry: at for at, entry in enumerate(entries)}
+        # A driver may call these from a shader that it was given apart.
+        entries += [each for each in named if each.convention == "amdgpu_gfx" and not each.symbol.is_local]
         users = [function for function in named if named[function] and not function.is_entry]
         reached_users = calls.gather({function: 1 << at for at, function in enumerate(users)})
         kernels_of: dict[Global, dict[Function, None]] = {}  # whose callees name it

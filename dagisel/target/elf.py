@@ -20,6 +20,7 @@ ET_REL: Final = 1
 ET_DYN: Final = 3
 EM_AMDGPU: Final = 224
 EF_GENERIC_VERSION_1: Final = 1 << 24
+NT_AMD_PAL_METADATA: Final = 12
 NT_AMDGPU_METADATA: Final = 32
 
 PT_LOAD: Final = 1

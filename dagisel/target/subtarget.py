@@ -57,6 +57,7 @@ class Subtarget:
         )
         self.optimize = options.opt_level > 0
         self.is_hsa = "amdhsa" in triple
+        self.system = [*triple.split("-"), "", ""][2]
         self.kernarg_start = 0 if self.is_hsa or "amdpal" in triple or "mesa3d" in triple else 36
 
         switches = features.switches

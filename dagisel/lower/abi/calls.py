@@ -5,6 +5,7 @@ from typing import Final
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node
 from dagisel.dag.payloads import FixedRegister, Transfer
+from dagisel.host import NO_FORK
 from dagisel.ir import types
 from dagisel.ir.model import MUSTTAIL, UNIFORM, Attributes, Global, Unsupported, Value, convention_in
 from dagisel.ir.types import CONSTANT, FLOAT, I32, I64, INTEGER, PRIVATE, VECTOR, VOID, Type
@@ -29,7 +30,8 @@ _INPUT_REGISTERS: Final = {
 _WORKITEM_IDS: Final = VGPR + 31
 _MOST_BYVAL_BYTES: Final = 1 << 16
 _MOST_RESULT_REGISTERS: Final = 32
-_PIXEL_INPUTS: Final = 16
+_SHADER_SGPRS: Final = 44
+_SHADER_VGPRS: Final = 136
 
 
 def _is_split(type: Type) -> bool:
@@ -165,7 +167,10 @@ def enter_kernel(context: Context, layout: KernelLayout) -> None:
 def enter_function(context: Context) -> None:
     dag, function = context.dag, context.function
     if function.convention in _SHADERS:
-        slots = _Slots(list(range(44)), 136)
+        first = 0
+        if context.subtarget.system == "mesa3d":  # whose first pair points at the driver's own data
+            context.inputs["implicit-buffer-ptr"], first = _input(context, 0, I64), 2
+        slots = _Slots(list(range(first, _SHADER_SGPRS)), _SHADER_VGPRS)
     elif function.convention == _GFX:
         slots = _gfx_slots(context, function.result.plain, function.result_attributes)
         context.inputs["return-address"] = _input(context, RETURN_ADDRESS, I64)
@@ -186,11 +191,12 @@ def enter_function(context: Context) -> None:
     else:
         raise context.unsupported(f"the calling convention {function.convention} is not supported")
     _architected_workgroup_ids(context)
-    dropped = _dropped_pixel_inputs(context, slots) if function.convention == "amdgpu_ps" else set()
+    dropped = _dropped_pixel_inputs(context, slots) if function.convention == "amdgpu_ps" else []
     for argument in function.args:
         dag.source = argument
         attributes = argument.attributes[0]
         if argument in dropped:
+            argument.node = parts.zero(dag, argument.type.plain)  # for users that nothing needs
             continue
         places = slots.take_argument(argument.type, attributes)
         if "byval" in attributes.words:
@@ -207,6 +213,8 @@ def enter_function(context: Context) -> None:
         if "zeroext" in attributes.words and argument.type.bits < 32:
             pieces[0] = dag.bounded(pieces[0], argument.type.mask)
         argument.node = _from_pieces(dag, argument.type.plain, pieces)
+    if function.is_entry:
+        context.launch.input_registers = [_SHADER_SGPRS - len(slots.sgprs), _SHADER_VGPRS - len(slots.vgprs)]
     # A tail call's stack arguments take the place of our own, at the start of the frame.
     context.frame.size = max([slots.stack] + [_most_stack_bytes(call) for call in context.tail_calls])
 
@@ -225,16 +233,14 @@ def _most_stack_bytes(call: Value) -> int:
     return slots.stack
 
 
-def _dropped_pixel_inputs(context: Context, slots: _Slots) -> set[Value]:
-    """The hardware leaves out a pixel shader's unused inputs, and always provides one pair of weights."""
-    function = context.function
-    kept = int(function.attributes.get("InitialPSInputAddr") or "0", 0)
-    used = {arg for block in function.blocks for inst in block.phis + block.insts for arg in inst.args}
-    inputs = [argument for argument in function.args if "inreg" not in argument.attributes[0].words][:_PIXEL_INPUTS]
-    kept |= sum(1 << at for at, argument in enumerate(inputs) if argument in used)
-    if not kept & 0x7F:
-        del slots.vgprs[:2]
-    return {argument for at, argument in enumerate(inputs) if not kept >> at & 1}
+def _dropped_pixel_inputs(context: Context, slots: _Slots) -> list[Value]:
+    with NO_FORK:
+        from dagisel.lower.graphics.inputs import pixel_inputs
+
+    inputs = pixel_inputs(context.function, context.subtarget.system == "amdpal")
+    context.launch.pixel_inputs = [inputs.enabled, inputs.placed]
+    del slots.vgprs[: inputs.padding]
+    return inputs.dropped
 
 
 def lower_return(context: Context, result: Node | None) -> None:
@@ -242,7 +248,7 @@ def lower_return(context: Context, result: Node | None) -> None:
     pieces = _to_pieces(dag, result, function.result_attributes) if result else []
     registers = list(range(VGPR, VGPR + len(pieces)))
     if function.is_entry and result is not None:
-        slots = _Slots(list(range(44)), 136)
+        slots = _Slots(list(range(_SHADER_SGPRS)), _SHADER_VGPRS)
         registers = [slots.take(type.scalar.kind != FLOAT) for type in _piece_types(result.type)]
         if min(registers, default=0) < 0:
             raise context.unsupported("a shader has more results than registers for them")

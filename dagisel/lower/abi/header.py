@@ -19,11 +19,11 @@ def empty_function(context: Context, layout: KernelLayout | None) -> MachineFunc
     machine.callees = [callee.name for callee in calls.callees[function]]
     machine.calls_unknown = function in calls.calls_unknown
     machine.address_taken = function in calls.escaping
+    launch = machine.launch = context.launch
+    launch.lds_bytes = context.linkage.lds.bytes.get(function, 0)
     if layout is not None:
-        launch = machine.launch
         launch.arguments = layout.metadata()
         launch.kernarg_bytes, launch.kernarg_align = layout.size, layout.align
-        launch.lds_bytes = context.linkage.lds.bytes.get(function, 0)
         if function in context.linkage.lds.has_dynamic or any(arg.type.space == LOCAL for arg in function.args):
             launch.lds_reach = _lds_reach(context)
         launch.user_sgprs = [name.replace("-", "_") for name in layout.user_sgprs]

@@ -3,8 +3,10 @@
 import re
 from typing import Final
 
+from dagisel.emit.hsa import operating_system
+from dagisel.emit.program import Program
 from dagisel.ir.model import Function, Module, Value
-from dagisel.ir.tokens import unquote
+from dagisel.ir.tokens import unescape, unquote
 from dagisel.ir.types import LOCAL, POINTER, Type
 
 Entry = dict[str, int | str | bool]
@@ -62,6 +64,20 @@ def _hinted_type(node: str) -> str:
         return "unknown"
     sign = "u" if hint[2][0] == "i" and hint[3] in ("0", "false") else ""
     return sign + _INTEGERS.get(hint[2], hint[2]) + (hint[1] or "")
+
+
+def add_pal_metadata(module: Module, program: Program) -> None:
+    """The front end's own, in either form. Only PAL reads it."""
+    if operating_system(program) != "amdpal":
+        return
+    for name in ("!amdgpu.pal.metadata.msgpack", "!amdgpu.pal.metadata"):
+        if first := re.search(r"!\d+", module.metadata(name)):
+            node = module.metadata(first[0])
+            if name.endswith("msgpack"):
+                program.pal = b"".join([unescape(text) for text in re.findall(r'"[^"]*"', node)[:1]])
+            else:
+                program.pal_registers = [int(number) & 0xFFFFFFFF for number in re.findall(r"i\d+ (-?\d+)", node)]
+            return
 
 
 def opencl_qualifiers(module: Module, function: Function) -> list[dict[str, str]]:

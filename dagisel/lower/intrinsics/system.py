@@ -38,7 +38,8 @@ def launch_input(context: Context, call: Value, args: list[Node]) -> Node:
     if name not in context.inputs:
         if name == "kernarg-segment-ptr":
             return context.dag.constant(I64, 0)
-        raise context.unsupported(f"llvm.{call.text} is not available in a shader")
+        where = "outside a mesa3d shader" if name == "implicit-buffer-ptr" else "in a shader"
+        raise context.unsupported(f"llvm.{call.text} is not available {where}")
     if name.startswith("workgroup"):
         limit = context.subtarget.workgroup_counts["xyz".index(name[-1])]
         return context.dag.bounded(context.inputs[name], up_to(limit - 1), NOUNDEF)
