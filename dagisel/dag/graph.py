@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Final
 
 from dagisel.dag.bits import TRANSFERS, may_be_poison, up_to
-from dagisel.dag.match import Bindings, Match, literal_bits, match_operands
+from dagisel.dag.match import Match, bind, literal_bits
 from dagisel.dag.node import Node
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Unsupported, Value
 from dagisel.ir.types import F16, F32, F64, FLOAT, I1, I32, I64, INTEGER, VECTOR, VOID, Type, integer
@@ -56,7 +56,7 @@ class Plan:
         op, type, operand_type = shape[:3]
         legal_types = type in LEGAL_TYPES and operand_type in LEGAL_TYPES
         selectable, scalar = rules.banks(shape) if legal_types else (False, False)
-        self.shape = shape
+        self.shape: Shape | None = None if op == "freeze" else shape
         self.twin = TWINS.get(op, "") if selectable else ""
         self.legal = selectable or op == "freeze"
         self.least_level = IN_VGPR if selectable and not scalar else UNIFORM
@@ -88,9 +88,9 @@ class Dag:
         self.source = Value("entry", VOID)
         self.none = Node("none", VOID, (), UNIFORM, self.block, self.source)  # an operand that is left out
         self.low_halves: list[tuple[Node, Node]] = []  # 64-bit nodes, each with what a rule made of its `trunc`
-        self._made: dict[Key, Node] = {}
-        self._constants: dict[tuple[Type, int], Node] = {}
-        self._dwords: dict[int, Node] = {}  # the commonest constants, under a quicker key
+        self._made: dict[object, Node] = {}
+        self._dwords: dict[int, Node] = {}
+        self._constants: dict[Type, dict[int, Node]] = {I32: self._dwords}
         self._depth = 0
 
     def take_nodes(self) -> list[list[Node]]:
@@ -121,7 +121,13 @@ class Dag:
             node = pending.pop()
             node.uses += 1
             if node.uses == 1:
-                pending += node.args or incoming.get(node, ())
+                for arg in node.args:
+                    if arg.uses:
+                        arg.uses += 1
+                    else:
+                        pending.append(arg)
+                if node.op == "phi":
+                    pending += incoming.get(node, ())
         self.nodes = [[node for node in nodes if node.uses] for nodes in self.nodes]
 
     def recount(self) -> None:
@@ -132,17 +138,15 @@ class Dag:
 
     def constant(self, type: Type, bits: int) -> Node:
         bits &= type.mask
-        node = self._constants.get((type, bits))
+        known = self._constants.get(type) or self._constants.setdefault(type, {})
+        node = known.get(bits)
         if node is None:
-            node = self._constants[type, bits] = Node("const", type, (), UNIFORM, self.none.block, self.source)
+            node = known[bits] = Node("const", type, (), UNIFORM, self.none.block, self.source)
             node.bits = node.maybe = bits
         return node
 
     def i32(self, bits: int) -> Node:
-        node = self._dwords.get(bits)
-        if node is None:
-            node = self._dwords[bits] = self.constant(I32, bits)
-        return node
+        return self._dwords.get(bits) or self.constant(I32, bits)
 
     def unique(self, op: str, type: Type, args: tuple[Node, ...], level: int, block: Block | None = None) -> Node:
         """A node that is never merged with another, nor moved to another block."""
@@ -161,7 +165,7 @@ class Dag:
 
     def plain(self, op: str, type: Type, args: tuple[Node, ...], maybe: int = -1, flags: int = 0) -> Node:
         """A node that no rule rewrites: one that only names registers, or stands for a value of an illegal type."""
-        key = (op, type, args, flags, 0)
+        key: object = (op, type, args, flags, 0)
         node = self._made.get(key)
         if node is None or not self.is_available(node):
             node = self._made[key] = self._place(op, type, args, flags, UNIFORM)
@@ -205,7 +209,7 @@ class Dag:
                     return self.constant(type, bits)
             elif op in SWAPPED and args[1].op != "const":
                 return self.node(SWAPPED[op], type, (args[1], first, *args[2:]), flags)
-        key = (op, type, args, flags, epoch)
+        key: object = (op, type, args, flags, epoch)  # as a `Key`, mypyc would build it again for each use
         node = self._made.get(key)
         if node is not None and (node.block is self.block or self.is_available(node)):
             return node
@@ -228,7 +232,7 @@ class Dag:
                 if twin is not None:
                     self.twins[node] = twin
                 node.epoch = epoch
-                node.shape = None if op == "freeze" else plan.shape
+                node.shape = plan.shape
                 if plan.transfer is not None:
                     node.maybe &= plan.transfer(node, first.maybe, args[-1].maybe)
                     if not node.maybe and self.combining:
@@ -258,8 +262,8 @@ class Dag:
                 continue
             if pattern.ends_in_twins and last is not args[len(args) - 2]:
                 continue
-            bound: Bindings = [None] * len(rule.variables)
-            if pattern.flags & ~flags or not match_operands(pattern, args, bound, None, self.epoch):
+            bound = None if pattern.flags & ~flags else bind(rule, pattern, args, None, self.epoch)
+            if bound is None:
                 continue
             match = Match(bound, type, args[0].type, flags, self.subtarget)
             try:
@@ -310,8 +314,9 @@ class Dag:
 
     def remake(self, old: Node, args: tuple[Node, ...]) -> Node:
         """A pure node's operation, on other operands."""
-        make = self._named if old.op in _NAMING else self.node
-        return make(old.op, old.type, args, old.flags)
+        if old.op in _NAMING:
+            return self._named(old.op, old.type, args, old.flags)
+        return self.node(old.op, old.type, args, old.flags)
 
     def _named(self, op: str, type: Type, args: tuple[Node, ...], flags: int) -> Node:
         if op == "pair":

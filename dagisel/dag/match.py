@@ -34,6 +34,15 @@ def is_outside_loop(inner: Node, root: Node) -> bool:
     return loop is not None and inner.block.index < loop.first
 
 
+def bind(rule: Rule, pattern: Term, args: tuple[Node, ...], root: Node | None, epoch: int) -> Bindings | None:
+    """For a pattern that agrees with the shape of the node."""
+    count = len(rule.variables)
+    if pattern.is_flat and count == len(args) == len(pattern.args):
+        return list(args)
+    bound: Bindings = [None] * count
+    return bound if match_operands(pattern, args, bound, root, epoch) else None
+
+
 def match_operands(pattern: Term, args: tuple[Node, ...], bound: Bindings, root: Node | None, epoch: int = 0) -> bool:
     """When a `root` is being selected, an inner node is not folded if that would repeat its work: for another user, or
     on each trip of a loop. An inner node that reads MODE must be of the `epoch` in which the rule's result will run.
@@ -161,7 +170,10 @@ class Match:
         kind = term.kind
         if kind == COMPUTATION:
             name, args = term.name, term.args
-            second = self.compute(args[1]) if len(args) > 1 else 0
+            second = 0
+            if len(args) > 1:
+                number = args[1].number
+                second = number if args[1].kind == NUMBER and isinstance(number, int) else self.compute(args[1])
             if name in _ON_NODES:
                 return _ON_NODES[name](self.node(args[0]), second)
             return _ON_NUMBERS[name](self.compute(args[0]), second)

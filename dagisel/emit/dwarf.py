@@ -85,7 +85,7 @@ def _changes(function: Function, frame: SourceFrame, offsets: list[int]) -> list
         start = index  # zero once something in the block has a point
         for inst in block.insts:
             location = inst.location if isinstance(inst, MachineInst) else None
-            if location is not None and (location is not last or start) and location.source_point is not None:
+            if location is not None and (location is not last or start) and location.source_points is not None:
                 last = location
                 if (point := location.source_point()) is not None:
                     if point != changes[-1][1]:

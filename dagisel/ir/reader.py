@@ -5,6 +5,8 @@ one instruction a line, so nothing here checks syntax.
 """
 
 import re
+from collections.abc import Iterable
+from sys import intern
 from typing import Final
 
 from dagisel.host import NO_FORK
@@ -27,7 +29,7 @@ from dagisel.ir.model import (
     Value,
     convention_in,
 )
-from dagisel.ir.tokens import CASTS, Cursor, unquote
+from dagisel.ir.tokens import CASTS, Cursor, spaced, unquote
 from dagisel.ir.types import F32, I1, METADATA, VOID
 
 BINARY: Final = frozenset("add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem".split())
@@ -76,13 +78,13 @@ def read_fragment(
     reader.blocks = {"%before": before, "%after": after}
     added = []
     block = before
-    for line in text.strip().split("\n"):
+    for line, apart in _with_spaced(text.strip().replace("@self", "@llvm.self").split("\n")):
         if line[-1] == ":":
             block = reader.block("%" + line[:-1].strip())
             block.name = after.name + "." + block.name[1:]
             added.append(block)
             continue
-        value = reader.instruction(line.replace("@self", "@llvm.self"), model.ordinal)
+        value = reader.instruction(line, apart, model.ordinal)
         if value.text == "self":
             value.op, value.text, value.flags, value.number = model.op, model.text, model.flags, model.number
             value.attributes, value.metadata, value.ordering = model.attributes, model.metadata, model.ordering
@@ -92,6 +94,11 @@ def read_fragment(
         (block.phis if value.op == "phi" else block.insts).append(value)
         function.ops.update((value.op, value.text))
     return added
+
+
+def _with_spaced(lines: list[str]) -> Iterable[tuple[str, str]]:
+    """Each line, and its `spaced` form, in which a tab starts the attachments."""
+    return zip(lines, spaced("\n".join(lines).replace(", !", "\t")).split("\n"), strict=True)
 
 
 class _Reader(Cursor):
@@ -215,7 +222,8 @@ class _Reader(Cursor):
         ordinal = 0
         block = Block("")
         pending = ""
-        for line in lines:
+        ops = function.ops
+        for line, apart in _with_spaced(lines):
             if not line.startswith("  "):
                 if line:
                     block = self.block("%" + line[: line.index('":', 1) + 1 if line[0] == '"' else line.index(":")])
@@ -226,14 +234,16 @@ class _Reader(Cursor):
                 elif not line.startswith(("    #", "          ")):  # a debug record, or a landing pad's clause
                     pending += line
             else:
-                value = self.instruction(pending + line, ordinal)
-                pending = ""
+                if pending:
+                    (line, apart), *_ = _with_spaced([pending + line])
+                    pending = ""
+                value = self.instruction(line, apart, ordinal)
                 ordinal += 1
                 value.block = block
                 (block.phis if value.op == "phi" else block.insts).append(value)
-                function.ops.add(value.op)
+                ops.add(value.op)
                 if value.text:
-                    function.ops.add(value.text)
+                    ops.add(value.text)
         self.current = None
         function.globals = list(self.named)
         if "!dbg" in function.metadata:
@@ -254,9 +264,13 @@ class _Reader(Cursor):
         )
         return branch
 
-    def instruction(self, line: str, ordinal: int) -> Value:
-        cut = line.find(", !", line.rfind('"') + 1)
-        tokens = self.start(line if cut < 0 else line[:cut])
+    def instruction(self, line: str, apart: str, ordinal: int) -> Value:
+        if '"' in line:
+            cut = line.find(", !", line.rfind('"') + 1)
+            tokens = self.start(line if cut < 0 else line[:cut])
+        else:
+            cut = line.find(", !")
+            tokens = self.begin((apart if cut < 0 else apart[: apart.find("\t")]).split())
         op = tokens[0]
         if op[0] == "%":
             value = self.locals.get(op)
@@ -270,7 +284,7 @@ class _Reader(Cursor):
             self.at = 1
         self.current = value
         value.ordinal = ordinal
-        value.op = op
+        value.op = op = intern(op)  # later passes compare it often
         if tokens[self.at] in FLAGS:
             value.flags = self.flags()
         if op in BINARY:
@@ -285,7 +299,7 @@ class _Reader(Cursor):
             self.at += 1
             value.type = self.type()
         elif op == "icmp" or op == "fcmp":
-            value.op = self.next() if op == "icmp" else "f" + self.next()
+            value.op = intern(self.next() if op == "icmp" else "f" + self.next())
             type = self.type()
             value.args = [self.value(type), self.value(type)]
             value.type = types.shaped_like(type, I1)

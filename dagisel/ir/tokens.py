@@ -10,6 +10,9 @@ from dagisel.ir.types import BY_NAME, FLOAT, STRUCT, VECTOR, VOID, Type, signed
 
 # Commas carry no meaning in canonical text. The commonest compound types are one token.
 _TOKEN: Final = re.compile(r'[ ,]*+(ptr addrspace\(\d+\)|[-+A-Za-z0-9_.$%@#!]++(?!")|<\d+ x \w+>|[%@!c]?"[^"]*"|[^ ,])')
+_BRACKETS: Final = (("(", " ( "), (")", " ) "), ("[", "[ "), ("]", " ]"), ("{", " { "), ("}", " }"))
+_VECTOR_TYPE: Final = re.compile(r"< (\d+) x (\w+) >")
+_MOST_JOINED: Final = 8  # vector types; each costs a pass over the text
 _ESCAPE: Final = re.compile(rb"\\(\\|[0-9A-F]{2})")
 _INTEGER_TYPE: Final = re.compile(r"i\d+")
 _UNSUPPORTED_TYPES: Final = ("x86_fp80", "ppc_fp128", "x86_amx", "target", "label")
@@ -27,7 +30,22 @@ def unescape(quoted: str) -> bytes:
 
 
 def unquote(quoted: str) -> str:
-    return unescape(quoted).decode("utf-8", "surrogateescape")
+    return unescape(quoted).decode("utf-8", "surrogateescape") if "\\" in quoted else quoted[1:-1]
+
+
+def spaced(text: str) -> str:
+    """Lines with no quote can then be split at their spaces, which is several times as fast as matching `_TOKEN`."""
+    first, *others = text.replace(",", " ").split("ptr addrspace(")
+    text = "ptr_addrspace_".join([first, *[piece.replace(")", "_", 1) for piece in others]])
+    for bracket, apart in _BRACKETS:
+        text = text.replace(bracket, apart)
+    if "<" in text:
+        text = text.replace("<", "< ").replace(">", " >")
+        for _ in range(_MOST_JOINED):
+            if (vector := _VECTOR_TYPE.search(text)) is None:
+                break
+            text = text.replace(vector[0], f"<{vector[1]}_x_{vector[2]}>")
+    return text
 
 
 def _string_constant(token: str) -> str:
@@ -50,12 +68,9 @@ class Cursor:
         self._constants: dict[tuple[Type, str], Value] = {}
 
     def start(self, line: str) -> list[str]:
-        # Most lines have no bracket but an address space's, and splitting those costs a quarter of matching them.
-        is_plain = "<" not in line and "[" not in line and '"' not in line and "{" not in line
-        if is_plain and line.count("(") == line.count("ptr addrspace("):
-            tokens: list[str] = line.replace(",", " ").replace("ptr addrspace(", "ptr_addrspace(").split()
-        else:
-            tokens = _TOKEN.findall(line)
+        return self.begin(_TOKEN.findall(line) if '"' in line else spaced(line).split())
+
+    def begin(self, tokens: list[str]) -> list[str]:
         tokens.append("")
         self.tokens = tokens
         self.at = 0
@@ -109,8 +124,9 @@ class Cursor:
             self.at += 1
             type = (types.vector if token == "<" else types.array)(int(count), self.type())
         elif token[0] == "<":
-            count, _, element = token[1:-1].split()
-            return types.vector(int(count), BY_NAME.get(element) or self._new_type(element))
+            count, _, element = token[1:-1].replace("_x_", " x ").partition(" x ")
+            type = types.vector(int(count), BY_NAME.get(element) or self._new_type(element))
+            return BY_NAME.setdefault(token, type)
         elif token[0] == "%":
             return self._structs.get(token) or self._named_struct(token)
         elif token.startswith("ptr"):

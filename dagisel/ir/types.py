@@ -83,6 +83,7 @@ class Type:
 
 
 BY_NAME: Final[dict[str, Type]] = {}
+_INTEGERS: Final[dict[int, Type]] = {}
 
 
 def _intern(type: Type) -> Type:
@@ -90,8 +91,11 @@ def _intern(type: Type) -> Type:
 
 
 def integer(bits: int) -> Type:
-    name = f"i{bits}"
-    return BY_NAME.get(name) or _intern(Type(name, INTEGER, bits, min(8, power_of_two_above((bits + 7) // 8))))
+    known = _INTEGERS.get(bits)
+    if known is None:
+        type = Type(f"i{bits}", INTEGER, bits, min(8, power_of_two_above((bits + 7) // 8)))
+        known = _INTEGERS[bits] = _intern(type)
+    return known
 
 
 def pointer(space: int) -> Type:

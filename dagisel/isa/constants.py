@@ -43,9 +43,12 @@ def constant(bits: int, type: str = "b32") -> Operand | None:
     return Operand(CONSTANT, LITERAL, size, bits)
 
 
+_SMALL_WORDS: Final = [constant(bits) for bits in range(65)]
+
+
 def word(bits: int) -> Operand:
     """A 32-bit constant, which always has an encoding."""
-    operand = constant(bits)
+    operand = _SMALL_WORDS[bits] if 0 <= bits <= 64 else constant(bits)
     assert operand is not None
     return operand
 

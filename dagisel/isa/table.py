@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from sys import intern
 from typing import Final
 
 from dagisel.tables import read_table, row_error
@@ -117,10 +118,10 @@ class Opcode:
 
     def __init__(self, name: str, format: str, results: str, sources: str, effects: int, encoding: str) -> None:
         number, _, mnemonic = encoding.partition(":")
-        self.name = name
+        self.name = intern(name)
         self.mnemonic = mnemonic or name
         self.number = int(number, 16)
-        self.format = format
+        self.format = intern(format)
         self.unit = _UNITS[format]
         self.is_image = format in IMAGE_FORMATS
         self.results = _slots(results)

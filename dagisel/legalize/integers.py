@@ -13,7 +13,7 @@ PROMOTIONS: Final = {name: operation.widen for name, operation in OPERATIONS.ite
 
 
 def is_odd(type: Type) -> bool:
-    return type.kind == INTEGER and container(type) is not type
+    return type.kind == INTEGER and (type.bits < 32 or type.bits & type.bits - 1 != 0)
 
 
 def widened(dag: Dag, node: Node, kind: str) -> Node:

@@ -20,7 +20,7 @@ _MOST_LANE_MASKS: Final = 64  # a longer vector of booleans stays packed, since 
 
 def container(type: Type) -> Type:
     """The integer type that holds one of any width."""
-    return types.integer(max(32, types.power_of_two_above(type.bits)))
+    return I32 if type.bits <= 32 else types.integer(types.power_of_two_above(type.bits))
 
 
 def narrowed(dag: Dag, type: Type, wide: Node) -> Node:

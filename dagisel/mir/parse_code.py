@@ -302,7 +302,7 @@ class CodeReader:
         inst.location = Location(notes.name("from"), self.line)
         if point:
             frame = self.frames[notes.number("inlined", 0, 0, len(self.frames) - 1)]
-            inst.location.source_point = lambda: (point[0], point[1], point[2], frame)
+            inst.location.source_points = lambda _: (point[0], point[1], point[2], frame)
         inst.location.line = notes.number("line", 0)
         notes.finish()
 

@@ -194,7 +194,7 @@ class Printer:
             notes += [f"from={_name(location.value)}"] if location.value else []
             if line := self.line_of(location.ordinal) if self.line_of else location.line:
                 notes.append(f"line={line}")
-            if point := location.source_point and location.source_point():
+            if point := location.source_point():
                 notes.append(f"source={json.dumps(point[:3])}")
                 notes += [f"inlined={number}"] if (number := self.frames.get(point[3])) else []
         return f"{text:<{column}} ! {' '.join(notes)}" if notes else text
@@ -207,7 +207,7 @@ def _source_frames(machine: MachineFunction) -> dict[SourceFrame, int]:
     numbers = {machine.source: 0}
     for inst in [half for whole in machine.instructions() for half in (whole, whole.partner)]:
         location = inst.location if isinstance(inst, MachineInst) else None
-        point = location.source_point() if location is not None and location.source_point else None
+        point = location.source_point() if location is not None else None
         new = []
         while point is not None and point[3] not in numbers:
             new.append(point[3])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from sys import intern
 from typing import Final, NamedTuple
 
 from dagisel.errors import RuleError
@@ -53,13 +54,13 @@ class RuleText(NamedTuple):
 
 class Term:
     __slots__ = (
-        "args", "ends_in_twins", "fields", "flags", "index", "invariant", "kind", "last_bit", "name", "number", "part",
-        "shared", "type", "type_word",
+        "args", "ends_in_twins", "fields", "flags", "index", "invariant", "is_flat", "kind", "last_bit", "name",
+        "number", "part", "shared", "type", "type_word",
     )  # fmt: skip
 
     def __init__(self, kind: int, name: str) -> None:
         self.kind = kind
-        self.name = name
+        self.name = intern(name)
         self.args: list[Term] = []
         self.fields: list[tuple[str, Term]] = []
         self.index = 0  # of a variable
@@ -73,11 +74,16 @@ class Term:
         # Most nodes fail a pattern on one of these, which are quick to test.
         self.ends_in_twins = False  # its last two operands are one variable
         self.last_bit = -1  # its last operand, if that is the number 0 or 1
+        self.is_flat = False  # its operands are the rule's first variables, so any node of the right shape matches
 
     def with_args(self, args: list[Term]) -> Term:
         copy = Term(self.kind, self.name)
         copy.args, copy.type, copy.type_word = args, self.type, self.type_word
         copy.flags, copy.shared, copy.invariant = self.flags, self.shared, self.invariant
+        copy.is_flat = len(args) <= 3 and all(
+            arg.kind <= CONSTANT and arg.index == at and not (at and (arg.type or arg.type_word))
+            for at, arg in enumerate(args)
+        )
         if len(args) > 1:
             before, last = args[-2:]
             copy.ends_in_twins = before.is_twin_of(last)

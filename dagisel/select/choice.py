@@ -9,7 +9,7 @@ others in turn, so a fold that spoils a better one gains nothing, and a tree is 
 from typing import Final
 
 from dagisel.dag.graph import Sieve
-from dagisel.dag.match import Bindings, Match, match_operands
+from dagisel.dag.match import Match, bind
 from dagisel.dag.node import Node
 from dagisel.ir.model import LOW_ONLY, UNIFORM, Unsupported
 from dagisel.ir.types import I32, I64, VOID
@@ -71,8 +71,8 @@ class Chooser:
 
     def _match(self, rule: Rule, pattern: Term, node: Node, flags: int) -> Match | None:
         args = node.args
-        bound: Bindings = [None] * len(rule.variables)
-        if pattern.flags & ~flags or not match_operands(pattern, args, bound, node, node.epoch):
+        bound = None if pattern.flags & ~flags else bind(rule, pattern, args, node, node.epoch)
+        if bound is None:
             return None
         match = Match(bound, node.type, args[0].type if args else VOID, flags, self.subtarget)
         return match if not rule.guards or match.passes(rule) else None

@@ -12,12 +12,20 @@ from dagisel.isa.inst import NO_FIELDS, Operand
 from dagisel.isa.table import COMMUTES, Opcode
 from dagisel.rules.parse import INSTRUCTION, NUMBER, OPERATION, VARIABLE, Rule, Term
 from dagisel.rules.ruleset import RuleSet
-from dagisel.select.choice import Choice, Chooser
+from dagisel.select.choice import Chooser
 from dagisel.select.modifiers import FLOAT_SLOTS, FOLDABLE, flipped, fold_operand
 from dagisel.select.operands import Emitter, Parts
 
 Wanted = list[Operand | None]  # the registers that users have asked for
 _SETS_SCC: Final = ("and", "or", "xor")
+
+
+def _named_part(name: str, wanted: Wanted, twin: Wanted) -> Wanted:
+    if name == "twin":
+        return twin
+    if name == "lo" or name == "hi":
+        return wanted if name == "lo" else wanted[1:]
+    return twin[:1] if name == "twin_lo" else twin[1:] if name == "twin_hi" else []
 
 
 class Matcher:
@@ -32,19 +40,16 @@ class Matcher:
         self.carries: dict[Node, Node] = {}  # each waits to be made together with its twin, which comes before it
         self.mask = f"b{emitter.subtarget.wave_size}"
 
-    def choose(self, node: Node) -> Choice:
-        return self.chooser.choose(node)
-
     def select(self, node: Node) -> None:
         if self.twins and node in self.twins and self._joins_twin(node, self.twins[node]):
             return
         try:
             if self.carries and node in self.carries:
                 twin, node = node, self.carries.pop(node)
-                twin.rule, match = self.choose(node)
+                twin.rule, match = self.chooser.choose(node)
                 self._steps(twin.rule.steps, match, node.parts, twin.parts)
                 return
-            rule, match = self.choose(node)
+            rule, match = self.chooser.choose(node)
             if not (rule.plain_operands and self._select_plain(rule, match, node)):
                 self._steps(rule.steps, match, self.emitter.results(node))
         except (ValueError, LookupError) as error:
@@ -52,7 +57,7 @@ class Matcher:
 
     def _joins_twin(self, carry: Node, twin: Node) -> bool:
         is_beside = twin.uses > 0 and twin.shape is not None and twin.block is carry.block and twin.level == carry.level
-        if not is_beside or twin in self.carries or "twin" not in "".join(self.choose(carry)[0].variables):
+        if not is_beside or twin in self.carries or "twin" not in "".join(self.chooser.choose(carry)[0].variables):
             return False
         self.carries[twin] = carry
         twin.parts = self.emitter.results(twin)  # so that it is selected even if nothing else asks for it
@@ -87,9 +92,8 @@ class Matcher:
         named: dict[int, Parts] = {}
         for names, term in steps:
             if names:
-                halves = {"lo": wanted, "hi": wanted[1:], "twin": twin, "twin_lo": twin[:1], "twin_hi": twin[1:]}
-                results = [halves.get(name.name, []) for name in names]
-                if names[0].name == "lo" and len(wanted) > 1:
+                results = [_named_part(name.name, wanted, twin) for name in names]
+                if names[0].name == "lo":  # as a second result it is a lane mask, which is whole
                     results[0] = wanted[:1]
             else:
                 results = [wanted] if term is steps[-1][1] else []
@@ -105,7 +109,7 @@ class Matcher:
             emitter.emit(emitter.isa[f"s_and_{mask}"], [emitter.parts(condition), emitter.exec_parts()], [])
             return
         if condition.shape is not None and condition.op not in ("signal_is_first", "const") and not condition.epoch:
-            rule, match = self.choose(condition)
+            rule, match = self.chooser.choose(condition)
             last = rule.steps[-1][1]
             try:
                 picks = last.name.startswith("s_cselect")

@@ -51,7 +51,7 @@ class Unit:
 
     def __init__(self) -> None:
         self.insts: list[MachineInst] = []
-        self.copies: list[SharedCopy] = []  # those that they read
+        self.copies: tuple[SharedCopy, ...] = ()  # those that they read
 
 
 def _is_zero(part: Operand) -> bool:
@@ -103,7 +103,7 @@ class Emitter:
             elif op == "register":
                 return register(node.args[0].bits + index)
             else:
-                node.parts = [None] * self.width(node)
+                node.parts = [None] if node.type.dwords == 1 and node.type is not I1 else [None] * self.width(node)
         part = node.parts[index]
         if part is None:
             part = node.parts[index] = self.machine.temp(VECTOR if node.level and node.type is not I1 else SCALAR)
@@ -161,7 +161,7 @@ class Emitter:
             copy = self._copies[identity, home] = SharedCopy(home, self.unit.insts, make())
             self.shared_copies[home].append(copy)
             self.unit, self._is_sharing = user, False
-        self.unit.copies.append(copy)
+        self.unit.copies += (copy,)
         return copy.temps
 
     def shared_copy(self, parts: Parts, bank: int) -> Operand:
@@ -178,7 +178,7 @@ class Emitter:
             if first.bank == bank and (shared or not is_fixed):
                 return first
             return self.shared_copy(parts, bank) if shared else self.fresh_copy(first, bank)
-        if shared and all(part.bank == CONSTANT for part in parts):
+        if shared and first.bank == CONSTANT and all(part.bank == CONSTANT for part in parts):
             return self.shared_copy(parts, bank)
         if is_fixed and all(part.code == first.code + at for at, part in enumerate(parts)):
             return register(first.code, len(parts))
@@ -221,8 +221,10 @@ class Emitter:
             if op.effects & REPEATS_SOURCE and position and _is_same(parts, sources[0]):
                 uses.append(uses[0])
                 continue
-            banks = (first.bank,) if len(parts) == 1 else tuple({part.bank for part in parts})
-            if banks == (CONSTANT,) and slot.takes_constant and not is_dpp:
+            banks = 0  # a bit each
+            for part in parts:
+                banks |= 1 << part.bank
+            if banks == 1 << CONSTANT and slot.takes_constant and not is_dpp:
                 fixed = constant(first.value | (parts[1].value << 32 if len(parts) > 1 else 0), slot.type)
                 if (
                     fixed is not None
@@ -246,7 +248,7 @@ class Emitter:
             in_sgprs = (
                 not slot.takes_vgpr
                 or slot.takes_sgpr
-                and VECTOR not in banks
+                and not banks >> VECTOR & 1
                 and (key in scalars or len(scalars) < room)
             )
             if in_sgprs and not slot.is_mask and key not in scalars:
@@ -266,7 +268,7 @@ class Emitter:
         """
         if len(sources) < len(op.sources):
             raise ValueError(f"{op.name} takes {len(op.sources)} operands")
-        is_dpp = "dpp_ctrl" in fields or "dpp8" in fields
+        is_dpp = fields is not NO_FIELDS and ("dpp_ctrl" in fields or "dpp8" in fields)
         if op.effects & COMMUTES and op.unit == VALU and sources[1][0].bank != VECTOR and not fields:
             sources = [sources[1], sources[0], *sources[2:]]
         uses = self._fit(op, sources, is_dpp)

@@ -4,7 +4,6 @@ Users come before definitions, so a node that a user's rule has folded is never 
 instructions come out in the order of their nodes, with plain accesses and with branch pseudo-instructions.
 """
 
-from functools import partial
 from typing import Final
 
 from dagisel.dag.graph import Dag
@@ -20,7 +19,7 @@ from dagisel.isa.table import ATOMIC, LOAD, STORE
 from dagisel.lower.memory.pointers import is_preemptible
 from dagisel.mir.abi import SCRATCH_SGPRS
 from dagisel.mir.access import Access
-from dagisel.mir.location import Location
+from dagisel.mir.location import Location, SourcePoints
 from dagisel.mir.model import (
     CALL_SITE,
     FENCE,
@@ -82,8 +81,9 @@ class _Selector:
         self.matcher = Matcher(dag.rules, self.emitter, dag.twins)
         self.matcher.chooser.sieve = dag.sieve
         self.roots = set(dag.roots)
-        self.debug = debug_info(module, dag.function) if "!dbg" in dag.function.metadata else None
-        machine.source = self.debug.frame if self.debug else None
+        debug = debug_info(module, dag.function) if "!dbg" in dag.function.metadata else None
+        machine.source = debug.frame if debug else None
+        self.source_points: SourcePoints | None = debug.point if debug else None
         self._locations: dict[Value, Location] = {}
 
     def block(self, block: Block, code: MachineBlock) -> None:
@@ -111,8 +111,7 @@ class _Selector:
     def _location(self, source: Value) -> Location:
         location = self._locations.get(source)
         if location is None:
-            point = partial(self.debug.point, source.ordinal) if self.debug else None
-            location = self._locations[source] = Location(source.name, source.ordinal, point)
+            location = self._locations[source] = Location(source.name, source.ordinal, self.source_points)
         return location
 
     def _describe(self, unit: Unit, source: Value, node: Node | None) -> None:
@@ -127,7 +126,14 @@ class _Selector:
             glue = GLUED
             if access is not None and (inst.op.effects & (LOAD | STORE | ATOMIC) or inst.op is FENCE):
                 inst.access = access
-        if access is None and node in self.roots and unit.insts and not any(map(keeps_order, unit.insts)):
+        if (
+            access is None
+            and node is not None
+            and not node.is_pure
+            and node in self.roots
+            and unit.insts
+            and not any(map(keeps_order, unit.insts))
+        ):
             unit.insts[-1].flags |= ORDERED
         for copy in unit.copies:
             for at, inst in enumerate(copy.insts):
@@ -163,7 +169,7 @@ class _Selector:
         units = []
         for node in reversed(nodes):
             op = node.op
-            if node.parts is NO_PARTS and node not in self.roots or op in _MADE_ELSEWHERE:
+            if node.parts is NO_PARTS and (node.is_pure or node not in self.roots) or op in _MADE_ELSEWHERE:
                 continue
             unit = emitter.unit = Unit()
             if op in _ACCESSES:
@@ -174,7 +180,8 @@ class _Selector:
                 self._special(node)
             self._describe(unit, node.source, node)
             units.append(unit)
-        return units[::-1]
+        units.reverse()
+        return units
 
     def _special(self, node: Node) -> None:
         emitter, op, detail = self.emitter, node.op, node.detail

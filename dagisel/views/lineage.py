@@ -101,7 +101,7 @@ class Lineage:
             if origin.replaces and not origin.role:
                 origin.role, origin.held = parent.role, _moved_by(inst, parent.inst) or parent.held
                 origin.keys = self.keys_of(origin.held) or origin.keys
-        own = inst.location = Location(given.value, given.ordinal, given.source_point)
+        own = inst.location = Location(given.value, given.ordinal, given.source_points)
         own.line = given.line
         self._owners[own] = origin
         return origin
