@@ -6,12 +6,13 @@ from typing import Final, NamedTuple
 
 from dagisel.isa.counters import pack_depctr
 from dagisel.isa.inst import SCALAR, Inst, register
-from dagisel.isa.table import CALL, ENDS, EXEC_OUT, LDS, PERMLANE, SALU, SMEM, TRANS, VALU, VCC_IN, VMEM, WMMA
+from dagisel.isa.table import CALL, ENDS, EXEC_OUT, LDS, PERMLANE, SALU, SMEM, TRANS, VALU, VCC_IN, VMEM, WMMA, Opcode
 from dagisel.mir.causes import Cause
 from dagisel.mir.flow import rewrite_forward
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS, SGPR_BITS, VCC_BITS, VGPR_BITS, bits_of, noted
 
+_RUNS_ON: Final = Opcode("runs_on", "PSEUDO", "-", "-", ENDS, "0")  # into the code that takes a shader's results
 _TRANS_WINDOW: Final = 6
 _FORWARDING_WINDOW: Final = 8
 _EVEN: Final = sum(1 << code for code in range(0, 108, 2))
@@ -41,7 +42,12 @@ def _join(a: _State, b: _State) -> _State:
 def fix_hazards(machine: MachineFunction) -> None:
     hazards = _Hazards(machine)
     entry = _State() if machine.is_entry else _State(masks=hazards.unknown_masks, marked=SGPR_BITS)
+    runs_on = machine.is_entry and machine.has_results
+    if runs_on:
+        machine.labels[-1].insts.append(MachineInst(_RUNS_ON, [], []))
     rewrite_forward(machine.labels, entry, hazards.transfer, _join)
+    if runs_on:
+        machine.labels[-1].insts.pop()
 
 
 class _Hazards:

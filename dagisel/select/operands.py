@@ -11,6 +11,7 @@ from dagisel.isa.formats import is_mix
 from dagisel.isa.inst import CONSTANT, EXEC, LITERAL, M0, NO_ADDRESS, NO_FIELDS, NULL, SCALAR, VECTOR, Operand, register
 from dagisel.isa.table import (
     COMMUTES,
+    EXPORT,
     FLOAT_DOT,
     M0_IN,
     ONE_SCALAR,
@@ -281,7 +282,8 @@ class Emitter:
                 return [[only]]
         if len(sources) > len(uses):
             extra = sources[-1]
-            if op.effects & M0_IN:
+            if op.effects & M0_IN or op.unit == EXPORT:
+                uses += [register(M0)] if op.unit == EXPORT else []  # its row, which only some exports have
                 self.add(
                     self.moves[SCALAR],
                     [register(M0)],

@@ -142,7 +142,7 @@ def _check_operands(machine: MachineFunction, inst: Inst) -> None:
         "tfe",
         "lwe",
     }
-    most = len(op.sources) + bool(takes_one_more)
+    most = len(op.sources) + bool(takes_one_more or inst.fields.get("row_en"))
     if isinstance(inst, MachineInst) and inst.flags & MASKED:
         most = len(op.sources) + (inst.tied >= 0) + 2
         masks = [(use.bank, use.size) for use in inst.uses[most - 2 :]]

@@ -65,7 +65,7 @@ class Account:
         found.append(self._rewriting(key))
         if value is not None and self.watch.selection is not None:
             found.append(self._selecting(key, value, self.watch.selection))
-        return [paragraph for paragraph in [*found, self._final(key)] if paragraph]
+        return [paragraph for paragraph in [*found, self._lanes(key), self._final(key)] if paragraph]
 
     def text(self, key: int) -> str:
         return "\n\n".join([self.heading(key), *("\n".join(lines) for lines in self.paragraphs(key))]) + "\n"
@@ -101,6 +101,11 @@ class Account:
         if image is not None:
             return image_account(value, image) + cache_account(value, own)
         return width_account(value, self.watch.pieces.get(key, []), copies, self.job) + cache_account(value, own)
+
+    def _lanes(self, key: int) -> list[str]:
+        code, origins = self.code, self.watch.lineage.origins
+        own = [inst for inst in code.by_key.get(key, ()) if origins[inst].keys[:1] == [key]] if code else []
+        return list(dict.fromkeys(line for inst in own if code for line in code.lanes(inst)))
 
     def _final(self, key: int) -> list[str]:
         if self.code is None or key not in self.code.by_key:
@@ -166,7 +171,7 @@ class Account:
     def _node(self, node: Node, selection: Selection) -> list[str]:
         type = node.args[0].type if node.op in BOOLEAN_RESULT else node.type
         what = printable(node.op if type is VOID else f"{node.op} on {type}")
-        what = {"machine": "operation", "asm": "inline assembly"}.get(node.op, what)
+        what = {"machine": "operation", "lanes": "intrinsic", "asm": "inline assembly"}.get(node.op, what)
         runs = selection.runs_of.get(node, [])
         if node.op in ("phi", "input"):
             return [

@@ -77,7 +77,13 @@ class Graph:
                 block = vertex.block
                 yield f"{block}:", None
             earlier = [self.every[at].mention for at in dict.fromkeys(vertex.chain)]
-            notes = [vertex.name, vertex.level, vertex.memory, f"after {', '.join(earlier)}" if earlier else ""]
+            notes = [
+                vertex.name,
+                vertex.level,
+                vertex.memory,
+                vertex.lanes,
+                f"after {', '.join(earlier)}" if earlier else "",
+            ]
             note = " | ".join(filter(None, [*notes, vertex.rule and f"rule {vertex.rule}"]))
             for text in vertex.text:
                 yield (f"  {text:<44}  ; {note}" if note else f"  {text}"), vertex
@@ -104,7 +110,7 @@ class Graph:
         import networkx
 
         graph: networkx.MultiDiGraph[int] = networkx.MultiDiGraph(name=self.title, stage=self.stage, chip=self.chip)
-        plain = ("op", "type", "name", "line", "block", "level", "memory", "rule", "rule_place")
+        plain = ("op", "type", "name", "line", "block", "level", "memory", "lanes", "rule", "rule_place")
         for vertex in self.vertices:
             attributes = {name: getattr(vertex, name) for name in plain}
             graph.add_node(vertex.id, text="\n".join(vertex.text), divergent=vertex.level == "divergent", **attributes)

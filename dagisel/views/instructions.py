@@ -17,6 +17,7 @@ from dagisel.mir.model import IS_ASSEMBLY, IS_RELOAD, IS_SPILL, MachineInst, tem
 from dagisel.mir.registers import SCC_BIT, SGPR_BITS, VGPR_BITS
 from dagisel.passes.allocate.liveness import members
 from dagisel.pipeline import PASSES
+from dagisel.views.lanes import mode_sentence, reason_for_adding
 from dagisel.views.lineage import Origin, halves
 from dagisel.views.listing import Line, Listing
 from dagisel.views.watch import Watch, listed
@@ -31,6 +32,12 @@ _HAZARDS: Final = {
     "wmma": "a matrix multiply may not take the result of the one just before as a factor",
     "sgpr-read": "once a vector instruction has read an SGPR pair, the hardware does not wait for later writes to it",
     "system-store": "a store with SCOPE_SYS must not start before earlier accesses are done",
+}
+_EXPORT_WAITS: Final = {
+    "export-source": "An earlier export has yet to read its sources and EXEC, which {user} may overwrite.",
+    "parameter": "It waits for a parameter load, since {user} needs {names}.",
+    "parameter-overwrite": "An earlier access has yet to read {names}, which {user} overwrites without waiting.",
+    "export-priority": "It is for the export-priority hazard (docs/hazards.md): the priority must drop after exports.",
 }
 _NEEDS_SKIP: Final = {
     table.WAIT: "is a wait", table.BARRIER: "is a barrier", table.BRANCH: "is a branch",
@@ -94,9 +101,25 @@ class Instructions:
         return self._loads[wait]
 
     def sentences(self, inst: MachineInst) -> list[str]:
-        lines = self.reason(inst) + self._changes(self.origins[inst])
+        lines = self.reason(inst) + self.lanes(inst) + self._changes(self.origins[inst])
         unnamed = [phrase for phrase in map(self.watch.names.phrase, self.keys(inst)) if phrase not in " ".join(lines)]
         return lines + ([f"It serves {listed(unnamed)}."] if unnamed else [])
+
+    def _need(self, inst: Inst) -> str:
+        keys = [key for key in self.origins[inst].keys if key in self.watch.names.values]
+        return self.watch.names.phrase(keys[0]) if keys else self.origins[inst].name
+
+    def _lane_cause(self, inst: MachineInst) -> Cause | None:
+        """Its own, or that of what it stands for."""
+        causes, origin = self.watch.job.machine.lane_causes, self.origins[inst]
+        while origin.inst not in causes and origin.replaces and origin.parent is not None:
+            origin = origin.parent
+        return causes.get(origin.inst)
+
+    def lanes(self, inst: MachineInst) -> list[str]:
+        """The scalar unit runs alike for any lanes."""
+        is_scalar = inst.op.unit in (table.SALU, table.SMEM, table.CONTROL)
+        return [] if is_scalar else list(filter(None, [mode_sentence(self._lane_cause(inst), self._need)]))
 
     def label(self, line: Line) -> str:
         """For a line that is no instruction."""
@@ -115,6 +138,8 @@ class Instructions:
             return ["It is inline assembly."]
         if inst.op.name == "s_cbranch_execz":
             return ["It skips code when no lane is on.", self.skip(inst)]
+        if added := reason_for_adding(self._lane_cause(inst), self._need):
+            return [added]
         if inst in self.causes:
             return [line for cause in self.causes[inst] for line in self._cause(inst, cause)] + self._count(inst)
         if inst.op.name == "s_delay_alu":
@@ -169,7 +194,7 @@ class Instructions:
         if node is not None and node.rule is not None:
             return f"The rule {cite(node.rule)} selected it, for the {printable(node.op)}."
         if node is not None:
-            what = {"machine": "intrinsic", "ret": "return"}.get(node.op, printable(node.op))
+            what = {"machine": "intrinsic", "lanes": "intrinsic", "ret": "return"}.get(node.op, printable(node.op))
             return f"Selection made it for the {what}, with no rule."
         by = f", by the rule {origin.inst.reason}" if origin.inst.reason != "select" else ""
         if writes_exec(origin.inst):
@@ -177,8 +202,11 @@ class Instructions:
         return f"Selection made it for the branch that ends its block{by}."
 
     def _cause(self, fix: MachineInst, cause: Cause) -> list[str]:
-        assert cause.inst is not None
         names = _names(cause.registers & _REGISTERS)
+        if cause.kind in _EXPORT_WAITS or cause.inst is None or cause.inst.op.name == "runs_on":
+            user = f"{self.cite(cause.inst)}," if cause.inst in self.origins else "the code that follows the shader,"
+            what = _EXPORT_WAITS.get(cause.kind, f"It is for the {cause.kind} hazard (docs/hazards.md).")
+            return [what.format(user=user, names=names or "its registers")]
         if cause.kind == "order":
             return [self._order(self.origins.get(cause.inst))] if cause.inst.fields["counters"] else []
         if cause.kind == "loaded":

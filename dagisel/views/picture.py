@@ -46,6 +46,7 @@ def _node(vertex: Vertex, position: int, marked: bool, order: list[str]) -> str:
     facts = [f"#{position}" if position else "", vertex.name, vertex.type if vertex.instructions else "", vertex.level]
     rows.append(row(" · ".join(filter(None, facts)), 9, "#444444"))
     rows.append(row(vertex.memory, 9, "#1a56db"))
+    rows.append(row(vertex.lanes, 9, "#7e3af2"))
     rows.append(row(", ".join(order), 9, "#1a56db"))
     rows.append(row(vertex.rule and f"rule {vertex.rule}", 9, "#1d6b2f"))
     outline = ', penwidth=3, color="#c81e1e"' if marked else ', color="#bbbbbb"' if vertex.is_free else ""

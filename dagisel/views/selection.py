@@ -9,7 +9,7 @@ from dagisel.dag.node import Node
 from dagisel.dag.text import printable
 from dagisel.ir.model import DIVERGENT, UNIFORM, Block
 from dagisel.ir.types import I1, VOID
-from dagisel.isa.inst import Operand
+from dagisel.isa.inst import Inst, Operand
 from dagisel.mir.blocks import tail_start
 from dagisel.mir.forms import VIRTUAL
 from dagisel.mir.model import GLUED, MachineBlock, MachineInst, temps_in
@@ -17,6 +17,7 @@ from dagisel.mir.printer import Printer
 from dagisel.pipeline import Job
 from dagisel.rules.operations import FREE
 from dagisel.rules.parse import OPERATION, Term
+from dagisel.views.lanes import mode_note
 from dagisel.views.names import NO_KEY, Names, key_of
 from dagisel.views.nodes import LEVELS, keys_by_node, live_chain, memory_text, new_vertex, node_of, values_of
 from dagisel.views.vertex import Vertex
@@ -46,23 +47,30 @@ class Selection:
         self._record = job.selection
         self._printer = Printer(job.machine, VIRTUAL)
         blocks = job.function.blocks
-        rest, heads = iter(blocks), [job.machine.label_names[code.labels[0]] for code in job.machine.blocks]
-        starts = [next(block.index for block in rest if block.name == head) for head in heads]
-        self._printer.block_names = [names.block(blocks[start]) for start in starts]
+        rest, starts = iter(blocks), [0]
+        self._printer.block_names = []
+        for code in job.machine.blocks:  # one with no name is the rest of a block that lanes leave in the middle of
+            head = job.machine.label_names.get(code.labels[0])
+            starts.append(starts[-1] if head is None else next(block.index for block in rest if block.name == head))
+            self._printer.block_names.append(names.block(blocks[starts[-1]]) + f".{code.index}" * (head is None))
         self._printer.names.update(
             {code.labels[0]: self._printer.block_names[code.index] for code in job.machine.blocks}
         )
         self._definers: dict[Operand, int] = {}
-        for code, start, end in zip(job.machine.blocks, starts, [*starts[1:], len(blocks)], strict=True):
-            self._add_block(code, blocks[start], blocks[end - 1])
+        for code, start, end in zip(job.machine.blocks, starts[1:], [*starts[2:], len(blocks)], strict=True):
+            first = len(self.runs)
+            self._add_block(code, blocks[start], blocks[end - 1] if end > start else None)
+            for run in self.runs[first:]:
+                run.vertex.block = self._printer.block_names[code.index]
         self._find_folded()
         self._connect()
         self._add_keys()
         self.vertices = [run.vertex for run in self.runs]
 
-    def _add_block(self, code: MachineBlock, block: Block, last: Block) -> None:
-        """The guards pass may have joined all the blocks up to `last` in one."""
-        nodes = [node for node in self.dag.nodes[block.index] if node.uses]
+    def _add_block(self, code: MachineBlock, block: Block, last: Block | None) -> None:
+        """The guards pass may have joined all the blocks up to `last` in one. With no `last`, the block goes on."""
+        is_named = code.labels[0] in self.job.machine.label_names
+        nodes = [node for node in self.dag.nodes[block.index] if node.uses and is_named]
         for phi in nodes:
             temps = [part for part in phi.parts if part is not None] if phi.op == "phi" else []
             if temps:
@@ -86,12 +94,14 @@ class Selection:
                 if inst in starts and any(other.target is starts[inst] for other in tail):
                     run.vertex.text.append(f"{self._printer.names[starts[inst]]}:")
                 run.vertex.text.append(self._printer.instruction(inst, code))
+            if last is None:
+                return
             key = key_of(last.insts[-1])
             run.vertex.name, run.vertex.line = self.names.short(key), self.names.line(key)
             run.vertex.keys = {key} - {NO_KEY}
             if last in self.dag.conditions:
                 run.vertex.level = LEVELS[DIVERGENT if last.diverges else UNIFORM]
-            self.branches[last] = [run]
+            self.branches.setdefault(last, []).append(run)
 
     def _owners(self, insts: list[MachineInst]) -> dict[MachineInst, Node]:
         """What a later pass glued to a node's instructions is that node's too."""
@@ -119,6 +129,8 @@ class Selection:
             elif insts:
                 vertex.type = vertex.level = ""
         vertex.text = [self._printer.instruction(inst) for inst in insts]
+        notes = [mode_note(self.job.machine.lane_causes.get(inst), self._name) for inst in reversed(insts)]
+        vertex.lanes = next(filter(None, notes), "")
         vertex.instructions = [inst.op.name for inst in insts]
         defined = [temp for inst in insts for temp in temps_in(inst.defs)]
         self._definers.update(dict.fromkeys(defined, number))
@@ -127,6 +139,10 @@ class Selection:
         if node is not None:
             self.runs_of.setdefault(node, []).append(run)
         return run
+
+    def _name(self, inst: Inst) -> str:
+        location = inst.location if isinstance(inst, MachineInst) else None
+        return self.names.short(location.ordinal) if location is not None else inst.op.name
 
     def _is_left_to_branch(self, node: Node) -> bool:
         return node not in self.runs_of and node.op not in ("const", "input")

@@ -84,6 +84,8 @@ class Subject:
         def record(name: str, job: Job) -> None:
             if observe is not None and function in (None, job.name):
                 job.selection = job.selection or Record()
+                if name == "select":
+                    job.machine.causes = {}
                 observe(name, job)
 
         compilation.run(stop_after, observe and record)

@@ -14,6 +14,7 @@ class Vertex:
     line: int = 0
     level: str = ""  # "uniform", "uniform, in a VGPR" or "divergent"; empty if it has no value
     memory: str = ""  # the memory operand
+    lanes: str = ""  # why it runs for other lanes than the live ones of its block
     rule: str = ""
     rule_place: str = ""  # file:line
     instructions: list[str] = field(default_factory=list)

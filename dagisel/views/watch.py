@@ -121,8 +121,6 @@ class Watch:
                 self.pieces.setdefault(key_of(node.source), []).append((node.shape[0], node.detail.size))
 
     def _note_machine(self, name: str, job: Job) -> None:
-        if name == "select":
-            job.machine.causes = {}
         self.lineage.observe(name, job.machine)
         if not is_last_before_allocation(name, job):
             return

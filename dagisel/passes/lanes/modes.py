@@ -175,7 +175,7 @@ class _Helpers:
                 if inst in self.helped or _is_for_live_lanes(inst) and inst not in self.needs:
                     continue
                 self.helped.add(inst)
-                sources.record(inst, kind, need)
+                sources.record(inst, "helpers-need" if inst in self.needs else kind, need)
                 insts += [sources.setters[inst]] if inst in sources.setters else []
                 temps = temps_in(inst.uses)
                 for temp in temps:

@@ -5,7 +5,7 @@ from dagisel.isa.inst import EXEC, M0, Operand
 from dagisel.isa.table import EXEC_IN, LDS, M0_IN, NEEDS_LANES, PERMLANE, SCC_IN, SCC_OUT, TRANSPOSES, VALU, WMMA
 from dagisel.mir.blocks import Graph
 from dagisel.mir.causes import Cause
-from dagisel.mir.model import BRANCH_LANES, EDGE, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.mir.model import BRANCH_LANES, EDGE, QUADS, WAVE, MachineFunction, MachineInst, Temp, temps_in
 from dagisel.passes.exec import waiting_sets
 
 
@@ -66,5 +66,5 @@ class Sources:
         return any(self.left[header] and not self.graph.holds(header, user) for header in loops)
 
     def record(self, inst: MachineInst, kind: str, need: MachineInst) -> None:
-        if self.machine.causes is not None:
+        if self.machine.causes is not None and (kind in ("wave", "quads") or not inst.flags & (WAVE | QUADS)):
             self.machine.lane_causes[inst] = Cause(kind, need)
