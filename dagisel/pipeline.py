@@ -549,17 +549,19 @@ class Compilation:
             self._run_passes(job, len(PASSES) if stop_after == module.after else first, stop_after, observe)
 
     def _run_passes(self, job: Job, first: int, stop_after: str, observe: Observer | None) -> None:
+        verifies = self.options.verify or self.is_machine_ir
         for step in PASSES[first:]:
-            if not step.optional or job.subtarget.options.enables(step.name):
-                self._enter(step.name)
-                step.run(job)
-                if self.options.verify or self.is_machine_ir:
-                    verify_after(step.name, job)
-                if (stop_after or observe is not None) and step.name in MACHINE_PASSES:
-                    job.machine.give_reason(step.name)
+            name, run = step.name, step.run
+            if not step.optional or job.subtarget.enabled(name):
+                self._enter(name)
+                run(job)
+                if verifies:
+                    verify_after(name, job)
+                if (stop_after or observe is not None) and name in MACHINE_PASSES:
+                    job.machine.give_reason(name)
                 if observe is not None:
-                    observe(step.name, job)
-            if step.name == stop_after:
+                    observe(name, job)
+            if name == stop_after:
                 break
         self._enter("link")
 

@@ -61,25 +61,32 @@ def _raise_packs(dag: Dag) -> None:
             dag.nodes[home.index] += raised
 
 
+class _Needs:
+    def __init__(self) -> None:
+        self.blocks: dict[Node, Block] = {}  # the last that comes before all of each node's users
+        self.last_use: dict[Node, int] = {}
+
+    def note(self, node: Node, block: Block) -> None:
+        other = self.blocks.get(node)
+        if other is None:
+            self.blocks[node], self.last_use[node] = block, block.index
+        elif other is not block:
+            self.blocks[node] = _common_dominator(other, block)
+            self.last_use[node] = max(block.index, self.last_use[node])
+
+
 def sink_nodes(dag: Dag) -> None:
     _raise_packs(dag)
     if not dag.function.loops:
         return
-    needed_in: dict[Node, Block] = {}
-    last_use: dict[Node, int] = {}
-
-    def need(node: Node, block: Block) -> None:
-        other = needed_in.get(node)
-        if other is not block:
-            needed_in[node] = block if other is None else _common_dominator(other, block)
-            last_use[node] = max(block.index, last_use.get(node, 0))
-
+    needs = _Needs()
+    needed_in, last_use = needs.blocks, needs.last_use
     for block, condition in dag.conditions.items():
-        need(condition, block)
+        needs.note(condition, block)
     for (block, _), moves in dag.edges.items():
         for phi, source in moves:
             if phi.uses:
-                need(source, block)
+                needs.note(source, block)
     arrivals: dict[Block, list[Node]] = {}
     for block in reversed(dag.function.blocks):
         kept = []
@@ -102,7 +109,7 @@ def sink_nodes(dag: Dag) -> None:
             may_cross_lanes = not is_pure and (node.op not in ("load", "store") or access_of(node).family == "image")
             for arg in node.args:
                 if arg.level:
-                    need(arg, dag.function.blocks[0] if may_cross_lanes else place)
+                    needs.note(arg, dag.function.blocks[0] if may_cross_lanes else place)
         dag.nodes[block.index] = kept[::-1]
     for block, nodes in arrivals.items():
         dag.nodes[block.index][:0] = reversed(nodes)

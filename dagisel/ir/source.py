@@ -70,7 +70,8 @@ def _is_too_deep(text: str) -> bool:
 
 def _past_limits(text: str) -> str:
     """What in the text would stall LLVM's parser, if anything: it has no limits of its own."""
-    if text.count("type") <= MAX_NAMED_TYPES and not re.search(r"<\s*(?:;|\d{6})", text):
+    has_few_types = len(text) < 8 * MAX_NAMED_TYPES or text.count("type") <= MAX_NAMED_TYPES
+    if has_few_types and not re.search(r"<\s*(?:;|\d{6})", text):
         return ""
     code = re.sub(STRING_OR_COMMENT, "", text)
     if len(re.findall(r"=\s*type\b", code)) > MAX_NAMED_TYPES:

@@ -14,12 +14,13 @@ from dagisel.mir.registers import EXEC_BITS, SGPR_BITS, VCC_BITS, VGPR_BITS, bit
 
 _RUNS_ON: Final = Opcode("runs_on", "PSEUDO", "-", "-", ENDS, "0")  # into the code that takes a shader's results
 _TRANS_WINDOW: Final = 6
+_NO_TRANS: Final[tuple[int, ...]] = (0,) * _TRANS_WINDOW
 _FORWARDING_WINDOW: Final = 8
 _EVEN: Final = sum(1 << code for code in range(0, 108, 2))
 
 
 class _State(NamedTuple):
-    trans: tuple[int, ...] = (0,) * _TRANS_WINDOW  # what the latest VALUs wrote, if they were TRANS
+    trans: tuple[int, ...] = _NO_TRANS  # what the latest VALUs wrote, if they were TRANS
     before_exec: int = 0  # VGPRs written by recent VALUs, before a scalar write of EXEC
     recent: int = 0  # those written since
     quiet: int = 0  # how many more VALUs `before_exec` matters for
@@ -72,14 +73,14 @@ class _Hazards:
 
     def transfer(self, insts: list[Inst], state: _State) -> tuple[list[Inst], _State]:
         trans, before_exec, recent, quiet, masks, after_cmpx, matrix, marked, by_salu, by_valu = state
-        none = _State().trans
-        any_trans = any(trans)
+        none = _NO_TRANS
+        any_trans = trans != none
         out: list[Inst] = []
+        waits: list[tuple[str, Cause]] = []
         for inst in insts:
             assert isinstance(inst, MachineInst)
             unit, effects, reads, writes = inst.op.unit, inst.op.effects, inst.reads, inst.writes
             leaves = effects & (CALL | ENDS) and inst.op.name != "s_endpgm"
-            waits = []
             if unit == VALU:
                 if after_cmpx and effects & PERMLANE:
                     source = register(inst.uses[0].code)
@@ -110,13 +111,15 @@ class _Hazards:
                                 waits.append((name, Cause("sgpr-read", inst, by_valu & exposed & kind)))
                                 by_valu &= ~kind
                     if unit == VALU:
-                        pairs = (reads | reads >> 1) & _EVEN
-                        marked |= pairs | pairs << 1
+                        if scalars := reads & SGPR_BITS:
+                            pairs = (scalars | scalars >> 1) & _EVEN
+                            marked |= pairs | pairs << 1
                         by_valu |= writes & marked
                     else:
                         by_salu |= writes & marked
             if waits:
                 out.append(self._wait(waits))
+                waits = []
             out.append(inst)
             if unit == VALU:
                 if self.trans_use and (any_trans or effects & TRANS):

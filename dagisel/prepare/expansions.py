@@ -31,7 +31,8 @@ def _may_expand() -> tuple[str, ...]:
 def expand_all(module: Module, function: Function, subtarget: Subtarget) -> None:
     if "alloca" in function.ops:
         move_allocas_to_private(function)
-    if not any(op.startswith(_may_expand()) for op in function.ops) and not has_long_arithmetic(function):
+    starts = _may_expand()
+    if not any(op.startswith(starts) for op in function.ops) and not has_long_arithmetic(function):
         return
     pointers = Pointers(function)
     allocas: list[Value] = []

@@ -121,4 +121,4 @@ class Subtarget:
         return 2 if self.cu_mode else 4
 
     def enabled(self, optimization: str) -> bool:
-        return self.options.enables(optimization)
+        return self.options.enables(optimization) if self.options.disable else self.optimize

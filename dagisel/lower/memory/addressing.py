@@ -42,7 +42,8 @@ def split_constant(dag: Dag, node: Node, no_wrap: int = 0, depth: int = 0) -> tu
         rest, more = split_constant(dag, node.args[0], no_wrap, depth)
         return rest, term + more
     if _is_sum(node, no_wrap):
-        for inner, other in (node.args, node.args[::-1]):
+        for side in range(2):
+            inner, other = node.args[side], node.args[1 - side]
             rest, term = split_constant(dag, inner, no_wrap, depth)
             # Then the new sum lies between `other` and the old one, so it cannot wrap either.
             if term and (not no_wrap or term > 0 and (no_wrap == NUW or is_nonnegative(rest))):
@@ -86,7 +87,8 @@ def _is_exact_product(node: Node, no_wrap: int) -> bool:
 def _scalar_and_offset(address: Node) -> tuple[Node, Node] | None:
     """A scalar base and an unsigned 32-bit offset, if the address is their sum."""
     if address.op == "add" and address.type is I64:
-        for base, offset in (address.args, address.args[::-1]):
+        for side in range(2):
+            base, offset = address.args[side], address.args[1 - side]
             if base.level == UNIFORM and offset.maybe >> 32 == 0:
                 return base, offset
     return None

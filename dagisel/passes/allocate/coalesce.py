@@ -36,6 +36,8 @@ class Web:
 def _overlap(one: list[int], other: list[int]) -> bool:
     if len(one) > len(other):
         one, other = other, one
+    if not one or one[0] >= other[-1]:
+        return False
     for at in range(0, len(one), 2):
         place = bisect_right(other, one[at])
         if place & 1 or place < len(other) and other[place] < one[at + 1]:
@@ -45,8 +47,10 @@ def _overlap(one: list[int], other: list[int]) -> bool:
 
 def _insert(into: list[int], ranges: list[int]) -> None:
     for at in range(0, len(ranges), 2):
-        place = bisect_right(into, ranges[at])
-        into[place:place] = ranges[at : at + 2]
+        start, end = ranges[at], ranges[at + 1]
+        place = bisect_right(into, start) if into and start < into[-1] else len(into)
+        into.insert(place, end)
+        into.insert(place, start)
 
 
 def web_of(life: Life) -> Web:
@@ -61,7 +65,8 @@ def _join(one: Web, other: Web, shift: int) -> bool:
     """Puts `other`'s lane 0 at `one`'s lane `shift`, if the narrower then lies in the wider and nothing overlaps."""
     if one is other:
         return shift == 0
-    if (len(other.lanes), len(other.lives)) > (len(one.lanes), len(one.lives)):
+    wider = len(other.lanes) - len(one.lanes)
+    if wider > 0 or not wider and len(other.lives) > len(one.lives):
         one, other, shift = other, one, -shift
     if shift < 0 or shift + len(other.lanes) > len(one.lanes) or shift % other.align:
         return False
