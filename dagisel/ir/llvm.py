@@ -8,6 +8,7 @@ import marshal
 import os
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
 from io import BufferedWriter
@@ -51,7 +52,7 @@ class _Child:
             _RUNNING.add(self)
         self.has_started = False
 
-    def ask(self, kind: bytes, data: bytes) -> tuple[bool, bytes] | None:
+    def ask(self, kind: bytes, data: bytes, meanwhile: Callable[[], None] | None = None) -> tuple[bool, bytes] | None:
         """Whether the module is valid, and what LLVM printed; or None if the child has died."""
         if not self.has_started and not self.replies.read(1):
             return None
@@ -59,6 +60,8 @@ class _Child:
         with suppress(BrokenPipeError):
             self.requests.write(kind + len(data).to_bytes(8, "big") + data)
             self.requests.flush()
+        if meanwhile is not None:
+            meanwhile()
         head = self.replies.read(9)
         size = int.from_bytes(head[1:], "big")
         printed = self.replies.read(size)
@@ -106,8 +109,9 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_let_go_in_fork)
 
 
-def print_text(text: str) -> str:
-    return _print(b"t", text.encode())
+def print_text(text: str, meanwhile: Callable[[], None] | None = None) -> str:
+    """`meanwhile` is called while LLVM works."""
+    return _print(b"t", text.encode(), meanwhile)
 
 
 def print_bitcode(bitcode: bytes) -> str:
@@ -125,14 +129,14 @@ def _take_child(idle: list[_Child]) -> _Child:
     return _Child()
 
 
-def _ask(kind: bytes, data: bytes) -> tuple[bool, bytes]:
+def _ask(kind: bytes, data: bytes, meanwhile: Callable[[], None] | None) -> tuple[bool, bytes]:
     """A death says something about the module only if a new child dies on it too, and not by another's hand."""
     idle = _IDLE.setdefault(os.getpid(), [])
     for is_retry in (False, True):
         child = _Child() if is_retry else _take_child(idle)
         has_replied = False
         try:
-            if reply := child.ask(kind, data):
+            if reply := child.ask(kind, data, meanwhile):
                 has_replied = True
                 return reply
             cause = child.fatal_signal()
@@ -150,8 +154,8 @@ def _ask(kind: bytes, data: bytes) -> tuple[bool, bytes]:
     raise Crashed
 
 
-def _print(kind: bytes, data: bytes) -> str:
-    is_valid, printed = _ask(kind, data)
+def _print(kind: bytes, data: bytes, meanwhile: Callable[[], None] | None = None) -> str:
+    is_valid, printed = _ask(kind, data, meanwhile)
     text = printed.decode("utf-8", "replace")
     if not is_valid:
         raise Invalid(text)

@@ -235,16 +235,19 @@ class Function:
 
 class Module:
     def __init__(self, text: str) -> None:
-        self.text = text  # in canonical form
+        self.set_text(text)
         self.triple = ""
         self.assembly = ""  # at the module's level
-        self.has_fat_pointers = "addrspace(7)" in text
-        self.has_printf = "!llvm.printf.fmts" in text
-        self.is_opencl = "!opencl.ocl.version" in text
         self.globals: dict[str, Global] = {}
         self.functions: list[Function] = []  # the defined ones
         self._metadata: dict[str, str] | None = None
         self._aggregates: dict[str, Type] = {}
+
+    def set_text(self, text: str) -> None:
+        self.text = text  # in canonical form
+        self.has_fat_pointers = "addrspace(7)" in text
+        self.has_printf = "!llvm.printf.fmts" in text
+        self.is_opencl = "!opencl.ocl.version" in text
 
     def intern(self, type: Type) -> Type:
         return self._aggregates.setdefault(type.name, type)

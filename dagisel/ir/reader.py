@@ -1,7 +1,7 @@
 """Reads the text that LLVM prints for a verified module.
 
 Walking llvmlite's objects costs ten times as much and shows no predicates, flags or metadata. The text is canonical,
-one instruction a line, so nothing here checks syntax.
+one instruction a line, so nothing here checks syntax. Other text may give nonsense or any exception, but it must end.
 """
 
 import re
@@ -29,7 +29,7 @@ from dagisel.ir.model import (
     Value,
     convention_in,
 )
-from dagisel.ir.tokens import CASTS, Cursor, spaced, unquote
+from dagisel.ir.tokens import CASTS, Cursor, repeated, spaced, unquote
 from dagisel.ir.types import F32, I1, METADATA, VOID
 
 BINARY: Final = frozenset("add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem".split())
@@ -38,6 +38,7 @@ _LINKAGES: Final = frozenset(
 )
 _TAIL_MARKS: Final = {"tail": TAIL, "musttail": MUSTTAIL}
 _ORDERINGS: Final = ("unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst")
+_UNREAD: Final = (";", "source_filename", "target datalayout", "attributes ")
 _ATTRIBUTE: Final = re.compile(r'"([^"]*)"(?:="([^"]*)")?|(\w+)(?:\(([^)]*)\))?')
 
 
@@ -49,24 +50,52 @@ class UnreadableLine(Unsupported):
         self.symbol = symbol
 
 
-def read_module(text: str, lines: list[str]) -> Module:
-    # LLVM prints a few kinds of string without escapes, and a NUL in one ends the text that it hands over.
-    if text.count('"') % 2 or "\n" in "".join(text.split('"')[1::2]):
+def lines_to_read(text: str) -> list[str]:
+    """Metadata comes last, and is looked up only when it is wanted. So are groups of attributes."""
+    lines = []
+    for line in text.partition("\n!")[0].split("\n"):
+        if line.startswith("  "):
+            if not line.startswith("    #"):  # a debug record
+                lines.append(line)
+        elif line and not line.startswith(_UNREAD) and not (line.startswith("declare") and "@llvm." in line):
+            lines.append(line if '"' in line else line.partition(" ;")[0])
+    return lines
+
+
+def check_strings(text: str) -> None:
+    """LLVM prints a few kinds of string without escapes, and a NUL in one ends the text that it hands over."""
+    pieces = text.split('"')
+    if len(pieces) % 2 == 0 or "\n" in "".join(pieces[1::2]):
         kinds = "a triple, a scope, a gc name or an attribute's name"
         raise UnreadableLine(f"a quote, a newline or a NUL in {kinds} is not supported", "", None)
-    module = Module(text)
-    _Reader(module).read(lines)
-    if "llvm.global_ctors" in module.globals or "llvm.global_dtors" in module.globals:
-        with NO_FORK:
-            from dagisel.ir.constructors import add_constructors
 
-        add_constructors(module)
-    return module
+
+class Draft:
+    """A module that depends on nothing but these lines, until it is finished."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+        self._reader = _Reader(Module(""))
+        self._reader.read(lines)
+
+    def finish(self, text: str) -> Module:
+        """`text` is all that LLVM printed."""
+        module = self._reader.module
+        module.set_text(text)
+        self._reader.look_up()
+        if "llvm.global_ctors" in module.globals or "llvm.global_dtors" in module.globals:
+            with NO_FORK:
+                from dagisel.ir.constructors import add_constructors
+
+            add_constructors(module)
+        return module
 
 
 def read_definitions(module: Module, text: str) -> None:
     """Adds functions and variables, written as LLVM prints them."""
-    _Reader(module).read(text.split("\n"))
+    reader = _Reader(module)
+    reader.read(lines_to_read(text))
+    reader.look_up()
 
 
 def read_fragment(
@@ -105,11 +134,22 @@ class _Reader(Cursor):
     def __init__(self, module: Module) -> None:
         super().__init__(module)
         self.blocks: dict[str, Block] = {}
-        self.groups: dict[str, str] = {}
+        self.headers: list[tuple[Function, list[str]]] = []  # each with the tokens that follow its arguments
+        self.inexact: list[Value] = []  # those with !fpmath
         self.current: Value | None = None
 
+    def look_up(self) -> None:
+        """What the lines only refer to."""
+        groups = dict(re.findall(r"\nattributes (#\d+) = (.*)", self.module.text))
+        for function, tokens in self.headers:
+            for token in tokens:
+                for key, value, word, inside in _ATTRIBUTE.findall(groups[token]) if token in groups else ():
+                    function.attributes[key or word] = value or inside
+        for inst in self.inexact:
+            ulps = float_value(parse_float(self.module.attached(inst.metadata, "fpmath")[8:-1], F32), F32)
+            inst.flags |= (ULP1 if ulps >= 1 else 0) | (ULP2 if ulps >= 2.5 else 0)
+
     def read(self, lines: list[str]) -> None:
-        self.groups = dict(re.findall(r"\nattributes (#\d+) = (.*)", self.module.text))
         at = 0
         while at < len(lines):
             line = lines[at]
@@ -120,8 +160,7 @@ class _Reader(Cursor):
                     self.body(self.header(line), lines[at:end])
                     at = end + 1
                 elif line.startswith("declare"):
-                    if "@llvm." not in line:
-                        self.header(line)
+                    self.header(line)
                 elif line.startswith("@"):
                     self.variable(line)
                 elif line.startswith("%"):
@@ -199,9 +238,7 @@ class _Reader(Cursor):
                 argument.name = self.next()
                 self.locals[argument.name] = argument
         function.metadata = " ".join(tokens[self.at :])
-        for token in tokens[self.at :]:
-            for key, value, word, inside in _ATTRIBUTE.findall(self.groups.get(token, "")):
-                function.attributes[key or word] = value or inside
+        self.headers.append((function, tokens[self.at :]))
         return function
 
     def block(self, name: str) -> Block:
@@ -225,13 +262,12 @@ class _Reader(Cursor):
         ops = function.ops
         for line, apart in _with_spaced(lines):
             if not line.startswith("  "):
-                if line:
-                    block = self.block("%" + line[: line.index('":', 1) + 1 if line[0] == '"' else line.index(":")])
-                    function.blocks.append(block)
+                block = self.block("%" + line[: line.index('":', 1) + 1 if line[0] == '"' else line.index(":")])
+                function.blocks.append(block)
             elif line[2] == " " or line[-1] == "[" and line.startswith("  switch"):
                 if line.startswith("          to label"):
                     block.insts.append(self.after_invoke(line, block.insts[-1]))
-                elif not line.startswith(("    #", "          ")):  # a debug record, or a landing pad's clause
+                elif not line.startswith("          "):  # a landing pad's clause
                     pending += line
             else:
                 if pending:
@@ -314,8 +350,7 @@ class _Reader(Cursor):
         if cut >= 0:
             value.metadata = line[cut:]
             if "!fpmath" in value.metadata:
-                ulps = float_value(parse_float(self.module.attached(value.metadata, "fpmath")[8:-1], F32), F32)
-                value.flags |= (ULP1 if ulps >= 1 else 0) | (ULP2 if ulps >= 2.5 else 0)
+                self.inexact.append(value)
         return value
 
     def phi(self, value: Value) -> None:
@@ -450,7 +485,7 @@ class _Reader(Cursor):
                 mask = args.pop()
                 value.type = types.vector(mask.type.count, value.type.element)
                 value.numbers = tuple(
-                    -1 if entry.op == "undef" else entry.number for entry in mask.args or [mask] * mask.type.count
+                    -1 if entry.op == "undef" else entry.number for entry in mask.args or repeated(mask, mask.type)
                 )
         elif op == "invoke":
             value.op = "call"

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Final
 
@@ -9,7 +10,7 @@ from dagisel.errors import CompileError
 from dagisel.host import NO_FORK
 from dagisel.ir import llvm
 from dagisel.ir.model import Module, Written
-from dagisel.ir.reader import UnreadableLine, read_module
+from dagisel.ir.reader import Draft, UnreadableLine, check_strings, lines_to_read
 from dagisel.ir.spellings import STRING_OR_COMMENT, respell_floats, split_triple
 from dagisel.ir.tokens import unquote
 from dagisel.options import Options
@@ -68,6 +69,28 @@ def _is_too_deep(text: str) -> bool:
     return max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_NESTING
 
 
+def _with_many_brackets(lines: list[str]) -> list[str]:
+    return [line for line in lines if len(line) > MAX_NESTING and sum(map(line.count, "([{<")) > MAX_NESTING]
+
+
+class _EarlyDraft:
+    """Most input is LLVM's own printing. It is read while LLVM parses it, and kept if LLVM prints the same lines."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.draft: Draft | None = None
+
+    def start(self) -> None:
+        if self.text.find("\nsource_filename = ", 0, _SNIFFED_CHARACTERS) < 0:
+            return
+        lines = lines_to_read(self.text)
+        continued = "".join([line for line in lines if line.startswith("   ") or line.startswith("  switch")])
+        try:
+            self.draft = None if _with_many_brackets([*lines, continued]) else Draft(lines)
+        except Exception:  # nothing has checked this text, and LLVM will say what is wrong with it
+            self.draft = None
+
+
 def _past_limits(text: str) -> str:
     """What in the text would stall LLVM's parser, if anything: it has no limits of its own."""
     has_few_types = len(text) < 8 * MAX_NAMED_TYPES or text.count("type") <= MAX_NAMED_TYPES
@@ -121,13 +144,15 @@ class Source:
 
     def read(self) -> Module:
         text, chip = self._with_our_target()
-        text = self._canonical(text)
-        lines = text.partition("\n!")[0].split("\n")  # metadata comes last, and is looked up only when it is wanted
-        long_lines = [line for line in lines if len(line) > 2 * MAX_NESTING]
-        if any(sum(map(line.count, "([{<")) > MAX_NESTING and _is_too_deep(line) for line in long_lines):
+        early = _EarlyDraft(self.text)
+        text = self._canonical(text, early.start)
+        lines = lines_to_read(text)
+        draft = early.draft if early.draft is not None and early.draft.lines == lines else None
+        if draft is None and any(map(_is_too_deep, _with_many_brackets(lines))):
             raise CompileError(_TOO_DEEP, self.name)
         try:
-            module = read_module(text, lines)
+            check_strings(text)
+            module = (draft or Draft(lines)).finish(text)
         except UnreadableLine as error:
             raise self.error(str(error), error.symbol, error.where) from None
         for function in module.functions if chip else []:
@@ -153,10 +178,10 @@ class Source:
         # The layout decides default alignments while parsing. It goes on the first line, to keep line numbers.
         return f'target datalayout = "{DATA_LAYOUT}" ' + re.sub(_LAYOUT_LINE, "", text), chip or self._chip
 
-    def _canonical(self, text: str) -> str:
+    def _canonical(self, text: str, meanwhile: Callable[[], None] | None = None) -> str:
         try:
             try:
-                return llvm.print_text(text)
+                return llvm.print_text(text, meanwhile)
             except llvm.Invalid:  # it may be a newer LLVM's
                 return llvm.print_text(respell_floats(text))
         except llvm.Invalid as error:

@@ -14,9 +14,10 @@ _BRACKETS: Final = (("(", " ( "), (")", " ) "), ("[", "[ "), ("]", " ]"), ("{", 
 _VECTOR_TYPE: Final = re.compile(r"< (\d+) x (\w+) >")
 _MOST_JOINED: Final = 8  # vector types; each costs a pass over the text
 _ESCAPE: Final = re.compile(rb"\\(\\|[0-9A-F]{2})")
-_INTEGER_TYPE: Final = re.compile(r"i\d+")
+_INTEGER_TYPE: Final = re.compile(r"i\d{1,7}")
 _UNSUPPORTED_TYPES: Final = ("x86_fp80", "ppc_fp128", "x86_amx", "target", "label")
 _MAX_TYPE_CHARACTERS: Final = 1 << 20  # each named type in a chain can double it
+_MAX_ELEMENTS: Final = 100_000
 _MAX_OPEN_BRACKETS: Final = 4096  # built by mypyc, this recursion has no limit but the stack
 _CLOSERS: Final = {"<": ">", "[": "]", "{": "}"}
 CASTS: Final = frozenset(
@@ -51,6 +52,12 @@ def spaced(text: str) -> str:
 def _string_constant(token: str) -> str:
     """A character for each byte. It may be megabytes long, so its escapes are respelled for Python's own decoder."""
     return token[2:-1].replace("\\\\", "\\5C").replace("\\", "\\x").encode().decode("unicode_escape")
+
+
+def repeated(element: Value, vector: Type) -> list[Value]:
+    if vector.count > _MAX_ELEMENTS:
+        raise Unsupported(f"a vector of {vector.count} elements is too large")
+    return [element] * vector.count
 
 
 class Cursor:
@@ -244,7 +251,7 @@ class Cursor:
             self.skip_parentheses()
         self.at += 1
         if op == "splat":
-            value = Value("aggregate", type, [self.typed_value()] * type.count)
+            value = Value("aggregate", type, repeated(self.typed_value(), type))
         elif op == "getelementptr":
             self.address(value)
         elif op in CASTS:
