@@ -81,7 +81,9 @@ class Kernel:
         base = self.random.choice(bases)
         if not base:
             return f"{type} " + ("3" if type[0] == "i" else "zeroinitializer" if type[0] == "<" else "2.0")
-        place = self._let(f"getelementptr i32, ptr addrspace(1) {base}, i32 {_LANES * self.random.randrange(_INPUTS - 1)}")
+        place = self._let(
+            f"getelementptr i32, ptr addrspace(1) {base}, i32 {_LANES * self.random.randrange(_INPUTS - 1)}"
+        )
         return f"{type} " + self._let(f"load {type}, ptr addrspace(1) {place}, align 4")
 
     def _descriptor(self, dwords):
@@ -96,7 +98,9 @@ class Kernel:
     def _keep_elements(self, type, value, indices):
         shape = re.fullmatch(r"<\d+ x (\w+)>", type)
         for index in indices:
-            self._keep(shape[1], self._let(f"extractelement {type} {value}, i32 {index}")) if shape else self._keep(type, value)
+            self._keep(shape[1], self._let(f"extractelement {type} {value}, i32 {index}")) if shape else self._keep(
+                type, value
+            )
 
     def _ray(self, name):
         result, types = (RAYS | NEWER_RAYS)[name]
@@ -137,7 +141,13 @@ class Kernel:
         elif words[0] == "store":
             self.lines.append(f"call void {callee}({self._value(type)}, i32 {dmask}, {where}, i32 0, i32 0)")
         else:
-            self._read(callee, type, f"i32 {dmask}, {where}", count, 0 if name.startswith("get") else choose([0, 0, 0, 1]))
+            self._read(
+                callee,
+                type,
+                f"i32 {dmask}, {where}",
+                count,
+                0 if name.startswith("get") or "gather4" in words and "half" in type else choose([0, 0, 0, 1]),
+            )
             return
         loader = f"@llvm.amdgcn.image.load{'.mip' * ('mip' in words)}.{dimension}"
         self._keep("<4 x float>", self._let(f"call <4 x float> {loader}(i32 15, {where}, i32 0, i32 0)"))

@@ -9,6 +9,7 @@ from dagisel.ir.model import DIVERGENT, Value
 from dagisel.ir.types import FAT_BUFFER
 
 _WITH_SAMPLER: Final = ("sample", "gather4", "getlod")
+_LONE_ADDRESSES: Final = 4  # a sample names so many registers one by one, on every chip
 
 
 def descriptor_position(call: Value) -> int:
@@ -47,7 +48,44 @@ def serve_each_value(inst: Value) -> Expansion | None:
     divergent = [
         at for at in scalar_operands(inst) if at < len(inst.args) and level_in(inst.args[at], block) == DIVERGENT
     ]
-    return _waterfall(inst, divergent) if divergent else None
+    if not divergent:
+        return None
+    return _waterfall_by_quads(inst, divergent) if _needs_neighbours(inst) else _waterfall(inst, divergent)
+
+
+def _needs_neighbours(inst: Value) -> bool:
+    """Whether it is a sample that takes derivatives of addresses which must first be packed or copied."""
+    words = inst.text.split(".")
+    if inst.op != "intrinsic" or words[1:2] != ["image"] or words[2] not in _WITH_SAMPLER or not inst.type.bits:
+        return False
+    addresses = inst.args[1:-5]
+    in_place = len(addresses) <= _LONE_ADDRESSES and all(arg.level and arg.type.bits == 32 for arg in addresses)
+    return not in_place and {"d", "l", "lz"}.isdisjoint(words)
+
+
+def _waterfall_by_quads(sample: Value, positions: list[int]) -> Expansion:
+    """Each turn runs for whole quads, so that the addresses of a lane's neighbours are packed and copied too."""
+    type = sample.type
+    operands = [f"{arg.type} %arg{at}" for at, arg in enumerate(sample.args)]
+    lines = ["br label %pick", "pick:", "%waits = phi i1 [ true, %before ], [ %left, %next ]"]
+    lines += [f"%old = phi {type} [ poison, %before ], [ %result, %next ]"]
+    lines += ["%lanes = call i64 @llvm.amdgcn.ballot(i1 %waits)", "%count = call i64 @llvm.cttz(i64 %lanes, i1 true)"]
+    lines += ["%lane = trunc i64 %count to i32"]
+    same = "%waits"
+    for at in positions:
+        own = sample.args[at].type
+        bits = f"i{own.bits}"
+        lines += [f"%own{at} = bitcast {operands[at]} to {bits}"]
+        lines += [f"%first{at} = call {bits} @llvm.amdgcn.readlane({bits} %own{at}, i32 %lane)"]
+        lines += [f"%equal{at} = icmp eq {bits} %own{at}, %first{at}", f"%same{at} = and i1 {same}, %equal{at}"]
+        lines += [f"%chosen{at} = bitcast {bits} %first{at} to {own}"]
+        same, operands[at] = f"%same{at}", f"{own} %chosen{at}"
+    lines += [f"%near = call i1 @llvm.amdgcn.wqm.vote(i1 {same})", "br i1 %near, label %once, label %next", "once:"]
+    lines += [f"%value = call {type} @self({', '.join(operands)})"]
+    lines += [f"%new = select i1 {same}, {type} %value, {type} %old", "br label %next", "next:"]
+    lines += [f"%result = phi {type} [ %old, %pick ], [ %new, %once ]", f"%left = xor i1 %waits, {same}"]
+    lines += ["%again = call i1 @llvm.amdgcn.wqm.vote(i1 %left)", "br i1 %again, label %pick, label %after"]
+    return Expansion("\n".join(lines), {f"%arg{at}": arg for at, arg in enumerate(sample.args)})
 
 
 def _waterfall(inst: Value, positions: list[int]) -> Expansion:

@@ -121,6 +121,8 @@ def _load(context: Context, op: Opcode, type: Type, access: Access, operands: tu
         _choose_width(context, op, value, fields)
     if images.gathers(op) and fields["dmask"].bit_count() != 1:
         raise context.unsupported(f"the dmask of llvm.{dag.source.text} must choose one channel")
+    if has_status and fields.get("d16") and op.name.startswith("image_gather4"):
+        raise context.lacks("a gather of halves with a status")
     if not fields["dmask"] and not has_status and type is not VOID:
         return parts.zero(dag, type)
     fields["dmask"] = fields["dmask"] or 1
