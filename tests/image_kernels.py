@@ -43,7 +43,8 @@ _INPUTS = 64  # rows of a word for each lane
 _START = """define amdgpu_kernel void @kernel(ptr addrspace(1) noalias %in, ptr addrspace(1) noalias %out) {
   %lane = call i32 @llvm.amdgcn.workitem.id.x()
   %own = getelementptr i32, ptr addrspace(1) %in, i32 %lane
-  %third = urem i32 %lane, 3
+  %quad = lshr i32 %lane, 2
+  %third = urem i32 %quad, 3
   %some = getelementptr i32, ptr addrspace(1) %in, i32 %third"""
 
 
@@ -63,8 +64,11 @@ class Kernel:
         self.random = random.Random(seed)
         self.lines = [_START]
         self.rows = 0
-        for name in calls:
+        for at, name in enumerate(calls):
+            runs = self._let(f"icmp ne i32 %third, {at % 3}") if self.random.random() < 0.4 else ""
+            self.lines += [f"br i1 {runs}, label %then{at}, label %end{at}", f"then{at}:"] * bool(runs)
             self._ray(name) if "bvh" in name else self._image(name)
+            self.lines += [f"br label %end{at}", f"end{at}:"] * bool(runs)
         self.ir = "\n  ".join([*self.lines, "ret void\n}\n"])
 
     def case(self):
@@ -87,6 +91,7 @@ class Kernel:
         return f"{type} " + self._let(f"load {type}, ptr addrspace(1) {place}, align 4")
 
     def _descriptor(self, dwords):
+        """Some differ between quads. Within one, llc's loop may put a result over a neighbour's address."""
         return self._value(f"<{dwords} x i32>", ("%in", "%in", "%in", "%some"))
 
     def _keep(self, type, value):

@@ -93,9 +93,9 @@ def _waterfall(inst: Value, positions: list[int]) -> Expansion:
 
     Of a fat pointer, only the descriptor need be uniform: the lanes that run together then agree on it.
     """
-    lines = ["br label %pick", "pick:", "%same = freeze i1 true"]
+    lines = ["br label %pick", "pick:"]
     operands = [f"{arg.type} %arg{at}" for at, arg in enumerate(inst.args)]
-    same = "%same"
+    same = "true"
     for at in positions:
         type = inst.args[at].type
         bits = f"i{128 if type.space == FAT_BUFFER else type.bits}"
