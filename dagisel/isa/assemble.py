@@ -8,7 +8,7 @@ from dagisel.errors import AssemblyError, DecodeError, EncodeError
 from dagisel.host import NO_FORK
 from dagisel.isa.constants import FIRST_FLOAT_CODE, inline_constant
 from dagisel.isa.decode import decode
-from dagisel.isa.directives import Expander, Line, is_data, read_data
+from dagisel.isa.directives import Expander, Line, is_data, read_data, split_words
 from dagisel.isa.encode import choose_form, encode
 from dagisel.isa.expressions import read_integer
 from dagisel.isa.formats import RESULT_HALF, is_half, is_mix
@@ -90,14 +90,8 @@ def _find_label(name: str, line: int, places: dict[str, list[tuple[int, Label]]]
 
 def _split(text: str) -> list[str]:
     """At commas and spaces, except inside brackets and around operators."""
-    words, depth = [""], 0
-    for char in re.sub(r" ?([:*+/%^]|<<|>>|[<>=!]=) ?| ([-&|<>]|&&|\|\|) ", r"\1\2", " ".join(text.split())):
-        depth += (char in "([") - (char in ")]")
-        if depth == 0 and char in ", ":
-            words.append("")
-        elif char != " ":
-            words[-1] += char
-    return [word for word in words if word]
+    joined = re.sub(r" ?([:*+/%^]|<<|>>|[<>=!]=) ?| ([-&|<>]|&&|\|\|) ", r"\1\2", " ".join(text.split()))
+    return [word.replace(" ", "") for word in split_words(joined) if word]
 
 
 def _decode_data(code: bytes, isa: InstructionSet, wave_size: int) -> list[Inst]:

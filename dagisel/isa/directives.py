@@ -191,8 +191,13 @@ def _take_body(opener: Line, pending: list[Line]) -> list[Line]:
 
 def _arguments(text: str) -> list[str]:
     """Parted by commas, or by spaces that have no operator beside them, outside brackets."""
+    return split_words(re.sub(r"\s*([-+*/%&|^<>=,:])\s+|\s+([*/%&^<>=,:])", r"\1\2", " ".join(text.split())))
+
+
+def split_words(text: str) -> list[str]:
+    """At each comma and space that is outside brackets."""
     words, depth = [""], 0
-    for char in re.sub(r"\s*([-+*/%&|^<>=,:])\s+|\s+([*/%&^<>=,:])", r"\1\2", " ".join(text.split())):
+    for char in text:
         depth += (char in "([") - (char in ")]")
         if depth == 0 and char in ", ":
             words.append("")

@@ -56,7 +56,7 @@ def split_constant(dag: Dag, node: Node, no_wrap: int = 0, depth: int = 0) -> tu
     elif op == "pair" and node.type is I64:
         low, high = node.args
         is_signed = is_sign_extension(node)
-        if is_signed or high.op == "const" and not high.bits:
+        if is_signed and no_wrap != NUW or high.op == "const" and not high.bits:
             rest, term = split_constant(dag, low, NSW if is_signed else NUW, depth)
             return (dag.node("sext" if is_signed else "zext", I64, (rest,)), term) if term else (node, 0)
         if low.op == "or" and (term := _constant_term(low, NUW)):
