@@ -74,6 +74,8 @@ class _Allocator:
         candidates = CALLEE_SAVED_VGPRS if machine.frame.has_calls else ~ARGUMENT_VGPRS if not machine.is_kernel else -2
         candidates &= ~((machine.named | machine.wide_vgprs) >> VGPR)
         limit = self.subtarget.vgpr_limit
+        if self.subtarget.options.max_vgprs:  # which counts only those that can be spilled
+            limit = min(limit + machine.wide_vgprs.bit_count(), MAX_VGPRS)
         eligible = [code for code in range(MAX_VGPRS if holders else 0) if candidates >> code & 1]
         spare = sorted(eligible, key=lambda code: code if code >= limit else -code)[:holders]
         if holders > limit // 2 and not self.subtarget.options.max_vgprs or len(spare) < holders:

@@ -12,6 +12,7 @@ from dagisel.mir.abi import ARGUMENT_VGPRS, CALLEE_SAVED_VGPRS
 from dagisel.mir.blocks import tail_start
 from dagisel.mir.model import EDGE, INPUTS, IS_COPY, QUADS, WAVE, Group, MachineBlock, MachineInst, Temp, temps_in
 from dagisel.passes.lanes.sources import Sources
+from dagisel.target.chips import MAX_VGPRS
 
 _LEAST_LEFT: Final = 8  # VGPRs, for the allocator
 
@@ -41,6 +42,8 @@ class _Scan:
     def __init__(self, sources: Sources, modes: dict[Temp, int]) -> None:
         self.machine = sources.machine
         self.modes = modes
+        subtarget = self.machine.subtarget
+        self.limit = MAX_VGPRS if subtarget.options.max_vgprs else subtarget.vgpr_limit  # the option's is only an aim
         self.carriers: dict[Temp, Temp] = {}  # of each phi
         self.readers: dict[Temp, int] = {}  # how many are still to come
         self.places: dict[Temp, tuple[_Row, int]] = {}
@@ -151,7 +154,7 @@ class _Scan:
         """
         machine, first = self.machine, self.machine.blocks[0].labels[0].insts[0]
         assert isinstance(first, MachineInst)
-        eligible = (1 << machine.subtarget.vgpr_limit) - 1 & ~(machine.named >> VGPR)
+        eligible = (1 << self.limit) - 1 & ~(machine.named >> VGPR)
         eligible &= CALLEE_SAVED_VGPRS if machine.frame.has_calls else -1 if machine.is_entry else ~ARGUMENT_VGPRS
         for temp, place in zip(temps_in(first.defs), first.moves, strict=True) if first.op is INPUTS else ():
             if temp in self.places and eligible >> place.code - VGPR & 1:
@@ -175,7 +178,7 @@ class _Scan:
             if row.first < 0:
                 row.first = next((at for at in range(free.bit_length()) if free >> at & ones == ones), -1)
             used |= ones << max(row.first, 0)
-            if row.first < 0 or used.bit_count() > machine.subtarget.vgpr_limit - _LEAST_LEFT:
+            if row.first < 0 or used.bit_count() > self.limit - _LEAST_LEFT:
                 raise Unsupported("more whole-wave values are live at once than the VGPRs can hold")
             live.append(row)
         machine.wide_vgprs = used << VGPR
