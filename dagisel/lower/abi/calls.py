@@ -249,7 +249,8 @@ def lower_return(context: Context, result: Node | None) -> None:
     registers = list(range(VGPR, VGPR + len(pieces)))
     if function.is_entry and result is not None:
         slots = _Slots(list(range(_SHADER_SGPRS)), _SHADER_VGPRS)
-        registers = [slots.take(type.scalar.kind != FLOAT) for type in _piece_types(result.type)]
+        kinds = [type.scalar for type in _piece_types(result.type)]
+        registers = [slots.take(kind.kind != FLOAT or kind.bits > 32) for kind in kinds]  # a double is two integers
         if min(registers, default=0) < 0:
             raise context.unsupported("a shader has more results than registers for them")
     elif "result-ptr" in context.inputs and result is not None:

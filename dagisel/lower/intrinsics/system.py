@@ -52,6 +52,13 @@ def wave_id(context: Context, call: Value, args: list[Node]) -> Node:
     return context.dag.binary("and", context.dag.binary("lshr", context.register(TTMP + 8), 25), 31)
 
 
+def program_counter(context: Context, call: Value, args: list[Node]) -> Node:
+    dag, address = context.dag, context.machine("s_getpc_b64", I64, (), UNIFORM)
+    if "pc_extension_hazard" not in context.subtarget.features:
+        return address
+    return dag.pair(dag.word(address, 0), context.machine("s_sext_i32_i16", I32, (dag.word(address, 1),), UNIFORM))
+
+
 def wave_size(context: Context, call: Value, args: list[Node]) -> Node:
     return context.dag.i32(context.subtarget.wave_size)
 
@@ -200,5 +207,5 @@ def trap(context: Context, call: Value, args: list[Node]) -> Node:
 LOWERINGS: Final[tuple[Lowering, ...]] = (
     workitem_id, launch_input, wave_id, wave_size, static_lds_size, is_in_aperture, cast_nonnull, barrier, keep_order,
     wait_for_counters, send_message, cycle_counter, read_register, return_address, save_stack,
-    restore_stack, trap, write_register, stack_address, kernel_number, wait_for_exports,
+    restore_stack, trap, write_register, stack_address, kernel_number, wait_for_exports, program_counter,
 )  # fmt: skip
