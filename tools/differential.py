@@ -8,7 +8,7 @@ Where the two differ in any bit, the IR is interpreted, and every byte of our re
 run means nothing, and is left out, where llc's own code faults or changes no memory.
 
 A shader also runs as itself, with helper lanes, and must leave what llc's code does. There is no interpreter for that:
-a difference is excused only if it goes once poison is replaced by zero. `check` looks at the code of both compilers.
+a difference is excused only if it goes once poison is zero and `unreachable` a return. `check` sees both codes.
 """
 
 import argparse
@@ -238,7 +238,7 @@ def compare_shaders(ir, chip, store, wave_size=32):
     as_written = _Comparison(text, chip, store, wave_size)
     if not shaders or not as_written.can_run:
         return []
-    defined = _Comparison(shader_runs.with_zeros_for_poison(text), chip, store, wave_size)
+    defined = _Comparison(shader_runs.with_all_defined(text, shaders), chip, store, wave_size)
     verdicts = []
     for function, body in shaders:
         verdict = as_written.of_shader(function, body)

@@ -22,6 +22,11 @@ SHADER_CONVENTION = r"\bamdgpu_(?:ps|vs|gs|cs|hs|es|ls)\b"
 _GRAPHICS = re.compile(
     r"@llvm\.amdgcn\.(?:image|exp\.|kill|\w*wqm|interp|lds\.(?:param|direct)|init\.exec|ps\.live|live\.)"
 )
+_IMAGE_READ = re.compile(
+    r"(?P<name>%[-\w.$]+) = (?P<rest>[a-z ]*call [a-z ]*?"
+    r"(?P<status>\{ )?(?P<type><(?P<count>\d) x \w+>|\w+)(?:, i32 \})? "
+    r"@llvm\.amdgcn\.image\.(?:load|sample|get)[\w.]*\(i32 (?P<dmask>\d+).*)"
+)
 _LINKAGE = r"\b(internal|private|hidden|protected|dso_local|weak(_odr)?|linkonce(_odr)?)\b"
 _OPEN_RESULT = re.compile(
     r"^(?!.*(?:insertelement|insertvalue|shufflevector)).*\b(?:undef|poison)\b|unreachable|ptrtoint|store ptr|"
@@ -152,6 +157,26 @@ def make_case(function, kernel, body, flavour):
     return Case(kernel.name, (1, 1, 1), tuple(block), arguments, buffers, outputs, 8192 * function.is_kernel)
 
 
+def _zeros_for_surplus(call):
+    """An image's result may have more elements than its dmask has bits. The others are open, and become zeros."""
+    name, rest, status, type, count, dmask = call.group("name", "rest", "status", "type", "count", "dmask")
+    count, given, raw = int(count or 1), int(dmask).bit_count(), f'%"all {call["name"][1:]}'
+    if given >= count:
+        return call[0]
+    mask = ", ".join(f"i1 {int(index < given)}" for index in range(count))
+    keep = f"select <{count} x i1> <{mask}>" if call["count"] else "select i1 0"
+    if not status:
+        return f'{raw}" = {rest}\n  {name} = {keep}, {type} {raw}", {type} zeroinitializer'
+    whole = f'{{ {type}, i32 }} {raw}"'
+    lines = [f'{raw}" = {rest}', f'{raw}.1" = extractvalue {whole}, 0']
+    lines += [f'{raw}.2" = {keep}, {type} {raw}.1", {type} zeroinitializer']
+    return "\n  ".join([*lines, f'{name} = insertvalue {whole}, {type} {raw}.2", 0'])
+
+
+def with_defined_channels(text):
+    return _IMAGE_READ.sub(_zeros_for_surplus, text)
+
+
 def _outside_graphics(definition):
     """A shader that cannot be a function goes. Elsewhere, an image or an export gets zeros in place of poison."""
     if re.search(SHADER_CONVENTION, definition[1]):
@@ -164,7 +189,7 @@ def runnable(ir):
     """The module as amdhsa code with a kernel for each function, and (function, kernel's name, text) for each."""
     ir = re.sub(r'target triple = ".*"', f'target triple = "{TRIPLE}"', ir)
     if _GRAPHICS.search(ir):
-        ir = DEFINITION.sub(_outside_graphics, Source(ir, "<input>").read().text)
+        ir = DEFINITION.sub(_outside_graphics, with_defined_channels(Source(ir, "<input>").read().text))
     module = Source(re.sub(rf"{SHADER_CONVENTION}|\bamdgpu_gfx\b", "ccc", ir), "<input>").read()
     functions = {function.name: function for function in module.functions}
     text, subjects = module.text, []

@@ -3,6 +3,7 @@
     python tools/mutate.py                       llc's code for the whole corpus, every removal
     python tools/mutate.py --compiler dagisel    dagisel's code
     python tools/mutate.py clang/ --limit 20     the cases whose name contains a word, at most 20 removals of each
+    python tools/mutate.py --pixel 100           random pixel shaders in place of the corpus
 
 A wait whose removal the checker accepts goes to the simulator, which withholds each load's result until its wait.
 If the outputs are then wrong, the checker has missed it. The simulator has no hazards, so it cannot excuse a fix.
@@ -21,6 +22,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
+from fuzz.kinds import program_for  # noqa: E402
+from fuzz.pixel.shader import PixelShader  # noqa: E402
+from fuzz.trial import compile_with_dagisel, compile_with_llc, options_for  # noqa: E402
 from llc_code import llc_hsaco  # noqa: E402
 from oracles import CORPUS  # noqa: E402
 
@@ -28,13 +32,23 @@ import dagisel  # noqa: E402
 from dagisel.check.checker import check_code, find_routines, reached_from  # noqa: E402
 from dagisel.errors import DagiselError  # noqa: E402
 from dagisel.isa.encode import encode  # noqa: E402
-from dagisel.isa.inst import NULL, TTMP  # noqa: E402
+from dagisel.isa.inst import NULL, TTMP, Inst  # noqa: E402
 from dagisel.isa.table import ATOMIC, BARRIER, INVALIDATE, PERMLANE, SALU, VALU, WAIT, WMMA, WRITEBACK  # noqa: E402
 from dagisel.loader.code_object import CodeObject  # noqa: E402
 from dagisel.sim.launch import load_case  # noqa: E402
 from dagisel.sim.run import run_case  # noqa: E402
 
 S_NOP = struct.pack("<I", 0xBF800000)
+IDLE_FIELDS = {"wait_exp": 7, "wait_va_vdst": 15, "wait_vm_vsrc": 1}  # with these values they do not wait
+
+
+def waiting_fields(step):
+    names = {"VINTERP": ["wait_exp"], "LDSDIR": ["wait_va_vdst"] + ["wait_vm_vsrc"] * (step.isa.chip.generation > 11)}
+    return [name for name in names.get(step.op.format, ()) if step.inst.fields.get(name, 0) < IDLE_FIELDS[name]]
+
+
+def is_wait(step):
+    return bool(step.op.effects & WAIT) or "wait_exp" in waiting_fields(step)
 
 
 def is_hazard_fix(step):
@@ -43,6 +57,7 @@ def is_hazard_fix(step):
     effects_after = max((each.op.effects for each in step.successors), default=0)
     return bool(
         name == "s_waitcnt_depctr"
+        or (step.op.format == "LDSDIR" and waiting_fields(step))
         or (name == "s_sext_i32_i16" and "s_getpc_b64" in before)
         or (name == "v_nop" and effects_after & WMMA)
         or (name == "v_mov_b32" and inst.defs[0].code == inst.uses[0].code and effects_after & PERMLANE)
@@ -65,7 +80,7 @@ def orders_memory(step):
 def steps_in_file(hsaco, kernel):
     """Each instruction of the kernel and its callees, with its offset in the file."""
     routines = find_routines(CodeObject(hsaco))
-    root = next(routine for routine in routines.values() if routine.kernel and routine.name == kernel)
+    root = next(routine for routine in routines.values() if routine.name == kernel)
     for routine in reached_from(root, routines):
         start = hsaco.index(routine.section.data) - routine.section.address
         for step in routine.steps:
@@ -85,7 +100,11 @@ def with_s0_for_ttmp(hsaco, kernel):
 
 
 def remove(code, step, offset):
-    return code[:offset] + S_NOP * (step.size // 4) + code[offset + step.size :]
+    patch = S_NOP * (step.size // 4)
+    if names := waiting_fields(step):
+        fields = step.inst.fields | {name: IDLE_FIELDS[name] for name in names}
+        patch = encode(Inst(step.op, step.inst.defs, step.inst.uses, fields), step.isa)
+    return code[:offset] + patch + code[offset + step.size :]
 
 
 def is_caught(code, step, offset):
@@ -99,7 +118,7 @@ def findings_before(code):
 
 def runs_right(case, hsaco):
     try:
-        return run_case(case, hsaco, withhold=True).ok
+        return not case.mismatches(hsaco) if isinstance(case, PixelShader) else run_case(case, hsaco, withhold=True).ok
     except DagiselError:
         return False
 
@@ -107,13 +126,13 @@ def runs_right(case, hsaco):
 def judge(case, hsaco, limit=None):
     """Each removal is caught or missed; for a wait also ordering or redundant; for a fix also needless."""
     steps = steps_in_file(hsaco, case.kernel)
-    chosen = [(step, offset) for step, offset in steps if step.op.effects & WAIT or is_hazard_fix(step)]
+    chosen = [(step, offset) for step, offset in steps if is_wait(step) or is_hazard_fix(step)]
     if limit and len(chosen) > limit:
         chosen = random.Random(0).sample(chosen, limit)
     for step, offset in chosen:
         if is_caught(hsaco, step, offset):
             yield step, "caught"
-        elif not step.op.effects & WAIT:
+        elif not is_wait(step):
             is_for_ttmp = is_caught(with_s0_for_ttmp(hsaco, case.kernel), step, offset)
             yield step, "needless" if is_for_ttmp else "missed"
         elif not runs_right(case, remove(hsaco, step, offset)):
@@ -128,32 +147,42 @@ def compile_case(compiler, folder, chip):
     return dagisel.compile(load_case(folder).ir_path(chip).read_bytes(), mcpu=chip).hsaco
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("words", nargs="*", help="only the cases whose name contains one of these")
-    parser.add_argument("--compiler", choices=("llc", "dagisel"), default="llc")
-    parser.add_argument("--limit", type=int, help="removals for each case and chip")
-    parser.add_argument("--verbose", action="store_true", help="list every removal that was not caught")
-    args = parser.parse_args()
-    totals = Counter()
+def corpus(args):
     for folder in sorted(path.parent for path in CORPUS.glob("*/*/case.json")):
         name = f"{folder.parent.name}/{folder.name}"
         if args.words and not any(word in name for word in args.words):
             continue
-        case = load_case(folder)
         for chip in json.loads((folder / "case.json").read_text())["cpus"]:
             try:
-                hsaco = compile_case(args.compiler, folder, chip)
+                yield f"{name} {chip}", load_case(folder), compile_case(args.compiler, folder, chip)
             except DagiselError as error:
                 print(f"{name} {chip}: skipped: {error}")
-                continue
-            if not runs_right(case, hsaco):
-                print(f"{name} {chip}: skipped: the code is wrong before any removal")
-                continue
-            for step, verdict in judge(case, hsaco, args.limit):
-                totals["waits" if step.op.effects & WAIT else "hazard fixes", verdict] += 1
-                if verdict == "missed" or (args.verbose and verdict != "caught"):
-                    print(f"{name} {chip}: {verdict}: {step}", flush=True)
+
+
+def pixel_shaders(args):
+    compiler = compile_with_llc if args.compiler == "llc" else compile_with_dagisel
+    for seed in range(args.pixel):
+        shader = program_for("pixel", seed)
+        yield f"seed {seed}", shader, compiler(shader.device_ir(), options_for(seed))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("words", nargs="*", help="only the cases whose name contains one of these")
+    parser.add_argument("--compiler", choices=("llc", "dagisel"), default="llc")
+    parser.add_argument("--pixel", type=int, metavar="SEEDS")
+    parser.add_argument("--limit", type=int, help="removals for each case and chip")
+    parser.add_argument("--verbose", action="store_true", help="list every removal that was not caught")
+    args = parser.parse_args()
+    totals = Counter()
+    for name, case, hsaco in pixel_shaders(args) if args.pixel else corpus(args):
+        if not runs_right(case, hsaco):
+            print(f"{name}: skipped: the code is wrong before any removal")
+            continue
+        for step, verdict in judge(case, hsaco, args.limit):
+            totals["waits" if is_wait(step) else "hazard fixes", verdict] += 1
+            if verdict == "missed" or (args.verbose and verdict != "caught"):
+                print(f"{name}: {verdict}: {step}", flush=True)
     for (kind, verdict), count in sorted(totals.items()):
         print(f"{kind}: {count} {verdict}")
     return int(any(verdict == "missed" for _, verdict in totals))

@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 
 import numpy as np
-from launches import DEFINITION, SHADER_CONVENTION
+from launches import DEFINITION, SHADER_CONVENTION, with_defined_channels
 
 from dagisel.ir import types
 from dagisel.ir.source import Source
@@ -18,7 +18,7 @@ from dagisel.target.chips import MAX_LDS_BYTES
 
 # The share of the lanes that start, and the bound of the integer arguments.
 FLAVOURS = {"full": (1, 64), "partial": (0.6, 2), "wide": (0.5, 1 << 16), "sparse": (0.1, 4), "single": (0, 2)}
-OPEN_VALUE = re.compile(r"(?<![%@.\w])(?:undef|poison)\b")
+OPEN_VALUE = re.compile(r"(?<![%@.\w])(?:undef|poison|unreachable)\b")
 _FLOATS = {"half": np.float16, "float": np.float32, "double": np.float64}
 _BUFFER_FLAGS = 0x3103FFAC  # four floats, and a range check on the offset
 _F32_DENORMALS = 0x30
@@ -37,11 +37,19 @@ def shader_module(ir):
     # PAL's metadata describes one shader of each stage, and HSA's none.
     if "amdhsa" in module.triple or "amdpal" in module.triple and len(shaders) > 1:
         text = text.replace(f'"{module.triple}"', '"amdgcn--"')
-    return text, shaders
+    return with_defined_channels(text), shaders
 
 
-def with_zeros_for_poison(ir):
-    return DEFINITION.sub(lambda match: OPEN_VALUE.sub("zeroinitializer", match[0]), ir)
+def with_all_defined(ir, shaders):
+    """With zeros in place of poison, and a return where a shader said that it cannot get."""
+    results = {function.name: function.result.name for function, _ in shaders}
+
+    def define(match):
+        result = results.get(match[2].strip('"'))
+        end = "unreachable" if result is None else "ret void" if result == "void" else f"ret {result} zeroinitializer"
+        return OPEN_VALUE.sub(lambda word: end if word[0] == "unreachable" else "zeroinitializer", match[0])
+
+    return DEFINITION.sub(define, ir)
 
 
 def _members(type):

@@ -13,7 +13,7 @@ from dagisel.sim.fault import Fault
 from dagisel.sim.lanes import WORD, Lanes, garbage, lanes_of, numbers_of, pack, splat
 from dagisel.sim.pending import counters_of
 from dagisel.sim.step import Act, Context, Step
-from dagisel.sim.textures import DIMENSIONS, Lookup, Texels, channel_of, first_keys, scramble
+from dagisel.sim.textures import DIMENSIONS, Lookup, Texels, channel_of, first_keys, is_absent, scramble
 from dagisel.sim.wave import Registers, Wave
 
 _KINDS: Final = {"store": "load", "atomic": "load", "msaa": "load", "gather4h": "gather4"}
@@ -120,8 +120,8 @@ def _compile_read(inst: Inst) -> _Rows:
             rows[-1] = rows[-1] & 0xFFFF | garbage(r.size) & (0xFFFF0000 & ~side.flips)
         if not inst.fields.get("tfe") and not inst.fields.get("lwe"):
             return rows
-        # One texel in four is not resident. Then only the status is written, and otherwise only the data.
-        fails, status = keys >> 40 & 3 == 0, np.uint32(inst.fields.get("tfe", 0) + 2 * inst.fields.get("lwe", 0))
+        # Where the texel is absent only the status is written, and elsewhere only the data.
+        fails, status = is_absent(keys), np.uint32(inst.fields.get("tfe", 0) + 2 * inst.fields.get("lwe", 0))
         kept = [np.where(fails, r.v[index], row) for index, row in enumerate(rows, first)]
         return [*kept, np.where(fails, status, r.v[first + len(rows)])]
 

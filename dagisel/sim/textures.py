@@ -73,6 +73,12 @@ def channel_of(keys: Lanes, channel: int) -> Lanes:
     return moderate_floats(scramble(keys, channel))
 
 
+def is_absent(keys: Lanes) -> Lanes:
+    """For an instruction that asks, one texel in four is not resident."""
+    absent: Lanes = keys >> 40 & 3 == 0
+    return absent
+
+
 def parameters(m0: int, attribute: int, channel: int, count: int) -> Lanes:
     """An attribute's P0, P10, P20 and a zero, in the lanes of each quad. M0 says which quads begin a primitive."""
     lane = np.arange(count)

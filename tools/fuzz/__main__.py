@@ -26,19 +26,9 @@ from fuzz.c_program import CProgram  # noqa: E402
 from fuzz.kinds import KINDS, program_for  # noqa: E402
 from fuzz.pixel.shader import PixelShader  # noqa: E402
 from fuzz.program import Program  # noqa: E402
-from fuzz.trial import attempt, compile_with_dagisel, count_instructions, options_for, shrink  # noqa: E402
+from fuzz.trial import attempt, compile_with_dagisel, compile_with_llc, count_instructions, options_for, shrink  # noqa: E402
 
 _REPORT_EVERY = 250  # seeds, so that a run that is killed can be resumed
-
-
-def compile_with_llc(ir, options):
-    from llc_code import TRIPLE, link, llc_object, triple_of
-
-    level, triple = options.get("opt_level", 2), TRIPLE
-    if "amdgpu_ps" in ir:  # at -O0 llc turns helper lanes back on where branches join, and exports them
-        level, triple = 2, triple_of(ir)
-    flags = (f"-O{level}", f"-mattr={options.get('mattr', '')}")
-    return link(llc_object(ir.replace("amdgpu_gfx", "ccc"), options["mcpu"], *flags, triple=triple))
 
 
 def write_failure(seed, program, compiler, failure, folder):

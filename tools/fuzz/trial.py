@@ -37,6 +37,16 @@ def compile_with_dagisel(ir, options):
     return dagisel.compile(ir, verify=True, **options).hsaco
 
 
+def compile_with_llc(ir, options):
+    from llc_code import TRIPLE, link, llc_object, triple_of
+
+    level, triple = options.get("opt_level", 2), TRIPLE
+    if "amdgpu_ps" in ir:  # at -O0 llc turns helper lanes back on where branches join, and exports them
+        level, triple = 2, triple_of(ir)
+    flags = (f"-O{level}", f"-mattr={options.get('mattr', '')}")
+    return link(llc_object(ir.replace("amdgpu_gfx", "ccc"), options["mcpu"], *flags, triple=triple))
+
+
 def attempt(program, options, compiler=compile_with_dagisel, ir=None):
     """The failure, or None if the code is clean and gives the expected results."""
     ir = ir or program.device_ir()

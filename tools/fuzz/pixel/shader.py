@@ -25,7 +25,7 @@ _WEIGHTS = {
     statements.IsLive: 3, statements.Discard: 7, statements.Sample: 12, statements.Derivative: 7,
     statements.Interpolate: 5, statements.Reduce: 4, statements.Ballot: 2, statements.Access: 9,
     statements.AddToTotal: 1, statements.PrivateAccess: 3, control.If: 12, control.Loop: 6, control.Break: 8,
-    control.Return: 2,
+    control.Return: 2, statements.Copy: 2, statements.Load: 3, statements.Export: 4,
 }  # fmt: skip
 # The pixel inputs: their VGPRs, and what they hold. No statement reads the first, so it is not loaded.
 _INPUTS = (("unused",) * 2, ("i", "j"), ("q0", "q1"), ("lane", "v0", "v1"), ("v2", "v3"), ("v4", "t0"), ("t1", "t2"))
@@ -39,6 +39,7 @@ class Choices:
         self.budget = random.randint(8, 40)
         self.depth = self.loops = 0
         self.splits_quads = False
+        self.targets = [] if returns else list(range(2, 9))  # for exports before the end
         # Each shader does without some kinds of statement, since what a compiler does hangs on which are there.
         self.weights = {kind: weight for kind, weight in _WEIGHTS.items() if random.random() < 0.8}
         self.weights[statements.Arithmetic] = _WEIGHTS[statements.Arithmetic]
@@ -76,11 +77,14 @@ class Choices:
     def statement(self):
         self.budget -= 1
         barred = [control.If, control.Loop] * (self.depth > 3 or self.budget < 0) + [control.Break] * (not self.loops)
+        barred += [statements.Export] * (self.depth > 1 or not self.targets)
         kinds = [kind for kind in self.weights if kind not in barred]
         return self.random.choices(kinds, [self.weights[kind] for kind in kinds])[0](self)
 
 
 class PixelShader:
+    kernel = "main"
+
     def __init__(self, seed, options):
         self.seed = seed
         self.wave_size = 64 if "wavefrontsize64" in options.get("mattr", "") else 32
@@ -170,7 +174,9 @@ class PixelShader:
         else:
             if [export.done for export in exports] != [False] * (len(exports) - 1) + [True]:
                 yield "the last export, and no other, must say that it is done"
-            outputs = [(e.lanes, *row) for e in exports if e.lanes for row in zip(e.values, e.marks, strict=True)]
+            last = [export for export in exports if export.lanes and export.target < 2]
+            outputs = [(each.lanes, *row) for each in last for row in zip(each.values, each.marks, strict=True)]
+            yield from _wrong_early_exports(exports, lanes)
         if not outputs and not (lanes.live & ~lanes.lost).any():
             return
         if len(outputs) != len(_RESULTS):
@@ -219,6 +225,17 @@ def _wrong(what, values, marks, expected, judged):
     for lane in np.flatnonzero(judged & ((values != expected) | (marks != 0)))[:1]:
         unset = " and never set" if np.broadcast_to(marks, values.shape)[lane] else ""
         yield f"in lane {lane}, {what} is {int(values[lane]):#x}{unset}, not {int(expected[lane]):#x}"
+
+
+def _wrong_early_exports(exports, lanes):
+    found = {export.target: export for export in exports if export.lanes and export.target >= 2}
+    for target in found.keys() | lanes.exports.keys():
+        given, values, known = lanes.exports.get(target, (np.zeros(lanes.size, bool), None, None))
+        mask = lanes_of(found[target].lanes if target in found else 0, lanes.size)
+        yield from _wrong(f"whether target {target} gets a value", mask, 0, given, ~lanes.lost)
+        if target in found and given.any():
+            export = found[target]
+            yield from _wrong(f"target {target}", export.values[0], export.marks[0], values, given & known & mask)
 
 
 def _wrong_memory(memory, buffer, lanes):

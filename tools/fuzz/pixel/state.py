@@ -93,6 +93,7 @@ class Lanes:
         self.broken = self.lost.copy()  # those that have left the innermost loop
         self.values, self.known = {}, {}
         self.memory = {}  # Cells, by name
+        self.exports = {}  # those before the end, by target: the lanes, the values and which are known
         self.total, self.total_is_known = 0, True
 
     def set(self, variable, values, known=True):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dagisel.sim import floats
-from dagisel.sim.textures import DIMENSIONS, Lookup, channel_of, parameters
-from fuzz.pixel.state import BUFFER, SAMPLER, SLOTS, TEXTURES, TOTAL, WRITTEN
+from dagisel.sim.textures import DIMENSIONS, Lookup, channel_of, is_absent, parameters
+from fuzz.pixel.state import BUFFER, DESCRIPTOR_WORDS, SAMPLER, SLOTS, TEXTURES, TOTAL, WRITTEN
 
 _OPERATIONS = {"add": np.add, "sub": np.subtract, "xor": np.bitwise_xor, "mul": np.multiply}
 _REDUCTIONS = {"add": (np.add, 0), "xor": (np.bitwise_xor, 0), "or": (np.bitwise_or, 0), "and": (np.bitwise_and, -1)}
@@ -42,6 +42,49 @@ class Constant(Statement):
 
     def run(self, lanes):
         lanes.set(self.target, self.value)
+
+
+class Copy(Statement):
+    """Through an intrinsic that changes nothing but the lanes in which the value is worked out."""
+
+    def __init__(self, choose):
+        self.target, (self.source,) = choose.assignment(1)
+        self.intrinsic = choose.random.choice(("wqm", "softwqm"))
+
+    def emit(self, text):
+        text.values[self.target] = text.call("i32", self.intrinsic, f"i32 {text.values[self.source]}")
+
+    def run(self, lanes):
+        lanes.set(self.target, lanes.values[self.source], lanes.known[self.source])
+
+
+class Load(Statement):
+    """Of a word of the first descriptor, which helper lanes can read too."""
+
+    def __init__(self, choose):
+        self.target, (self.source,) = choose.assignment(1)
+
+    def emit(self, text):
+        index = text.let(f"and i32 {text.values[self.source]}, {DESCRIPTOR_WORDS - 1}")
+        address = text.let(f"getelementptr i32, ptr addrspace(4) %table, i32 {index}")
+        text.values[self.target] = text.let(f"load i32, ptr addrspace(4) {address}")
+
+    def run(self, lanes):
+        lanes.set(self.target, lanes.table[0, lanes.values[self.source] % DESCRIPTOR_WORDS], lanes.known[self.source])
+
+
+class Export(Statement):
+    """Before the end, to a target of its own."""
+
+    def __init__(self, choose):
+        self.number, self.source = choose.targets.pop(), choose.variable("v")
+
+    def emit(self, text):
+        sources = ["float poison"] * 3 + [f"float {text.as_float(self.source)}"]
+        text.call("void", "exp", f"i32 {self.number}, i32 8", *sources, "i1 0, i1 0")
+
+    def run(self, lanes):
+        lanes.exports[self.number] = lanes.live & lanes.active, lanes.values[self.source], lanes.known[self.source]
 
 
 class Compare(Statement):
@@ -139,6 +182,7 @@ class Sample(Statement):
         self.count = 4 if self.kind == "gather4" else self.dmask.bit_count()
         self.used = random.sample(range(self.count), random.randint(1, self.count))
         self.texture = choose.source("q") if random.random() < 0.12 else random.randrange(TEXTURES)
+        self.has_status = random.random() < 0.15
 
     def emit(self, text):
         arguments = [
@@ -149,10 +193,18 @@ class Sample(Statement):
         texture = self.texture
         if isinstance(texture, str):
             texture = text.let(f"and i32 {text.values[texture]}, {TEXTURES - 1}")
-        arguments += [text.descriptor(texture, 8), text.descriptor(SAMPLER, 4), "i1 0, i32 0, i32 0"]
+        arguments += [
+            text.descriptor(texture, 8),
+            text.descriptor(SAMPLER, 4),
+            f"i1 0, i32 {int(self.has_status)}, i32 0",
+        ]
         type = f"<{self.count} x float>" if self.count > 1 else "float"
         name = ".".join(["image", self.kind, *self.extras, _DIMENSION_NAMES[self.dim]])
-        texel, total = text.call(type, name, f"i32 {self.dmask}", *arguments), text.values[self.target]
+        whole = f"{{{type}, i32}}" if self.has_status else type
+        texel, total = text.call(whole, name, f"i32 {self.dmask}", *arguments), text.values[self.target]
+        if self.has_status:
+            texel, status = (text.let(f"extractvalue {whole} {texel}, {index}") for index in range(2))
+            total = text.let(f"xor i32 {total}, {status}")
         for index in self.used:
             channel = text.let(f"extractelement {type} {texel}, i32 {index}") if self.count > 1 else texel
             total = text.let(f"add i32 {text.let(f'lshr i32 {total}, 1')}, {text.as_word(channel)}")
@@ -174,9 +226,10 @@ class Sample(Statement):
         channels = [channel for channel in range(4) if self.dmask >> channel & 1]
         if self.kind == "gather4":
             channels = [4 * channels[0] + corner for corner in range(4)]
-        total = lanes.values[self.target]
+        absent = is_absent(keys) & self.has_status
+        total = lanes.values[self.target] ^ absent
         for index in self.used:
-            total = (total >> 1) + channel_of(keys, channels[index])
+            total = (total >> 1) + channel_of(keys, channels[index]) * ~absent
         known = lanes.in_whole_quad(known) if lookup.needs_neighbours else known
         lanes.set(self.target, total, known & lanes.known[self.target])
 
