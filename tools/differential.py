@@ -8,7 +8,8 @@ Where the two differ in any bit, the IR is interpreted, and every byte of our re
 run means nothing, and is left out, where llc's own code faults or changes no memory.
 
 A shader also runs as itself, with helper lanes, and must leave what llc's code does. There is no interpreter for that:
-a difference is excused only if it goes once poison is zero and `unreachable` a return. `check` sees both codes.
+a difference is excused only as a race, or if it goes once poison is zero and `unreachable` a return.
+`check` looks at the code of both compilers.
 """
 
 import argparse
@@ -72,7 +73,10 @@ def _gravest(verdicts):
 
 def _compare_effects(ours, theirs, may_round):
     verdict = SAME, ""
-    for place, *values in shader_runs.differences(ours, theirs):
+    for place, is_race, *values in shader_runs.differences(ours, theirs):
+        if is_race:
+            verdict = _gravest([verdict, (OPEN, f"lanes race for {place}")])
+            continue
         shown = [f"{value:#x}" if isinstance(value, int) else value or "absent" for value in values]
         verdict = DIFFERENT, f"{place} is {shown[0]}, and {shown[1]} from llc"
         if not all(isinstance(value, int) and value >> 32 == 0 for value in values):

@@ -160,7 +160,7 @@ def make_case(function, kernel, body, flavour):
 def _zeros_for_surplus(call):
     """An image's result may have more elements than its dmask has bits. The others are open, and become zeros."""
     name, rest, status, type, count, dmask = call.group("name", "rest", "status", "type", "count", "dmask")
-    count, given, raw = int(count or 1), int(dmask).bit_count(), f'%"all {call["name"][1:]}'
+    count, given, raw = int(count or 1), (int(dmask) & 15).bit_count(), f'%"all {call["name"][1:]}'
     if given >= count:
         return call[0]
     mask = ", ".join(f"i1 {int(index < given)}" for index in range(count))

@@ -163,7 +163,7 @@ def pixel_shaders(args):
     compiler = compile_with_llc if args.compiler == "llc" else compile_with_dagisel
     for seed in range(args.pixel):
         shader = program_for("pixel", seed)
-        yield f"seed {seed}", shader, compiler(shader.device_ir(), options_for(seed))
+        yield f"seed {seed}", shader, compiler(shader.device_ir(), options_for(seed, "pixel"))
 
 
 def main():

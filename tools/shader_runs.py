@@ -122,10 +122,10 @@ def make_launch(function, text, ir, wave_size, flavour):
 _LDS = page_contents(0, MAX_LDS_BYTES)
 
 
-def _changes(space, region, before):
+def _changes(space, region, before, rivals):
     now, marks = (array[: region.size].view(np.uint32) for array in (region.data, region.marks))
     for word in np.flatnonzero((now != before.view(np.uint32)) | (marks != 0)).tolist():
-        yield f"{space} at {region.base + 4 * word:#x}", (int(now[word]), int(marks[word]))
+        yield f"{space} at {region.base + 4 * word:#x}", (int(now[word]), int(marks[word]), *rivals.get(4 * word, ()))
 
 
 def graphics_effects(memory):
@@ -164,8 +164,8 @@ def observe(function, launch, code, has_lds_variables):
     wave, returned = run_shader(launch, code, _MAX_STEPS)
     effects = graphics_effects(launch.memory)
     for page, region in launch.memory.pages.items():
-        effects.update(_changes("memory", region, page_contents(page)))
-    effects.update(() if has_lds_variables else _changes("LDS", launch.lds, _LDS))
+        effects.update(_changes("memory", region, page_contents(page), region.rivals))
+    effects.update(() if has_lds_variables else _changes("LDS", launch.lds, _LDS, {}))
     # With no lanes left, to run on into the epilogue's exports is as good as to end with an empty one.
     if returned and wave.exec:
         effects |= _results(function, wave)
@@ -175,8 +175,8 @@ def observe(function, launch, code, has_lds_variables):
 
 
 def differences(ours, theirs):
-    """(place, our value, llc's). Where llc's code leaves a value that it never set, any will do."""
+    """(place, whether ours won a race in llc's code, our value, llc's). Any will do for one that llc's never set."""
     for place in {**theirs, **ours}:
-        (value, mark), (expected, is_open) = ours.get(place, (None, 0)), theirs.get(place, (None, 0))
+        (value, mark, *_), (expected, is_open, *rivals) = ours.get(place, (None, 0)), theirs.get(place, (None, 0))
         if not is_open and (mark or value != expected):
-            yield place, "never set" if mark else value, expected
+            yield place, not mark and value in rivals, "never set" if mark else value, expected

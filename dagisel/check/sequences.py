@@ -171,7 +171,7 @@ def _finishes_colours(step: Step) -> bool:
 
 def _export_done(routine: Routine) -> Iterator[Finding]:
     """A pixel shader that exports must say that it is done even if it ends early. Paths may be false, so it warns."""
-    done = next(filter(_finishes_colours, routine.steps), None)
+    done = next((step for step in routine.steps if _finishes_colours(step) and step.reads & VGPRS), None)
 
     def visit(earlier: Step, state: int) -> int:
         return CLEARED if _finishes_colours(earlier) else FOUND if earlier is routine.entry else state

@@ -185,6 +185,8 @@ class _Waits:
             counter, cause, registers = flight
             reads = 0 if cause.op.unit == EXPORT else step.reads & registers
             writes = 0 if counter == LOADS and self._writes_after(step, cause) else step.writes & registers
+            if cause.op.unit == EXPORT and _gives_up(step):
+                continue
             if reads or writes:
                 action = f"reads {first_register(reads)}" if reads else f"writes {first_register(writes)}"
             elif registers and step.returns:
@@ -226,6 +228,15 @@ def _registers(flights: dict[Flight, int]) -> int:
     for flight in flights:
         busy |= flight[2]
     return busy
+
+
+def _gives_up(step: Step) -> bool:
+    """Whether it clears EXEC for the empty export of a wave with no pixels left. What others it cuts short is moot."""
+    clears = step.op.name.startswith("s_mov_b") and step.writes & EXEC_BITS and not step.reads
+    is_empty = all(
+        later.op.unit == EXPORT and not later.reads and "done" in later.inst.fields for later in step.successors
+    )
+    return bool(clears and step.successors and is_empty and not step.inst.uses[0].value)
 
 
 def _kind_of_export(step: Step) -> tuple[bool, bool]:

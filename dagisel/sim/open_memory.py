@@ -18,20 +18,41 @@ def page_contents(page: int, size: int = PAGE_BYTES) -> Lanes:
     return words.view(np.uint8)
 
 
+class Page(Region):
+    __slots__ = ("rivals",)
+
+    def __init__(self, number: int) -> None:
+        super().__init__("a page", PAGE_BYTES)
+        self.base = number * PAGE_BYTES - PAGE_BYTES // 4
+        self.fill(0, page_contents(number).tobytes())
+        self.rivals: dict[int, set[int]] = {}  # by offset: the words that lanes raced to put there, in the last store
+
+    def store(self, lanes: Lanes, offsets: Lanes, size: int, values: Lanes, marks: Lanes | None) -> None:
+        super().store(lanes, offsets, size, values, marks)
+        rivals: dict[int, set[int]] = {}
+        for offset, row in zip(offsets.tolist(), values.tolist(), strict=True):
+            for word, value in enumerate(row):
+                rivals.setdefault(offset + 4 * word & -4, set()).update([value] if size >= 4 else [])
+        self.rivals |= rivals
+
+
 class OpenMemory(GlobalMemory):
     def __init__(self) -> None:
         super().__init__()
-        self.pages: dict[int, Region] = {}  # those that were touched
+        self.pages: dict[int, Page] = {}  # those that were touched
+
+    def add(self, region: Region, straddle: bool = False) -> int:
+        """Away from the start of its 4 GiB, where PAL's shaders look for their tables."""
+        region.base = super().add(region, straddle) + (1 << 31)
+        return region.base
 
     def region_at(self, address: int, lane: int | None = None) -> Region:
         for region in self._slots.values():
             if 0 <= address - region.base < region.size:
                 return region
-        page = address + PAGE_BYTES // 4 >> 14
+        page = (address + PAGE_BYTES // 4) // PAGE_BYTES
         if page not in self.pages:
-            region = self.pages[page] = Region("a page", PAGE_BYTES)
-            region.base = page * PAGE_BYTES - PAGE_BYTES // 4
-            region.fill(0, page_contents(page).tobytes())
+            self.pages[page] = Page(page)
         return self.pages[page]
 
     def locate(self, lanes: Lanes, addresses: Lanes, size: int, storing: bool) -> list[Part]:

@@ -97,6 +97,7 @@ FAULTS = [
     ("missing-wait", "gfx1100", f"{EXPORT}; {{s_waitcnt expcnt(0)}}; s_mov_b32 exec_lo, 0"),
     ("missing-wait", "gfx1100", f"{EXPORT}; exp {{pos0|mrt1}}, v1, off, off, off; s_waitcnt expcnt(1); {MARK}"),
     ("missing-wait", "gfx1100", f"{EXPORT}; {'exp mrt1, v1, off, off, off;' * 6} {{exp mrt1, v1, v1, v1, v1}}; {MARK}"),
+    ("missing-wait", "gfx1100", f"{EXPORT}; s_mov_b32 exec_lo, {{1|0}}; exp mrt0, off, off, off, off done"),
     ("missing-wait", "gfx1100", f"{ATTRIBUTE}; lds_direct_load v2; v_interp_p10_f32 v3, v1, v0, v1 wait_exp:{{2|1}}"),
     ("missing-wait", "gfx1100", f"{ATTRIBUTE}; {EXPORT}; v_interp_p10_f32 v3, v1, v0, v1 wait_exp:{{1|0}}"),
     ("missing-wait", "gfx1100 shader", f"{SAMPLE}; {{s_waitcnt vmcnt(0)}}; s_cbranch_scc0 .Lend"),

@@ -8,6 +8,7 @@ from fuzz.kinds import program_for
 from fuzz.trial import attempt, compile_with_dagisel, count_instructions, options_for, shrink
 
 SEEDS = range(84)
+COUNTS = {"poison": 60, "csmith": 9, "loops": 9, "pixel": 42}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -18,10 +19,10 @@ def test_kernel_gives_the_hosts_results(seed):
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
-    [(kind, seed) for kind, count in (("poison", 60), ("csmith", 9), ("loops", 9)) for seed in range(count)],
+    [(kind, seed) for kind, count in COUNTS.items() for seed in range(count)],
 )
 def test_program_gives_the_defined_results(kind, seed):
-    failure = attempt(program_for(kind, seed), options_for(seed))
+    failure = attempt(program_for(kind, seed), options_for(seed, kind))
     assert failure is None, f"{failure.detail}\nSave it with: python tools/fuzz {seed} --kind {kind} --shrink FOLDER"
 
 

@@ -31,9 +31,7 @@ from fuzz.trial import attempt, compile_with_dagisel, compile_with_llc, count_in
 _REPORT_EVERY = 250  # seeds, so that a run that is killed can be resumed
 
 
-def write_failure(seed, program, compiler, failure, folder):
-    options = options_for(seed)
-
+def write_failure(seed, program, options, compiler, failure, folder):
     def fails(candidate):
         found = attempt(candidate, options, compiler)
         return found is not None and found.kind == failure.kind
@@ -61,7 +59,7 @@ def try_seeds(args, counts, deadline):
         if time.monotonic() > deadline:
             print(f"out of time: resume from seed {counts.seed}")
             return
-        program, options = program_for(args.kind, counts.seed), options_for(counts.seed)
+        program, options = program_for(args.kind, counts.seed), options_for(counts.seed, args.kind)
         ir = program.device_ir()
         if failure := attempt(program, options, compiler, ir):
             counts.failed += 1
@@ -70,7 +68,7 @@ def try_seeds(args, counts, deadline):
                 kinds.add(failure.kind)
                 print(failure.detail[-700:], flush=True)
                 if args.shrink:
-                    write_failure(counts.seed, program, compiler, failure, args.shrink)
+                    write_failure(counts.seed, program, options, compiler, failure, args.shrink)
         counts.kernels += 1
         counts.instructions += count_instructions(ir)
         counts.seed += 1

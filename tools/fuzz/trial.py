@@ -12,6 +12,7 @@ from dagisel.sim.fault import SimulationError
 
 _CHIPS = ("gfx1100", "gfx1200", "gfx1151", "gfx1201")
 _SPILLING = {"max_vgprs": 16, "max_sgprs": 24}
+_PIXEL_VGPRS = 16  # a pixel shader starts with 13
 _WAVE64 = {"mattr": "+wavefrontsize64"}
 _VARIANTS = ({}, {"opt_level": 0}, {}, {}, _SPILLING, {}, _SPILLING)
 
@@ -21,12 +22,15 @@ class Failure(NamedTuple):
     detail: str
 
 
-def options_for(seed):
+def options_for(seed, kind=""):
     """Every third seed is in wave64. Any 84 in a row give each chip with each variant and each size of wave."""
     options = {"mcpu": _CHIPS[seed % len(_CHIPS)], **_VARIANTS[seed % len(_VARIANTS)]}
     options |= {} if seed % 3 else _WAVE64
     shift = (0, -7, 0, 5, -4)[seed % 5]  # the spiller's choices change with every register more or less
-    return {name: value + shift if name in _SPILLING else value for name, value in options.items()}
+    options = {name: value + shift if name in _SPILLING else value for name, value in options.items()}
+    if kind == "pixel" and "max_vgprs" in options:
+        options["max_vgprs"] = max(options["max_vgprs"], _PIXEL_VGPRS)
+    return options
 
 
 def count_instructions(ir):

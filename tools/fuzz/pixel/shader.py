@@ -176,7 +176,7 @@ class PixelShader:
                 yield "the last export, and no other, must say that it is done"
             last = [export for export in exports if export.lanes and export.target < 2]
             outputs = [(each.lanes, *row) for each in last for row in zip(each.values, each.marks, strict=True)]
-            yield from _wrong_early_exports(exports, lanes)
+            yield from _wrong_early_exports(exports, lanes) if last else ()  # with all killed, none counts
         if not outputs and not (lanes.live & ~lanes.lost).any():
             return
         if len(outputs) != len(_RESULTS):
