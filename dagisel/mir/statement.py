@@ -1,14 +1,18 @@
 """A statement of inline assembly as one instruction, which it stays until its operands have registers."""
 
+import re
+from functools import lru_cache
 from typing import Final
 
 from dagisel.isa.inst import VGPR, Operand
-from dagisel.isa.table import CALL, NEEDS_LANES, Opcode
+from dagisel.isa.table import CALL, COMMUTES, MODE_IN, NEEDS_LANES, SLOW, TIED, TRANS, VALU, InstructionSet, Opcode
 from dagisel.mir.abi import FRAME_POINTER, SCRATCH_SGPRS, STACK_POINTER
 from dagisel.mir.model import Frame, MachineInst
 
 # Like a call, it may change SCC and memory, and nothing moves across it.
 ASSEMBLY: Final = Opcode("assembly", "PSEUDO", "-", "-", CALL | NEEDS_LANES, "0")
+_ONE_INSTRUCTION: Final = re.compile(r"\s*(v_\w+?)(?:_e32|_e64)?\s+\$0(?:\s*,\s*[$-]?\d\w*)+[\s;]*")
+_HARMLESS: Final = COMMUTES | MODE_IN | SLOW | TIED | TRANS
 
 
 class Statement(MachineInst):
@@ -28,6 +32,21 @@ class Statement(MachineInst):
 
     def early_results(self) -> list[Operand]:
         return [self.defs[at] for at in self.early]
+
+    def arithmetic(self, isa: InstructionSet) -> Opcode | None:
+        """Its instruction, if that only works out one VGPR operand from the others, and it clobbers nothing."""
+        if self.taken_before | self.taken_after or "memory" in self.places or len(self.defs) != 1:
+            return None
+        return _arithmetic(self.text, isa)
+
+
+@lru_cache(maxsize=256)
+def _arithmetic(text: str, isa: InstructionSet) -> Opcode | None:
+    written = _ONE_INSTRUCTION.fullmatch(text.lower())
+    op = isa.get(written[1]) if written else None
+    if op is None or op.unit != VALU or op.effects & ~_HARMLESS or any(slot.is_mask for slot in op.sources):
+        return None
+    return op if [slot.kind for slot in op.results] == ["v"] else None
 
 
 def stand_ins(frame: Frame, taken: int) -> dict[int, int]:

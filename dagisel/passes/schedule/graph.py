@@ -5,10 +5,10 @@ from functools import cache, partial
 
 from dagisel.ir.types import CONSTANT, FLAT
 from dagisel.isa.inst import EXEC, M0, NULL, Inst
-from dagisel.isa.table import CALL, EXEC_OUT, LDS, LOAD, MODE_IN, MODE_OUT, PSEUDO, STORE, Opcode
+from dagisel.isa.table import CALL, EXEC_OUT, LDS, LOAD, MODE_IN, MODE_OUT, PSEUDO, STORE, VALU, Opcode
 from dagisel.mir.aliasing import Histories, may_pass, past_stores
 from dagisel.mir.model import MachineInst, Temp, keeps_order, temps_in
-from dagisel.mir.statement import Statement
+from dagisel.mir.statement import ASSEMBLY, Statement
 from dagisel.passes.schedule.units import Unit
 
 
@@ -59,6 +59,7 @@ class Dependences:
         self._stores: dict[Unit, MachineInst] = {}  # the plain ones
         self._earlier_writes: dict[Unit, list[Unit]] = {}
         self._wall: Unit | None = None
+        self._ordered: list[Unit] = []  # the last that keeps its order
         effects = 0
         for unit in units:
             self._add(unit)
@@ -88,7 +89,12 @@ class Dependences:
         for temp in outputs:
             makers[temp] = unit
         is_wall = is_wall or unit.effects & EXEC_OUT != 0
-        if is_ordered or is_wall or access is not None and not access.op.effects & STORE and not outputs:
+        if is_ordered:
+            unit.after += self._ordered
+            self._ordered = [unit]
+        if is_ordered and unit.kind == VALU and unit.insts[0].op is ASSEMBLY and not unit.effects & CALL:
+            unit.is_root = True  # arithmetic in assembly, which accesses may pass
+        elif is_ordered or is_wall or access is not None and not access.op.effects & STORE and not outputs:
             self._write(unit, FLAT, None)
             unit.kind = PSEUDO
         elif access is not None:

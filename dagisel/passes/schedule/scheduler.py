@@ -7,7 +7,6 @@ lower occupancies are tried, and the estimate of cycles decides.
 
 from typing import Final
 
-from dagisel.isa.costs import costs_of
 from dagisel.isa.inst import SCALAR, Label, Operand
 from dagisel.isa.table import CALL, LDS, VALU
 from dagisel.mir.model import EDGE, MachineFunction, MachineInst, Temp
@@ -82,10 +81,8 @@ class _Schedule:
 
 def schedule_function(machine: MachineFunction) -> None:
     subtarget = machine.subtarget
-    costs, passes = costs_of(subtarget.chip), subtarget.wave_size // 32
     graphs = [
-        Dependences(cut_into_units(block.labels[1].insts, costs, passes), subtarget.mode_varies)
-        for block in machine.blocks
+        Dependences(cut_into_units(block.labels[1].insts, subtarget), subtarget.mode_varies) for block in machine.blocks
     ]
     weights = [1] * len(graphs)
     for code in machine.blocks:

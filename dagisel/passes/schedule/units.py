@@ -7,7 +7,7 @@ that its temps do not show. Glued arithmetic and plain accesses come apart, so t
 
 from typing import Final
 
-from dagisel.isa.costs import Costs
+from dagisel.isa.costs import costs_of
 from dagisel.isa.inst import M0, NULL, SCALAR, VECTOR, Address, Inst, Operand
 from dagisel.isa.table import (
     DOUBLE,
@@ -39,6 +39,8 @@ from dagisel.mir.model import (
     keeps_order,
     temps_in,
 )
+from dagisel.mir.statement import ASSEMBLY, Statement
+from dagisel.target.subtarget import Subtarget
 
 _NEEDS_GLUE: Final = EXEC_OUT | MODE_OUT | M0_IN | RELATIVE | SWAPS
 _IMPLICIT: Final = SCC_IN | SCC_OUT | M0_IN | VCC_IN | MODE_OUT
@@ -136,14 +138,16 @@ def _runs(insts: list[MachineInst]) -> list[list[MachineInst]]:
     return [insts[start:end] for start, end in zip(starts, [*starts[1:], len(insts)], strict=False)]
 
 
-def cut_into_units(insts: list[Inst], costs: Costs, passes: int) -> list[Unit]:
-    """A vector instruction takes two `passes` in wave64."""
+def cut_into_units(insts: list[Inst], subtarget: Subtarget) -> list[Unit]:
+    costs, passes = costs_of(subtarget.chip), subtarget.wave_size // 32  # a vector instruction takes two in wave64
     units = []
     for run in _runs([inst for inst in insts if isinstance(inst, MachineInst)]):
         unit = Unit(run)
         for inst in run:
             _add_operands(unit, inst)
             op = inst.op
+            if op is ASSEMBLY and len(run) == 1 and isinstance(inst, Statement):
+                op = inst.arithmetic(subtarget.isa) or op
             pipe, latency = costs.of(op)
             kind = op.unit
             if kind == VALU:
