@@ -20,7 +20,7 @@ Key = frozenset[tuple[tuple[Factor, ...], int]]
 
 _DEEPEST_SEARCH: Final = 80
 _MOST_TERMS: Final = 10
-_MOST_FACTORS: Final = 3
+_MOST_FACTORS: Final = 4
 _SMALL: Final = 1 << 26  # an index that is likely to stay within 32 bits when scaled
 
 

@@ -1,7 +1,7 @@
 """The version-loops pass: a loop whose 32-bit indices may wrap gets a copy for when they do not.
 
-LLVM drops `nsw` when it reassociates, so `a[i]` and `a[i + 1]` may then be far apart, and each needs its own 64-bit
-address. One test before the loop shows that every part of every index is small. The copy then makes its indices in 64
+LLVM drops `nsw` when it reassociates, so `a[i]` and `a[i + 1]` may then be far apart, and even with `nsw` each needs its
+own 64-bit address. One test before the loop shows that every part of every index is small. The copy then makes its indices in 64
 bits, from which `reduce-strength` gets SGPR bases and offsets. Levels must be known, and are stale afterwards.
 
     loop: a[sext (x + i)], a[sext (x + i + 1)]      becomes      if (x < 2**28 in every lane, and the last i < 2**30)
@@ -14,14 +14,13 @@ from typing import Final
 from dagisel.analysis.affine import Affine, Evolution, Factor, Key, Polynomial, key_of
 from dagisel.analysis.ranges import KnownBits
 from dagisel.ir.edit import append, constant, derived, jump, new_block, new_phi
-from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import NSW, NUW, Function, Value
 from dagisel.ir.types import CONSTANT, GLOBAL, I1, I32, I64, Type, integer
 from dagisel.opt.loop_copies import Counted, Exits, copy_trip, counted, incoming
 from dagisel.opt.polynomials import Builder
 from dagisel.target.subtarget import Subtarget
 
-_FEWEST_NEIGHBOURS: Final = 6  # indices at a constant distance from another
+_FEWEST_INDICES: Final = 4
 _MOST_FOR_EACH: Final = 40  # instructions that are copied
 _SMALL: Final = 1 << 28  # so that an index of 16-byte elements is a 32-bit offset
 _MOST_UNIFORM: Final = 1 << 30
@@ -38,9 +37,7 @@ def version_loops(function: Function, subtarget: Subtarget) -> bool:
             continue
         affine = Affine(loop, known)
         indices = _wrapping_indices(found, affine)
-        places = {(key_of({**each.first, (): 0}), key_of(each.step)) for each in indices.values()}
-        neighbours = len(indices) - len(places)
-        is_worth = neighbours >= _FEWEST_NEIGHBOURS and len(found.block.insts) <= _MOST_FOR_EACH * neighbours
+        is_worth = len(indices) >= _FEWEST_INDICES and len(found.block.insts) <= _MOST_FOR_EACH * len(indices)
         if is_worth and not affine.level(found.first) | affine.level(found.limit) and _may_copy(found):
             chosen.append(_Copier(found, affine, indices, subtarget.wave_size))
     for copier in chosen:
@@ -55,11 +52,8 @@ def _is_bounded(loop: Counted) -> bool:
 
 
 def _may_copy(loop: Counted) -> bool:
-    """Each wave takes one of the loops whole, but other waves must not be waited for in the other."""
-    return not any(
-        inst.op in ("call", "asm") or inst.op == "intrinsic" and intrinsic_of(inst).effect == "orders"
-        for inst in loop.block.insts
-    )
+    """Each wave takes one of the loops whole. A barrier counts the waves that arrive, whichever copy they are in."""
+    return not any(inst.op in ("call", "asm") for inst in loop.block.insts)
 
 
 def _wrapping_indices(loop: Counted, affine: Affine) -> dict[Value, Evolution]:
@@ -72,14 +66,14 @@ def _wrapping_indices(loop: Counted, affine: Affine) -> dict[Value, Evolution]:
         if index.op == "sext" and index.type is I64 and index.args[0].type is I32 and index.block is loop.block
     ]
     indices = {}
-    for index in extensions if len(extensions) > _FEWEST_NEIGHBOURS else ():
+    for index in extensions if len(extensions) >= _FEWEST_INDICES else ():
         narrow = affine.evolution(index.args[0])
         if narrow is None or not narrow.step or affine.level_of(narrow.step) or abs(narrow.first.get((), 0)) >= _SMALL:
             continue
         uniform = [number for product, number in narrow.first.items() if product and not affine.level_of({product: 1})]
         if all(0 < number < _LARGEST_COEFFICIENT for number in (*uniform, *narrow.step.values())):
             indices[index] = narrow
-    return indices if any(affine.evolution(index) is None for index in indices) else {}
+    return indices
 
 
 class _Copier:
