@@ -3,6 +3,8 @@
 The halves of a pair differ in the parity of their results, of their first sources and of their second sources. Each
 instruction takes the nearest earlier partner that agrees with the pairs so far, as the `pair` pass will. What comes out
 is only a wish: colouring grants it where that costs no occupancy.
+
+An instruction with three VGPR sources and no partner wishes them in different banks, each of which gives one a cycle.
 """
 
 from __future__ import annotations
@@ -23,13 +25,14 @@ _EVEN_BANKS: Final = 0b0101
 class _Parity:
     """Of a web's first register or of a lone temp's, relative to its parent's. A root has its own once it is placed."""
 
-    __slots__ = ("crowds", "flip", "parent", "placed")
+    __slots__ = ("crowds", "flip", "parent", "placed", "rivals")
 
     def __init__(self) -> None:
         self.parent: _Parity | None = None
         self.flip = 0
         self.placed = -1
         self.crowds: list[list[Life]] = []  # the sources of each pair of multiply-adds that reads it
+        self.rivals: list[tuple[int, Life]] = []  # a lane of it, and what a lone instruction reads beside that
 
     def root(self) -> tuple[_Parity, int]:
         node, flip = self, 0
@@ -39,12 +42,13 @@ class _Parity:
 
 
 class _Half:
-    __slots__ = ("addend", "is_second", "literal", "orders", "result", "slot")
+    __slots__ = ("addend", "is_paired", "is_second", "literal", "orders", "result", "slot")
 
     def __init__(self, slot: int, result: Life, is_second: bool) -> None:
         self.slot = slot
         self.result = result
         self.is_second = is_second
+        self.is_paired = False
         self.orders: list[tuple[Life | None, Life | None]] = []  # its first two sources, where they are VGPRs
         self.addend: Life | None = None
         self.literal = -1
@@ -67,17 +71,39 @@ class Partners:
                 loops.insert(0, (slot, block))
         for slot, block in reversed(loops):  # loops choose first
             single: list[_Half] = []
+            triples: list[tuple[MachineInst, MachineInst | None, _Half | None]] = []
+            last: MachineInst | None = None
             slot += len(block.labels[0].insts) + 1
             for inst in block.labels[1].insts:
                 assert isinstance(inst, MachineInst)
                 slot += 1
+                uses, half = inst.uses, None
                 if inst.op.unit != VALU:
                     if single and ends_window(inst):
                         single = []
-                elif (inst.op.name in PAIRABLE or inst.op.name == "v_fma_f32") and not inst.fields:
+                    continue
+                if (inst.op.name in PAIRABLE or inst.op.name == "v_fma_f32") and not inst.fields:
                     half = self._half(inst, slot)
                     if half is not None and not self._find_partner(half, single):
                         single.append(half)
+                if len(uses) == 3 and uses[2].bank == uses[0].bank == uses[1].bank == VECTOR and uses[0] is not uses[1]:
+                    triples.append((inst, last, half))
+                last = inst
+            for inst, last, half in triples:
+                if half is None or not half.is_paired:
+                    self._keep_apart(inst, last)
+
+    def _keep_apart(self, inst: MachineInst, last: MachineInst | None) -> None:
+        """What the last vector instruction read or wrote comes from no bank."""
+        fresh: list[Life] = []
+        for use in inst.uses:
+            life = self.lives.get(use)
+            if life is not None and (last is None or use not in last.defs and use not in last.uses):
+                for other in fresh:
+                    if (other.web or other) is not (life.web or life):
+                        self._parity(life).rivals.append((life.lane, other))
+                        self._parity(other).rivals.append((other.lane, life))
+                fresh.append(life)
 
     def _half(self, inst: MachineInst, slot: int) -> _Half | None:
         lives, uses, name = self.lives, inst.uses, inst.op.name
@@ -123,6 +149,7 @@ class Partners:
         return False
 
     def _join(self, first: _Half, second: _Half, rises: bool) -> None:
+        first.is_paired = second.is_paired = True
         result = second.result
         if rises and self.has_room and result.web is None and not result.ranges:
             result.start = first.slot
@@ -158,9 +185,12 @@ class Partners:
         parity = self.parities[job]
         root, flip = parity.root()
         banks = _ALL_BANKS if root.placed < 0 else _EVEN_BANKS << (root.placed ^ flip)
-        if not parity.crowds:
+        if not parity.crowds and not parity.rivals:
             return banks, banks
         conflicts = [0] * VGPR_BANKS
+        for lane, rival in parity.rivals:
+            if rival.temp.code >= 0:
+                conflicts[(rival.temp.code - lane) % VGPR_BANKS] += 1
         for crowd in parity.crowds:  # a bank gives two sources of a pair in time, but not three
             taken = [life.temp.code % VGPR_BANKS for life in crowd if life.temp.code >= 0]
             for life in crowd if len(taken) > 2 else ():
