@@ -1,8 +1,9 @@
 """The version-loops pass: a loop whose 32-bit indices may wrap gets a copy for when they do not.
 
-LLVM drops `nsw` when it reassociates, so `a[i]` and `a[i + 1]` may then be far apart, and even with `nsw` each needs its
-own 64-bit address. One test before the loop shows that every part of every index is small. The copy then makes its indices in 64
-bits, from which `reduce-strength` gets SGPR bases and offsets. Levels must be known, and are stale afterwards.
+An index of unknown size needs a 64-bit address in VGPRs. LLVM also drops `nsw` when it reassociates, so that `a[i]` and
+`a[i + 1]` may be far apart. One test before the loop shows that every part of every index is small. The copy then makes
+its indices in 64 bits, from which `reduce-strength` gets SGPR bases and offsets. Levels must be known, and are stale
+afterwards.
 
     loop: a[sext (x + i)], a[sext (x + i + 1)]      becomes      if (x < 2**28 in every lane, and the last i < 2**30)
                                                                      loop: a[zext x + t], a[zext x + t + 1]

@@ -13,19 +13,21 @@ After allocation `lower_masks` sets EXEC around such accesses, so that no copy o
 from typing import Final
 
 from dagisel.isa.costs import costs_of
-from dagisel.isa.inst import EXEC, NULL, SCALAR, VECTOR, Inst, Operand, register
+from dagisel.isa.inst import CONSTANT, EXEC, NULL, SCALAR, VECTOR, Address, Inst, Operand, register
 from dagisel.isa.table import (
     CALL,
     EXEC_IN,
     EXEC_OUT,
     LDS,
     M0_IN,
+    MODE_IN,
     MODE_OUT,
     NEEDS_LANES,
     PERMLANE,
     SALU,
     TRANSPOSES,
     VALU,
+    VCC_IN,
     VMEM,
     WHOLE_QUAD,
     WMMA,
@@ -137,12 +139,28 @@ def _as_operand(temps: list[Temp]) -> Operand:
     return temps[0] if len(temps) == 1 else Group(temps)
 
 
+def _renamed(operand: Operand, names: dict[Operand, Operand]) -> Operand:
+    if isinstance(operand, Group):
+        return Group(temps_in([names.get(part, part) for part in operand.parts]))
+    return names.get(operand, operand)
+
+
+def _identity(operand: Operand) -> object:
+    if isinstance(operand, Group):
+        return tuple(operand.parts)
+    if isinstance(operand, Temp):
+        return operand
+    is_number = operand.bank == CONSTANT and not isinstance(operand, Address)
+    return (operand.code, operand.value) if is_number else object()  # a named register may have changed
+
+
 class _Merger:
     def __init__(self, machine: MachineFunction) -> None:
         self.machine = machine
         self.suffix = f"_b{machine.subtarget.wave_size}"
         self.all_lanes: Operand | None = None  # a copy of EXEC, while it is good
         self.insts: list[Inst] = []
+        self.made: dict[tuple[object, ...], Operand] = {}  # by the arithmetic of earlier guards, since `all_lanes` was
 
     def _add(self, name: str, result: Operand, uses: list[Operand], place: MachineInst) -> Operand:
         self.insts.append(MachineInst(self.machine.subtarget.isa[name], [result], uses).at(place))
@@ -155,6 +173,24 @@ class _Merger:
         temp = self.machine.temp(VECTOR)
         self._add("v_mov_b32", temp, [value], place)
         return temp
+
+    def _without_repeats(self, body: list[MachineInst], leaving: list[Operand]) -> list[MachineInst]:
+        """LLVM sinks an address into each guard that needs it."""
+        same: dict[Operand, Operand] = {}
+        kept = []
+        for inst in body:
+            if same:
+                inst.uses = [_renamed(use, same) for use in inst.uses]
+            is_plain = inst.op.unit == VALU and not inst.op.effects & (MODE_IN | VCC_IN) and not inst.flags & GLUED
+            results = temps_in(inst.defs)
+            if is_plain and results and inst.tied < 0 and all(temp.bank and temp not in leaving for temp in results):
+                key = (inst.op, *inst.fields.items(), *[_identity(use) for use in inst.uses])
+                earlier = self.made.setdefault(key, inst.defs[0])
+                if earlier is not inst.defs[0] and len(temps_in([earlier])) == len(results):
+                    same.update(zip(results, temps_in([earlier]), strict=True))
+                    continue
+            kept.append(inst)
+        return kept
 
     def merge(self, block: MachineBlock, guarded: MachineBlock, join: MachineBlock) -> None:
         otherwise, results = _edge_values(block), _edge_values(guarded)
@@ -169,7 +205,8 @@ class _Merger:
         if self.all_lanes is None:
             everyone = register(EXEC, self.machine.subtarget.mask_dwords)
             self.all_lanes = self._add("s_mov" + self.suffix, self._new_mask(), [everyone], branch)
-        body = _body(guarded)
+            self.made = {}
+        body = self._without_repeats(_body(guarded), list(results.values()))
         read = {temp for inst in body for temp in temps_in(inst.uses)}
         phis: dict[Operand, Temp] = {results[phi]: phi for phi in join.phis if phi in results and phi in otherwise}
         sources = list(results.values())

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from dagisel.isa.inst import VECTOR, Inst, Operand, register
+from dagisel.isa.inst import Inst, Operand, register
 from dagisel.isa.table import CALL, INVALIDATE, LDS, SALU, VALU, VMEM
 from dagisel.mir.abi import SCRATCH_SGPRS
 from dagisel.mir.model import IS_RELOAD, IS_SPILL, MachineFunction, MachineInst
@@ -13,12 +13,15 @@ _MOST_DWORDS: Final = 4
 
 
 def gather_spill_accesses(machine: MachineFunction) -> None:
-    if not machine.spills[VECTOR]:
+    if not any(machine.spills):
         return
     for label in machine.labels:
         out: list[MachineInst] = []
         for inst in label.insts:
             assert isinstance(inst, MachineInst)
+            if inst.flags & IS_RELOAD and inst.op.name == "v_readlane_b32":
+                out.insert(_place_of_lane_reload(out, inst), inst)
+                continue
             if not _is_spill_access(inst):
                 out.append(inst)
                 continue
@@ -28,6 +31,20 @@ def gather_spill_accesses(machine: MachineFunction) -> None:
             if not (place and _merge(machine, out[place - 1], inst)):
                 out.insert(place, inst)
         label.insts = list(out)
+
+
+def _place_of_lane_reload(out: list[MachineInst], reload: MachineInst) -> int:
+    """A scalar instruction waits for every SGPR that the vector unit has yet to write, so these go in runs."""
+    floor = max(len(out) - _FURTHEST_RISE, 0)
+    place = len(out)
+    while place > floor and not _must_precede(out[place - 1], reload):
+        place -= 1
+    for at in range(place, len(out)):
+        if out[at].flags & IS_RELOAD and out[at].op is reload.op:
+            return at + 1
+    while place < len(out) and out[place].op.unit != VALU:
+        place += 1
+    return place
 
 
 def _is_spill_access(inst: MachineInst) -> bool:
@@ -42,7 +59,7 @@ def _must_precede(earlier: MachineInst, reload: MachineInst) -> bool:
     op = earlier.op
     if (earlier.reads | earlier.writes) & reload.writes or earlier.writes & (reload.reads | EXEC_BITS):
         return True
-    if _is_spill_access(earlier):
+    if _is_spill_access(earlier) and _is_spill_access(reload):
         if earlier.defs:  # loads return in order, so the one needed first stays first
             return True
         distance = reload.fields.get("offset", 0) - earlier.fields.get("offset", 0)

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from lane_kernel import count, folded, run
 from oracles import CHIPS
 
 import dagisel
@@ -63,3 +64,22 @@ def test_masked_accesses_keep_their_meaning(chip, options):
         assert [str(finding) for finding in check_code(compiled.hsaco)] == []
         case = Case("k", (1, 1, 1), (LANES, 1, 1), [Buffer("data")], {"data": before.ravel()}, {"data": Output()})
         assert run_case(case, compiled.hsaco, withhold=True).buffers["data"].tolist() == after.ravel().tolist(), seed
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_an_address_that_each_guard_repeats_is_made_once(chip):
+    body = "br label %j0\nj0:\n"
+    for k in range(3):
+        body += f"""%c{k} = icmp ugt i32 %lane, {k}
+          br i1 %c{k}, label %g{k}, label %j{k + 1}
+        g{k}:
+          %p{k} = getelementptr i32, ptr addrspace(1) %data, i32 %x
+          %q{k} = getelementptr i32, ptr addrspace(1) %p{k}, i32 {-1 - k}
+          %l{k} = load i32, ptr addrspace(1) %q{k}
+          br label %j{k + 1}
+        j{k + 1}:
+          %v{k} = phi i32 [ %l{k}, %g{k} ], [ 0, %j{k} ]
+        """
+    body += folded(["%v0", "%v1", "%v2"])
+    assert run(chip, body) == [sum(max(lane - 1 - k, 0) for k in range(3)) for lane in range(32)]
+    assert count(chip, body, "v_mad_") == 1

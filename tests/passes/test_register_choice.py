@@ -1,5 +1,7 @@
 """Registers are chosen so that instructions pair, need no copies and need no waits."""
 
+import re
+
 from lane_kernel import KERNEL, LANE, folded, run
 
 import dagisel
@@ -54,3 +56,13 @@ def test_a_large_argument_spills_no_sgprs():
     }"""
     lines = instructions(kernel, "gfx1100")
     assert starting(lines, "s_load") >= 13 and starting(lines, "v_writelane") == 0
+
+
+def test_three_sources_lie_in_three_banks():
+    body = "".join(f"%v{k} = load volatile i32, ptr addrspace(1) %own\n" for k in range(12))
+    for k in range(4):  # the lowest free registers would put each three in one bank
+        body += f"%a{k} = xor i32 %v{k}, %v{k + 4}\n%b{k} = xor i32 %a{k}, %v{k + 8}\n"
+        body += f"store volatile i32 %b{k}, ptr addrspace(1) %own\n"
+    lines = instructions(KERNEL.format(body=body + folded(["%x"])), "gfx1100")
+    sources = [re.findall(r"v(\d+)", line)[1:] for line in lines if line.startswith("v_xor3_b32")]
+    assert [len({int(number) % 4 for number in three}) for three in sources] == [3] * 4

@@ -23,6 +23,7 @@ from dagisel.prepare.linkage import INPUTS, KERNEL_ID
 _PLAIN_CONVENTIONS: Final = ("ccc", "fastcc", "coldcc", "spir_func")
 _GFX: Final = "amdgpu_gfx"  # for functions that shaders call: it passes none of the launch's inputs
 _SHADERS: Final = ("amdgpu_cs", "amdgpu_ps", "amdgpu_vs", "amdgpu_gs", "amdgpu_hs", "amdgpu_ls", "amdgpu_es")
+_DISPATCH_BYTES: Final = 64
 _INPUT_REGISTERS: Final = {
     "dispatch-ptr": 4, "queue-ptr": 6, "implicitarg-ptr": 8, "dispatch-id": 10, "workgroup-id-x": 12,
     "workgroup-id-y": 13, "workgroup-id-z": 14, KERNEL_ID: 15,
@@ -149,6 +150,10 @@ def enter_kernel(context: Context, layout: KernelLayout) -> None:
         ids.maybe = types.power_of_two_above(context.subtarget.id_limits[0]) - 1
     kernarg = context.inputs.setdefault("kernarg-segment-ptr", dag.constant(I64, 0))
     context.inputs["implicitarg-ptr"] = dag.binary("add", kernarg, layout.hidden_offset)
+    if dag.combining:
+        context.memory.launch_data[kernarg] = layout.hidden_offset, layout.size
+        if "dispatch-ptr" in context.inputs:
+            context.memory.launch_data[context.inputs["dispatch-ptr"]] = 0, _DISPATCH_BYTES
     for argument, offset in zip(context.function.args, layout.offsets, strict=True):
         dag.source = argument
         if "byref" in argument.attributes[0].words:

@@ -38,6 +38,7 @@ class Memory:
         self.dag = dag
         self.chains = Chains(dag)
         self._loaded: dict[object, Node] = {}
+        self.launch_data: dict[Node, tuple[int, int]] = {}  # a kernel's pointers to it, with the offsets that it has
 
     def place(self, space: int, pointer: Node) -> Place:
         dag = self.dag
@@ -160,7 +161,8 @@ class Memory:
             known = self._loaded.get((key, chain)) if dag.combining else None
             if known is not None and (known.block is dag.block or access.unchanging and dag.is_available(known)):
                 return known
-            node = self._loaded[key, chain] = dag.unique("load", type, operands, level)
+            home = dag.function.blocks[0] if self._is_launch_data(access, operands) else dag.block
+            node = self._loaded[key, chain] = dag.unique("load", type, operands, level, home)
             node.chain = chain
             if access.space != CONSTANT:
                 self.chains.note_read(node, access.space, access.target)
@@ -168,6 +170,13 @@ class Memory:
         if access.size < 4 and not access.operation:
             node.maybe = (1 << 8 * access.size) - 1
         return node
+
+    def _is_launch_data(self, access: Access, operands: tuple[Node, ...]) -> bool:
+        """Such a load is always safe, and beside those of the arguments it needs no wait of its own."""
+        if access.family != "s" or operands[0] not in self.launch_data or operands[1] is not self.dag.none:
+            return False
+        start, end = self.launch_data[operands[0]]
+        return access.unchanging and start <= access.offset <= end - access.size
 
     def store(self, value: Node, place: Place, access: Access) -> None:
         dag = self.dag

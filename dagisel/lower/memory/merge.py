@@ -25,6 +25,7 @@ _SWIZZLED: Final = 1 << 3 | 1 << 6  # in a buffer access's cache bits: on gfx11,
 _LONGEST_RUN: Final = 32  # of stores, each of which is held against all before it
 _DEEPEST_PATTERN: Final = 3  # users further than this from a changed node have nothing new to match
 _PAIR_OFFSETS: Final = 256  # that each address of an LDS pair can reach, in elements
+_WIDE_ARGUMENTS: Final = 192  # bytes; the SGPRs have no room for more rows of 16
 
 
 class _Group(NamedTuple):
@@ -137,7 +138,8 @@ def _filling(dag: Dag, members: list[Node], size: int) -> _Group | None:
     # Bytes between two that are read are on their pages. Past the end, only kernel arguments are known to be there.
     is_filled = end == start + size or start + size <= first.readable and end > start + size // 2
     is_dense = first.readable > 0 or used.bit_count() * (8 if is_scalar else 6) >= size
-    if len(taken) < 2 or not is_filled or not is_dense or size > widest_for(dag, first.family, align):
+    has_place = not first.readable or size <= 32 or start < _WIDE_ARGUMENTS
+    if len(taken) < 2 or not has_place or not is_filled or not is_dense or size > widest_for(dag, first.family, align):
         return None
     return _Group(taken, start, size, align)
 

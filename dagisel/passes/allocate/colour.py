@@ -28,6 +28,7 @@ _MOST: Final = MAX_VGPRS + _OVERFLOW
 _EVERY: Final = {step: sum(1 << at for at in range(0, _MOST, step)) for step in (1, 2, 4)}
 _NO_WISHES: Final[list[int]] = []
 _NEAR_PEAK: Final = 24
+_LONGEST_LEAD: Final = 48  # slots
 _LONGEST_IN_VCC: Final = 12  # slots; a mask that lives longer would keep others from the short encodings
 
 
@@ -212,7 +213,8 @@ class Colouring:
             if register >= 0 and marks and not wishes[0] >> register & 1 and free & self.allowed & wishes[0]:
                 register = -1
             if register < 0 or not self._may_take_hint(register, free, life.end - start):
-                register = _lowest(free & self.allowed if self.is_scalar else free, wishes)
+                free = free & self.allowed if self.is_scalar else free
+                register = _lowest(self._longest_free(free, start, ending) if life.is_reloaded else free, wishes)
                 if register < 0:
                     return False
             if is_paired and partners is not None:
@@ -226,6 +228,16 @@ class Colouring:
             ending[life.end] |= bit
         self.used |= used
         return True
+
+    def _longest_free(self, free: int, start: int, ending: list[int]) -> int:
+        """Those into which a reload could go furthest ahead of its use. The `reloads` pass moves it there."""
+        best = free & self.roomy
+        for slot in range(start, max(start - _LONGEST_LEAD, 0), -1):
+            idle = best & ~(self.busy[slot - 1] | ending[slot])
+            if not idle:
+                break
+            best = idle
+        return best or free
 
 
 def _lowest(free: int, wishes: list[int]) -> int:

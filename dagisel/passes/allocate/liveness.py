@@ -13,7 +13,7 @@ from typing import Final
 from dagisel.isa.inst import SCALAR, VCC, VECTOR, Operand
 from dagisel.isa.table import EARLY_CLOBBER, MAD64, PSEUDO, VALU, VCC_IN
 from dagisel.mir.abi import SCRATCH_SGPRS
-from dagisel.mir.model import INPUTS, OUTPUTS, Group, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.mir.model import INPUTS, OUTPUTS, RELOAD, Group, MachineFunction, MachineInst, Temp, temps_in
 from dagisel.mir.statement import Statement
 
 _NO_RANGES: Final[list[int]] = []
@@ -23,7 +23,7 @@ _SHARES_A_REGISTER: Final = ("v_fma_f32", "v_mov_b32", "s_mov_b32")  # with its 
 class Life:
     """What one round of allocation knows of a temp."""
 
-    __slots__ = ("block", "end", "fixed", "hint", "lane", "like", "ranges", "start", "temp", "web")
+    __slots__ = ("block", "end", "fixed", "hint", "is_reloaded", "lane", "like", "ranges", "start", "temp", "web")
 
     def __init__(self, temp: Temp, block: int, start: int, end: int) -> None:
         self.temp = temp
@@ -34,6 +34,7 @@ class Life:
         self.hint = -1  # a register that would save a move or a longer encoding
         self.like: Operand | None = None  # a temp whose register would
         self.fixed = False  # it must have its hint, and lives too briefly for another to be in the way
+        self.is_reloaded = False
         self.web: object = None
         self.lane = 0
 
@@ -120,6 +121,8 @@ class Liveness:
         op = inst.op
         if op.name in _SHARES_A_REGISTER:
             life.like = inst.uses[-1] if inst.uses[-1] in self.lives else None
+        elif op is RELOAD:
+            life.is_reloaded = True
         elif self.bank == VECTOR:
             if op.effects & self._clobbers and inst.tied < 0:
                 life.start -= 1
