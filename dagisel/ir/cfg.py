@@ -4,28 +4,34 @@ from dagisel.ir.model import Block, Function, Loop
 
 
 def order_blocks(function: Function) -> None:
-    """Puts the reachable blocks in reverse postorder, drops the rest, and sets `preds`, `index` and `idom`."""
+    """Puts the reachable blocks in reverse postorder, drops the rest, and sets `preds`, `index` and `idom`.
+
+    No block may have more than a few successors.
+    """
     for position, block in enumerate(function.blocks):
         block.index = position
         block.preds = []
         block.idom = None
-    entry = function.blocks[0]
-    seen = {entry}
+    seen = [True] + [False] * (len(function.blocks) - 1)
     finished: list[Block] = []
-    stack = [(entry, sorted(entry.succs, key=_index))]
+    stack = [function.blocks[0]]
     while stack:
-        block, unvisited = stack[-1]
-        if not unvisited:
-            finished.append(stack.pop()[0])
-        elif (successor := unvisited.pop()) not in seen:
-            seen.add(successor)
-            stack.append((successor, sorted(successor.succs, key=_index)))
+        latest = -1
+        for successor in stack[-1].insts[-1].targets:
+            if successor.index > latest and not seen[successor.index]:
+                latest = successor.index
+        if latest < 0:
+            finished.append(stack.pop())
+        else:
+            seen[latest] = True
+            stack.append(function.blocks[latest])
     finished.reverse()
     if len(finished) < len(function.blocks):
+        reached = set(finished)
         for block in finished:
             for phi in block.phis:
-                phi.args = [arg for arg, pred in zip(phi.args, phi.targets, strict=True) if pred in seen]
-                phi.targets = [pred for pred in phi.targets if pred in seen]
+                phi.args = [arg for arg, pred in zip(phi.args, phi.targets, strict=True) if pred in reached]
+                phi.targets = [pred for pred in phi.targets if pred in reached]
     function.blocks = finished
     for position, block in enumerate(finished):
         block.index = position
@@ -41,14 +47,14 @@ def _index(block: Block) -> int:
 def _find_dominators(blocks: list[Block]) -> None:
     """Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm"."""
     idoms = [0] + [-1] * (len(blocks) - 1)
-    has_cycle = any(block.preds[-1].index >= block.index for block in blocks[1:])
+    preds = [[pred.index for pred in reversed(block.preds)] for block in blocks]
+    has_cycle = any(own[0] >= index for index, own in enumerate(preds) if index)
     changed = True
     while changed:
         changed = False
-        for block in blocks[1:]:
+        for index in range(1, len(blocks)):
             common = -1
-            for pred in reversed(block.preds):  # latest first, so that a long chain of exits is climbed once
-                other = pred.index
+            for other in preds[index]:  # latest first, so that a long chain of exits is climbed once
                 if idoms[other] < 0:
                     continue
                 while common >= 0 and other != common:
@@ -57,8 +63,8 @@ def _find_dominators(blocks: list[Block]) -> None:
                     else:
                         common = idoms[common]
                 common = other
-            if idoms[block.index] != common:
-                idoms[block.index] = common
+            if idoms[index] != common:
+                idoms[index] = common
                 changed = has_cycle
     sizes = [1] * len(blocks)
     for position in range(len(blocks) - 1, 0, -1):
