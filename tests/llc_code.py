@@ -12,7 +12,8 @@ TRIPLE = "amdgcn-amd-amdhsa"
 
 
 def triple_of(ir):
-    return re.search(r'target triple = "(.*)"', ir)[1]
+    named = re.search(r'target triple = "(.*)"', ir)
+    return named[1] if named else TRIPLE
 
 
 def link(*objects):
