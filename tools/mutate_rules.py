@@ -2,7 +2,8 @@
 
     python tools/mutate_rules.py 500 [--seed N]
 
-A mutant has one constant, operand, guard or opcode changed. One that is malformed or never used is drawn again.
+A mutant has one constant, operand, guard or opcode changed. One that is malformed or never used, or whose root has no
+meaning, is drawn again.
 "wrong" means that a counterexample failed in the compiler's DAG or in the simulator. A mutant that is proved is then
 sampled, which must find nothing. Whatever is neither refuted nor proved is printed.
 """
@@ -102,12 +103,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     counts: Counter[str] = Counter()
-    originals = [
-        (stage, rule)
-        for stage, rule in every_built_in_rule()
-        if not rule.text.lstrip("({").startswith(("load", "store"))
-    ]
-    for mutant, verdict in judge_mutants(originals, args.count, args.seed):
+    for mutant, verdict in judge_mutants(every_built_in_rule(), args.count, args.seed):
         counts[verdict.grade] += 1
         if verdict.grade not in (PROVED, EXHAUSTIVE, WRONG):
             print(f"{mutant.name}: {mutant.text}\n  {verdict.grade}: {verdict.detail}", flush=True)

@@ -14,7 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--verify", action="store_true", help="prove each rule, or where that fails, run or sample it")
     add("--rule", action="append", default=[], metavar="NAME", help="only this rule; may be repeated")
     add("--effort", type=_count, default=1, metavar="N", help="let the solver work N times as long")
-    add("--exhaustive", action="store_true", help="run every input of up to 32 bits, not 16; it takes minutes a rule")
+    add(
+        "--exhaustive", action="store_true", help="run every input of up to 32 bits, not 16; it may take minutes a rule"
+    )
     add("--instances", type=_count, default=40, metavar="N", help="choices of types and constants for a sampled rule")
     add("--seed", type=int, default=0, help="for other random values")
 

@@ -2,23 +2,25 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, Final
 
 import numpy as np
 
 from dagisel.ir.floats import MANTISSA_BITS, infinity_bits
-from dagisel.ir.types import BF16, F64, Type
-from dagisel.prove.reals import TOWARD_ZERO, Formula, Rounded
-from dagisel.prove.symbols import Inexpressible, Number, Symbol, size_of, symbols_in
+from dagisel.ir.types import BF16, F32, F64, Type
+from dagisel.prove.reals import NEAREST, TOWARD_ZERO, Formula, Rounded
+from dagisel.prove.symbols import Inexpressible, Number, Symbol, is_boolean, size_of, symbols_in
 from dagisel.verify.floats import UNDERFLOWS
 
-_BATCH_BITS: Final = 13  # so that the arrays stay in the cache
+BLOCK_BITS: Final = 23  # the inputs of a block have the same sign and exponent, if they are f32s
+_BATCH_BITS: Final = 14  # so that the arrays stay in the cache
 _OPERATORS: Final[dict[str, Callable[..., Any]]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.floordiv, "mod": operator.mod,
     "and": operator.and_, "or": operator.or_, "xor": operator.xor, "shl": operator.lshift, "shr": operator.rshift,
-    "less": lambda a, b: (a < b) * 1, "equal": lambda a, b: (a == b) * 1,
+    "less": operator.lt, "equal": operator.eq,
     "signed": lambda a, width: (a + (1 << width - 1) & (1 << width) - 1) - (1 << width - 1),
-    "choose": lambda condition, a, b: b + (a - b) * condition,
+    "choose": lambda condition, a, b: np.where(condition, a, b) if np.ndim(condition) else a if condition else b,
 }  # fmt: skip
 
 
@@ -63,6 +65,8 @@ def _round(detail: Rounded, *operands: Any) -> Any:
     type, value = detail.type, _double(detail.formula, iter(operands))
     if type is F64:
         return np.where(np.isnan(value), np.nan, value).view(np.uint64).astype(object)
+    if type is F32 and operands[-1] == NEAREST:
+        return np.where(np.isnan(value), np.nan, value).astype(np.float32).view(np.uint32).astype(np.int64)
     width, infinity = MANTISSA_BITS[type], infinity_bits(type)
     least, truncates = 2 - (infinity >> width + 1), operands[-1] == TOWARD_ZERO
     power = np.where(value == 0, least, np.maximum(np.frexp(value)[1], least))
@@ -78,12 +82,27 @@ def value_in(model: dict[int, int], number: Number) -> int:
     for symbol in symbols_in(number):
         if symbol.op in _OPERATORS:
             operands = [values.get(arg.serial, 0) if isinstance(arg, Symbol) else arg for arg in symbol.args]
-            values[symbol.serial] = _OPERATORS[symbol.op](*operands)
+            values[symbol.serial] = int(_OPERATORS[symbol.op](*operands))
     return int(values.get(number.serial, 0) if isinstance(number, Symbol) else number)
 
 
+def _unknowns(condition: Number) -> list[Symbol]:
+    unknowns = [symbol for symbol in symbols_in(condition) if symbol.op in ("unknown", "arbitrary")]
+    return sorted(unknowns, key=size_of, reverse=True)
+
+
 def input_bits(condition: Number) -> int:
-    return sum(size_of(symbol) for symbol in symbols_in(condition) if symbol.op in ("unknown", "arbitrary"))
+    """A few modes and answers of guards are not counted."""
+    sizes = list(map(size_of, _unknowns(condition)))
+    return sum(sizes) - min(sizes.count(1), 4)
+
+
+def position(condition: Number) -> Number:
+    """All its unknowns as one number, with the widest at the low end."""
+    total = 0
+    for symbol in reversed(_unknowns(condition)):
+        total = (total << size_of(symbol)) + symbol
+    return total
 
 
 def _check(symbol: Symbol) -> None:
@@ -94,33 +113,54 @@ def _check(symbol: Symbol) -> None:
             raise Inexpressible("doubles are too narrow to work this out")
 
 
-def run(symbols: list[Symbol], values: dict[int, Any]) -> None:
-    """Adds each symbol's array to `values`, which has those of the unknowns."""
-    with np.errstate(all="ignore"):
-        for symbol in symbols:
-            operands = [values[arg.serial] if isinstance(arg, Symbol) else arg for arg in symbol.args]
-            if symbol.op == "float":
-                values[symbol.serial] = _round(symbol.detail, *operands)
-            elif symbol.op in _OPERATORS:
-                if max(map(size_of, (symbol, *symbol.args))) > 61:
-                    result = _OPERATORS[symbol.op](*[np.asarray(operand).astype(object) for operand in operands])
-                    values[symbol.serial] = result if size_of(symbol) > 61 else np.asarray(result).astype(np.int64)
-                else:
-                    values[symbol.serial] = _OPERATORS[symbol.op](*operands)
+@lru_cache(maxsize=1 << 14)
+def _types(symbol: Symbol) -> tuple[Any, Any]:
+    """Of its operands' arrays, and of its own."""
+    if symbol.op in ("and", "or", "xor", "choose") and all(map(is_boolean, symbol.args)):
+        return np.bool_, np.bool_
+    own = np.bool_ if is_boolean(symbol) else object if size_of(symbol) > 61 else np.int64
+    return object if max(map(size_of, (symbol, *symbol.args))) > 61 else np.int64, own
 
 
-def search(condition: Symbol) -> dict[int, int] | None:
-    """Tries every choice of the unknowns, and gives the first for which the condition holds."""
-    symbols = list(symbols_in(condition))
-    for symbol in symbols:
+def array_of(number: Number, values: dict[int, Any]) -> Any:
+    """`values` starts with the unknowns'. A condition that is the same throughout is one number, and saves work."""
+    if not isinstance(number, Symbol):
+        return number
+    if number.serial not in values:
+        values[number.serial] = _work_out(number, values)
+    return values[number.serial]
+
+
+def _work_out(symbol: Symbol, values: dict[int, Any]) -> Any:
+    op, args = symbol.op, symbol.args
+    if op == "float":
+        return _round(symbol.detail, *[array_of(arg, values) for arg in args])
+    (given, own), first = _types(symbol), array_of(args[0], values)
+    if isinstance(first, int) and op == "choose":
+        return array_of(args[1 if first else 2], values)
+    if isinstance(first, int) and given is np.bool_ and op == ("or" if first else "and"):
+        return first
+    operands = [array_of(arg, values) for arg in args]
+    if all(isinstance(operand, int) for operand in operands):
+        return int(_OPERATORS[op](*operands))
+    result = _OPERATORS[op](*[np.asarray(operand).astype(given, copy=False) for operand in operands])
+    result = result.astype(own, copy=False)
+    return int(result[0]) if own is np.bool_ and np.count_nonzero(result) in (0, len(result)) else result
+
+
+def search(condition: Symbol, blocks: list[int] | None = None) -> dict[int, int] | None:
+    """Tries every `position`, or those of some blocks, and gives the first for which the condition holds."""
+    for symbol in symbols_in(condition):
         _check(symbol)
-    unknowns = [symbol for symbol in symbols if symbol.op in ("unknown", "arbitrary")]
-    total = input_bits(condition)
-    for start in range(0, 1 << total, 1 << _BATCH_BITS):
-        rest, values = np.arange(start, min(start + (1 << _BATCH_BITS), 1 << total), dtype=np.int64), {}
+    unknowns = _unknowns(condition)
+    count = 1 << sum(map(size_of, unknowns))
+    spans = [(0, count)] if blocks is None else [(at << BLOCK_BITS, at + 1 << BLOCK_BITS) for at in blocks]
+    for start in (start for span in spans for start in range(*span, 1 << _BATCH_BITS)):
+        rest, values = np.arange(start, min(start + (1 << _BATCH_BITS), count), dtype=np.int64), {}
         for symbol in unknowns:
             values[symbol.serial], rest = rest & symbol.high, rest >> size_of(symbol)
-        run(symbols, values)
-        for lane in np.flatnonzero(values[condition.serial])[:1]:
+        with np.errstate(all="ignore"):
+            lanes = np.flatnonzero(array_of(condition, values))
+        for lane in lanes[:1]:
             return {symbol.serial: int(values[symbol.serial][lane]) for symbol in unknowns}
     return None

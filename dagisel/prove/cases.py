@@ -7,12 +7,13 @@ from typing import Final, NamedTuple, TypeVar
 from dagisel.dag.graph import LEGAL_TYPES
 from dagisel.dag.match import literal_bits
 from dagisel.ir import intrinsics
-from dagisel.ir.model import FLAGS, NINF, NNAN
+from dagisel.ir.model import DIVERGENT, FLAGS, NINF, NNAN, UNIFORM
 from dagisel.ir.types import BF16, F16, F32, F64, FLOAT, I1, I32, I64, Type, integer
 from dagisel.legalize.integers import PROMOTIONS, is_odd
+from dagisel.prove.accesses import access_of
 from dagisel.rules.parse import COMPUTATION, CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
 from dagisel.rules.ruleset import LEGALIZE, SELECT, type_fits
-from dagisel.verify.meaning import PROMISES_OF, allows, signature
+from dagisel.verify.meaning import FIXED_TYPES, PROMISES_OF, allows, signature
 
 _LEGAL: Final = [I32, I64, I1, F32, F16, F64]
 _USUAL: Final = [*_LEGAL, BF16, *map(integer, (8, 16, 128))]
@@ -37,6 +38,13 @@ class Case(NamedTuple):
 
 def name_of(variable: Term) -> str:
     return variable.name if variable.name != "_" else f"_{variable.index}"
+
+
+def levels_of(pattern: Term) -> dict[str, int]:
+    """Of the variables that are an access's operands: UNIFORM, or DIVERGENT for those that may be."""
+    access = access_of(pattern)
+    operands = zip(pattern.args, access.operands(len(pattern.args)), strict=True) if access else ()
+    return {name_of(arg): UNIFORM if is_uniform else DIVERGENT for arg, (_, is_uniform) in operands}
 
 
 def terms_after_pattern(rule: Rule) -> list[Term]:
@@ -98,9 +106,18 @@ def _typings(term: Term, type: Type, known: Typing, choices: list[Type], inner: 
 def typings(rule: Rule, stage: str) -> list[Typing]:
     """A legalizing rule takes every width, if only one is open. Below the root, a combining rule meets odd ones too."""
     pattern = rule.pattern
-    letters = set(signature(pattern.name)) - set("bwd")
+    if access := access_of(pattern):
+        operands, found = access.operands(len(pattern.args)), [Typing({pattern: pattern.type or I32})]
+        if len(operands) != len(pattern.args):
+            raise ValueError(f"'{pattern.name}' takes {len(operands)} operands")
+        for arg, (type, _) in zip(pattern.args, operands, strict=True):
+            found = [more for each in found for more in _typings(arg, type, each, _LEGAL, _LEGAL)]
+        return found
+    letters = set(signature(pattern.name)) - set(FIXED_TYPES)
     choices = _LEGAL if stage != LEGALIZE else _EVERY if len(letters) == 1 else _USUAL
     inner = _LEGAL if stage == SELECT else _USUAL
+    if not letters:
+        choices = [FIXED_TYPES[letter] for letter in dict.fromkeys(signature(pattern.name))]
     roots = [pattern.type] if pattern.type is not None else choices
     found = [each for type in roots for each in _typings(pattern, type, {}, choices, inner)]
     return [each for each in found if _is_tried(pattern, each, stage)]
@@ -109,7 +126,7 @@ def typings(rule: Rule, stage: str) -> list[Typing]:
 def _is_tried(pattern: Term, types: Typing, stage: str) -> bool:
     op, type, first, last = pattern.name, types[pattern], types[pattern.args[0]], types[pattern.args[-1]]
     if stage != LEGALIZE:
-        return type in LEGAL_TYPES and first in LEGAL_TYPES
+        return (type in LEGAL_TYPES or signature(op)[0] == "q") and first in LEGAL_TYPES
     # The legalizer widens most narrow integers before it looks for a rule.
     is_widened = op in PROMOTIONS and (is_odd(type) and type is not I1 or is_odd(last))
     return not is_widened or op == "select" and type is I1
@@ -145,6 +162,8 @@ def cases(rule: Rule, stage: str, is_scalar: bool) -> list[Case]:
         # No vector instruction works on booleans, so the scalar ones serve lane masks too.
         serves_masks = is_scalar and types[pattern] is I1 is types[pattern.args[0]]
         levels = [True, False] if serves_masks else [is_scalar]
+        if access := access_of(pattern):
+            levels = [access.family.startswith("scalar")]
         for picked, more, is_uniform, flushes in product(_subsets(flags), _subsets(either), levels, flushing):
             known = frozenset(constants.union(more))
             found.append(Case(types, sum(picked) | max(pattern.flags, 0), known, is_uniform, flushes, rounds_any_way))

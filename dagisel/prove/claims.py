@@ -4,6 +4,7 @@ from typing import Final, NamedTuple
 
 from dagisel.ir.types import I32, I64
 from dagisel.isa.table import InstructionSet
+from dagisel.prove.accesses import access_of, unknown_memories
 from dagisel.prove.cases import Case
 from dagisel.prove.forms import Form, Generic
 from dagisel.prove.instructions import Lane
@@ -47,6 +48,11 @@ def claim(rule: Rule, case: Case, isa: InstructionSet, wave_size: int, may_be_po
         if not rule.instructions:
             result = generic.result(match)
             return evaluator.accepts(root, evaluator.value(result), leaves) & evaluator.keeps_bits(root, result)
+        if access := access_of(rule.pattern):
+            wanted, got = unknown_memories()
+            bits, mask = access.perform(wanted, [evaluator.value(arg).bits for arg in root.args])
+            lane = Lane(generic, match, isa, got)
+            return wanted.is_like(got) & ((bits ^ lane.value(access.result)[0].bits) & mask == 0)
         lane = Lane(generic, match, isa)
         value, is_held_right = lane.value(root.type)
         is_right = evaluator.accepts(root, value, leaves) & (is_held_right | evaluator.value(root).is_poison)

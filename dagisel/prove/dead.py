@@ -148,6 +148,10 @@ def why_dead(
 
 def warnings_about(added: tuple[RuleText, ...]) -> Iterator[str]:
     """For each of a user's rules that can be seen, with no solver, never to fire."""
+    try:
+        rule_set(instruction_set(CHIPS["gfx1100"]), 32, added, ())
+    except RuleError:  # a mistake of syntax, which the compilation reports
+        return
     for source in added:
         try:
             reason = why_dead(source, "", added)[0]

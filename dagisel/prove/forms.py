@@ -11,7 +11,7 @@ from dagisel.dag.match import literal_bits
 from dagisel.ir.model import DIVERGENT, UNIFORM
 from dagisel.ir.types import FLOAT, I32, INTEGER, Type, integer
 from dagisel.prove import reals
-from dagisel.prove.cases import Case, instantiate, name_of
+from dagisel.prove.cases import Case, instantiate, levels_of, name_of
 from dagisel.prove.sources import EXTREMES, on_symbols
 from dagisel.prove.symbols import (
     Number,
@@ -73,11 +73,11 @@ class Algebra(Arithmetic):
     def round(self, exact: Any, type: Type, op: str) -> Number:
         traits = OPERATIONS[op].traits
         mode = reals.TOWARD_ZERO if "truncates" in traits else self.rounding
-        return reals.rounded(exact, type, mode, "close" in traits or "rough" in traits)
+        return reals.rounded(exact, type, mode, next((trait for trait in traits if trait in ("close", "rough")), ""))
 
     def same(self, a: Number, b: Number) -> Number:
         """To prove it, it is enough to prove it of any one bit, and that is far easier where shifts vary."""
-        varying = [symbol.op for symbol in symbols_in(a, b) if symbol.args and isinstance(symbol.args[-1], Symbol)]
+        varying = [s.op for s in symbols_in(a, b) if s.op == "float" or s.args and isinstance(s.args[-1], Symbol)]
         if sum(map(varying.count, ("shl", "shr"))) < 2 or {"mul", "div", "mod", "float"} & set(varying):
             return a == b
         index = unknown((max(size_of(a), size_of(b)) - 1).bit_length())
@@ -148,7 +148,8 @@ class Generic:
             self.named[name] = Form("const", type, bits=dict(self.case.fixed).get(name, unknown(type.bits)))
         elif name not in self.named:
             form, value, holds = variable(type, self.may_be_poison)
-            form.level = UNIFORM if self.case.is_uniform else unknown(1) * (1 + 2 * unknown(1))
+            is_uniform = self.case.is_uniform or levels_of(self.rule.pattern).get(name) == UNIFORM
+            form.level = UNIFORM if is_uniform else unknown(1) * (1 + 2 * unknown(1))
             form.uses = 2
             self.named[name], self._known_bits[form] = form, holds
             self.evaluator.variables[form] = self.evaluator.values[form] = value

@@ -9,23 +9,20 @@ from dagisel.ir.floats import float_bits
 from dagisel.ir.model import LOW_ONLY
 from dagisel.ir.types import F16, F32, F64, I1, I32, I64, Type
 from dagisel.isa.formats import is_mix
-from dagisel.isa.table import SALU, SCC_OUT, TIED, VCC_IN, InstructionSet, Opcode, Slot
+from dagisel.isa.table import FLOAT_DOT, LOAD, SCC_OUT, STORE, TIED, VCC_IN, InstructionSet, Opcode, Slot
+from dagisel.prove.accesses import Memory
 from dagisel.prove.forms import Form, Generic, is_divergent
 from dagisel.prove.sources import on_symbols
 from dagisel.prove.symbols import Number, as_signed, choose, lesser, merged, unknown
-from dagisel.rules.operations import OPERATIONS
 from dagisel.rules.parse import INSTRUCTION, NUMBER, OPERATION, VARIABLE, RuleText, Term, expand_families
 from dagisel.tables import read_table
+from dagisel.verify.compound import Compound, Open
 from dagisel.verify.floats import is_nan
 from dagisel.verify.meaning import Arithmetic, NoMeaning, Value, whole_value
 
 _TABLE: Final = "targets/meanings.txt"
 _FLOATS: Final = {"f16": F16, "f32": F32, "f64": F64}
 _WORD: Final = 0xFFFFFFFF
-
-
-class _Open(Exception):
-    """The meaning does not say what comes of these operands."""
 
 
 class Outcome(NamedTuple):
@@ -52,42 +49,37 @@ def words_in(op: Opcode) -> list[str]:
 
 def width_of(slot: Slot) -> int:
     """A packed operand is a dword, and a lane's share of a mask is one bit."""
+    if slot.type == "addr":  # no narrower than any operand
+        return 64
     return 1 if slot.is_mask else 32 if slot.type[0] == "p" else int(slot.type.lstrip("bf"))
 
 
+def result_slots(op: Opcode) -> tuple[Slot, ...]:
+    """An instruction that fills the half that `op_sel` picks gives the whole register."""
+    return (Slot("v.b32"),) if op.effects & TIED and op.results[0].type == "b16" else op.results
+
+
 def input_slots(op: Opcode) -> list[Slot]:
-    return [*op.sources, *op.results[: op.effects & TIED != 0], *[Slot("m")] * (op.effects & VCC_IN != 0)]
-
-
-def _operation(arithmetic: Arithmetic, name: str, types: dict[str, Type], *operands: Number) -> Number:
-    type, *kinds = [types.get(letter, I32) for letter in OPERATIONS[name].types]
-    value = arithmetic.apply(name, type, kinds, [bits & kind.mask for bits, kind in zip(operands, kinds, strict=True)])
-    if value.is_poison:
-        raise _Open
-    return value.bits
+    return [*op.sources, *result_slots(op)[: op.effects & TIED != 0], *[Slot("m")] * (op.effects & VCC_IN != 0)]
 
 
 def _names(arithmetic: Arithmetic, op: Opcode, fields: dict[str, Number], scc: Number) -> dict[str, Any]:
     words = words_in(op)
     source, result = (_FLOATS.get(slots[0].type.lstrip("p")) if slots else None for slots in (op.sources, op.results))
-    types = {"b": I1, "F": result or source or F32, "G": source or F32}
-    names: dict[str, Any] = {word: fields.get(word, 0) for word in ("clamp", "neg", "op_sel", "op_sel_hi")}
-    for word in words:
-        if word.replace("_", ".") in OPERATIONS and word != "abs":
-            names[word] = partial(_operation, arithmetic, word.replace("_", "."), types)
+    names = Compound(arithmetic, result or source or F32, source or F32).names(meanings()[op.name])
+    names |= {word: fields.get(word, 0) for word in ("clamp", "neg", "op_sel", "op_sel_hi")}
     for field in fields:
-        is_modifier = field in ("neg", "neg_hi") and source or field == "clamp" and op.results[0].type in _FLOATS
-        if not (
-            field in words or is_modifier or field.startswith("op_sel") and op.name.startswith(("v_pk", "v_fma_mix"))
-        ):
+        is_modifier = field in ("neg", "neg_hi") and source and not op.effects & FLOAT_DOT
+        is_modifier = is_modifier or field == "clamp" and op.results[0].type in _FLOATS
+        picks_halves = field.startswith("op_sel") and op.name.startswith(("v_pk", "v_fma_mix", "v_cvt_pk_f32"))
+        if not (field in words or is_modifier or picks_halves):
             raise NoMeaning(f"{op.name} with {field}")
-    from_half = partial(_operation, arithmetic, "fpext", {"F": F32, "G": F16})
     kinds = [F16 if fields.get("op_sel_hi", 0) >> at & 1 else F32 for at in range(3)]
 
     def fma_to_half(*operands: Number) -> Number:
         return arithmetic.round_once("fma", F16, kinds, list(operands)).bits
 
-    return names | arithmetic.functions | {"scc": scc, "from_half": from_half, "fma_to_half": fma_to_half}
+    return names | {"scc": scc, "fma_to_half": fma_to_half}
 
 
 def _clamped(bits: Number, type: Type, clamps_nans: Number) -> Number:
@@ -122,10 +114,10 @@ def execute(
         local.update(zip(("sa", "sb", "sc"), map(as_signed, values, widths), strict=False))
         try:
             given = eval(_code(op.name), names | local | {"w": widths[0]})
-        except _Open:
+        except Open:
             return (0,) * count + (1,)
         given = given if isinstance(given, tuple) else (given,)
-        made = [bits & (1 << (size or width_of(slot))) - 1 for bits, slot in zip(given, op.results, strict=False)]
+        made = [bits & (1 << (size or width_of(slot))) - 1 for bits, slot in zip(given, result_slots(op), strict=False)]
         return *made, *[(given[-1] if len(given) == count else made[0]) != 0] * (count - len(made)), 0
 
     if op.name.startswith("v_pk_"):
@@ -148,7 +140,8 @@ class Register(NamedTuple):
 class Lane:
     """Runs a rule's steps as dagisel/select/matcher.py emits them. Poison is whatever its register holds."""
 
-    def __init__(self, generic: Generic, match: Any, isa: InstructionSet) -> None:
+    def __init__(self, generic: Generic, match: Any, isa: InstructionSet, memory: Memory | None = None) -> None:
+        self.memory = memory
         self.generic = generic
         self.match = match
         self.isa = isa
@@ -197,14 +190,14 @@ class Lane:
         self.masks[mask] = bit
         return Register(mask, self.wave_size)
 
-    def _variable(self, term: Term, op: Opcode) -> Register:
+    def _variable(self, term: Term, slot: Slot) -> Register:
         if term.index in self.named:
             return self.named[term.index]
         form = self.match.node(term)
         bits = self.generic.evaluator.value(form).bits
         if form.type is I1:
             return self.held.setdefault(form, self._mask(bits, form.level == 0))
-        if op.unit == SALU:  # it would get the first lane's
+        if not slot.takes_vgpr:  # it would get the first lane's
             bits = choose(is_divergent(form), unknown(form.type.bits), bits)
         if term.part < 0:
             return Register(bits, 32 * form.type.dwords if form.op == "const" else form.type.bits)
@@ -235,12 +228,19 @@ class Lane:
             if len(operands) == len(slots):
                 raise ValueError(f"{op.name} takes {len(slots)} operands")
             slot = slots[len(operands)]
-            width = self.wave_size if slot.is_mask else width_of(slot)
+            width = (
+                self.wave_size
+                if slot.is_mask
+                else 32
+                if "op_sel" in fields and width_of(slot) == 16
+                else width_of(slot)
+            )
             is_node = arg.kind == VARIABLE and arg.index not in self.named
             if is_node and is_mix(op) and len(operands) < len(op.sources) and self.match.node(arg).type is F16:
                 fields["op_sel_hi"] = fields.get("op_sel_hi", 0) | 1 << len(operands)
             if registers or arg.kind == VARIABLE:
-                bits = self._read(registers[0] if registers else self._variable(arg, op), width)
+                held = registers[0] if registers else self._variable(arg, slot)
+                bits = self._read(held, held.width if slot.type == "addr" else width)
             else:
                 type = _FLOATS.get(slot.type, I64 if slot.dwords == 2 else I32)
                 number = arg.number if arg.kind == NUMBER else self.match.compute(arg)
@@ -249,11 +249,26 @@ class Lane:
         if op.effects & TIED and len(operands) == len(op.sources):
             operands.append(unknown(width_of(slots[-1])))
         arithmetic, clamps_nans = self.generic.evaluator.arithmetic, self.generic.answer("clamps_nans")
+        if op.effects & (LOAD | STORE):
+            return self._access(op, operands, fields)
         (first, *rest), free = execute(arithmetic, op, operands, fields, self.scc, clamps_nans)
-        results = [first & ~free | unknown(width_of(op.results[0]) if op.results else 1) & free, *rest]
+        results = [first & ~free | unknown(width_of(result_slots(op)[0]) if op.results else 1) & free, *rest]
         if op.effects & SCC_OUT:
             self.scc = results[-1]
         return [
             self._mask(bits, 0) if slot.is_mask else Register(bits, width_of(slot))
-            for bits, slot in zip(results, op.results, strict=False)
+            for bits, slot in zip(results, result_slots(op), strict=False)
         ]
+
+    def _access(self, op: Opcode, operands: list[Number], fields: dict[str, Number]) -> list[Register]:
+        """With its fields as dagisel/select/memory.py gives them."""
+        if self.memory is None or not set(fields) <= set(self.memory.offsets):
+            raise NoMeaning(" with ".join([op.name, *fields]))
+        if len(operands) != len(input_slots(op)):
+            raise ValueError(f"{op.name} takes {len(input_slots(op))} operands")
+        names = Compound(self.generic.evaluator.arithmetic, F32, F32).names("") | dict(
+            zip("abcd", operands, strict=False)
+        )
+        names |= self.memory.offsets | fields | {"offset": self.memory.offsets["offset"] + fields.get("offset", 0)}
+        bits = eval(_code(op.name), names | {"read": self.memory.read, "write": self.memory.write})
+        return [Register(bits & (1 << width_of(slot)) - 1, width_of(slot)) for slot in op.results]

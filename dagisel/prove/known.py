@@ -82,7 +82,23 @@ def transfer_claims(op: str, choices: tuple[Type, ...] = _INTEGERS) -> Claims:
         # A constant or a flag that the function does not look at makes a case of the first claim.
         if (shape := (node.type, *[arg.type for arg in node.args], _shape(maybe))) not in seen:
             seen.add(shape)
+            if op == "ctpop":
+                yield from _counts_by_halves(step)
             yield step.name, _breaks_known_bits(step, maybe)
+
+
+def _counts_by_halves(step: Step) -> Claims:
+    """Adds the fact that the operand has no more ones than it may have. That of each part follows from its halves'."""
+    operand = step.node.args[0]
+    value, lemmas = step.evaluator.value(operand), list[Number]()
+    for size in (size for size in (4, 8, 16, 32, 64) if size <= operand.type.bits):
+        halves, lemmas = lemmas, []
+        for at in range(0, operand.type.bits, size):
+            has, may_have = ((bits >> at & (1 << size) - 1).bit_count() for bits in (value.bits, operand.maybe))
+            given = halves[2 * len(lemmas) :][:2] or step.facts
+            lemmas.append(value.is_poison | (has <= may_have))
+            yield f"{size} bits at {at} of {step.name}", all_of([*given, lemmas[-1] == 0])
+    step.facts = lemmas or step.facts
 
 
 def _shape(number: Number, known: dict[int, int] | None = None) -> Any:

@@ -1,7 +1,7 @@
 """Unknown floats, and the functions of dagisel/verify/floats.py for them. A test holds the two to each other.
 
 Whatever needs no rounding is worked out on the bit patterns. The rest stays a formula until it is rounded, and is then
-one symbol, which is SMT-LIB's IEEE operation if there is one.
+one symbol, which dagisel/prove/rounding.py works out if it is one of IEEE's operations.
 """
 
 from __future__ import annotations
@@ -14,12 +14,9 @@ from dagisel.ir import floats
 from dagisel.ir.floats import MANTISSA_BITS, infinity_bits
 from dagisel.ir.types import F64, Type
 from dagisel.prove.symbols import Number, Symbol, choose, greater, lesser, make
-from dagisel.verify.floats import FLOAT_FUNCTIONS, is_nan
+from dagisel.verify.floats import FLOAT_FUNCTIONS, is_denormal, is_nan
 
-_SMT_NAMES: Final = {"add": "fp.add", "multiply": "fp.mul", "fma": "fp.fma", "divide": "fp.div", "root": "fp.sqrt"}
-_DIRECTIONS: Final = {"floor": "RTN", "ceil": "RTP", "trunc": "RTZ", "round": "RNE", "half_away": "RNA"}
-_MODES: Final = ("RNE", "RTP", "RTN", "RTZ")  # in the order of MODE's field
-TOWARD_ZERO: Final = 3
+NEAREST, UPWARD, DOWNWARD, TOWARD_ZERO = range(4)  # as MODE numbers them
 
 
 class Formula(NamedTuple):
@@ -34,7 +31,7 @@ class Rounded(NamedTuple):
 
     formula: Formula
     type: Type
-    is_estimate: bool  # the hardware's own, which no proof may take to be correctly rounded
+    estimate: str  # "close" or "rough" if it is the hardware's own, which no proof may take to be correctly rounded
 
 
 class Real:
@@ -119,8 +116,8 @@ def _frexp(a: Real) -> tuple[Real, Number]:
 
 
 def _to_integer(direction: str, a: Real, low: int, width: int, saturates: bool) -> Number:
-    whole = a if direction == "trunc" else Real(rounded(Formula(direction, (a,)), a.type), a.type)
-    digits, power = whole.split()
+    a = a if direction == "trunc" else Real(rounded(Formula(direction, (a,)), a.type), a.type)
+    digits, power = a.split()
     size = choose(power < 0, digits >> -power, digits << lesser(power, width))
     size = choose(a.is_finite, size, choose(a.is_nan, 0, 1 << width))
     exact = choose(a.sign, -size, size)
@@ -132,11 +129,18 @@ def _formula(function: str, *operands: Any) -> Formula:
     return Formula(function, operands)
 
 
+def _power(a: Real | float, b: Number) -> Formula | Real | float:
+    return (1.0, a)[b] if isinstance(b, int) and b in (0, 1) else Formula("power", (a, b))
+
+
 def _divide(a: Real | float, b: Real | Formula) -> Formula:
+    if isinstance(a, Real) and isinstance(b, Real) and a.is_exactly(-1.0):
+        a, b = a.negated(), b.negated()
     return Formula("divide", (b.like(a) if isinstance(b, Real) else a, b))
 
 
-_NAMES: Final = (*_DIRECTIONS, "log", "log2", "log10", "sin", "cos")  # of functions that are passed to others
+# Of functions that are passed to others.
+_NAMES: Final = ("floor", "ceil", "trunc", "round", "half_away", "log", "log2", "log10", "sin", "cos")
 REAL_FUNCTIONS: Final[dict[str, object]] = {name: partial(_formula, name) for name in FLOAT_FUNCTIONS} | {
     **{name: name for name in _NAMES},
     **dict.fromkeys(("whole", "logarithm", "periodic"), _formula),
@@ -145,6 +149,7 @@ REAL_FUNCTIONS: Final[dict[str, object]] = {name: partial(_formula, name) for na
     "tau": math.tau,
     "fma": _fma,
     "divide": _divide,
+    "power": _power,
     "frexp": _frexp,
     "unordered": lambda a, b: a.is_nan | b.is_nan,
     "least": partial(_extreme, True),
@@ -154,7 +159,7 @@ REAL_FUNCTIONS: Final[dict[str, object]] = {name: partial(_formula, name) for na
 }
 
 
-def rounded(value: Any, type: Type, mode: Number = 0, is_estimate: bool = False) -> Number:
+def rounded(value: Any, type: Type, mode: Number = 0, estimate: str = "") -> Number:
     """The bit pattern of an exact value."""
     if isinstance(value, float):
         return floats.rounded(value, type)
@@ -171,44 +176,18 @@ def rounded(value: Any, type: Type, mode: Number = 0, is_estimate: bool = False)
         return value.type if isinstance(value, Real) else None
 
     formula = shape(value if isinstance(value, Formula) else Formula("convert", (value,)))
-    bits = make("float", (*args, mode), 0, type.mask, Rounded(formula, type, is_estimate))
+    bits = make("float", (*args, mode), 0, type.mask, Rounded(formula, type, estimate))
     return rounded(Real(bits, type), type)  # so that even as an opaque function it gives no signalling NaN
 
 
-def _format(type: Type) -> str:
-    return f"{type.bits - MANTISSA_BITS[type] - 1} {MANTISSA_BITS[type] + 1}"
-
-
-def smt_operation(rounded: Rounded, operands: list[tuple[str, int]], junk: str) -> str:
-    """The result's bits, or "" if SMT-LIB has no such operation. Operands are signed; a NaN takes bits from `junk`."""
-    (function, kinds), type, is_estimate = rounded
-    if is_estimate or any(isinstance(kind, Formula) for kind in kinds):
-        return ""
-
-    def cut(operand: tuple[str, int], width: int) -> str:
-        return f"((_ extract {width - 1} 0) ((_ sign_extend {width}) {operand[0]}))"
-
-    mode = "RNE"
-    for number, name in enumerate(_MODES[1:], 1):
-        mode = f"(ite (= (_ bv{number} 2) {cut(operands[-1], 2)}) {name} {mode})"
-    args = [
-        f"((_ to_fp {_format(kind)}) {cut(operand, kind.bits)})" if kind else operand[0]
-        for kind, operand in zip(kinds, operands, strict=False)
-    ]
-    to_type = f"(_ to_fp {_format(type)}) {mode}"
-    if function == "convert":
-        value = f"({to_type} {args[0]})"
-    elif function == "scale":  # exact with a wider exponent, and then rounded once
-        digits, power = MANTISSA_BITS[type] + 1, cut(operands[1], 34)
-        power = f"(ite (bvslt {power} (bvneg (_ bv3000 34))) (bvneg (_ bv3000 34)) {power})"
-        power = f"((_ extract 13 0) (ite (bvsgt {power} (_ bv3000 34)) (_ bv3000 34) {power}))"
-        factor = f"(fp #b0 (bvadd {power} (_ bv8191 14)) (_ bv0 {digits - 1}))"
-        value = f"({to_type} (fp.mul RNE ((_ to_fp 14 {digits}) RNE {args[0]}) {factor}))"
-    elif function in _DIRECTIONS:
-        value = f"(fp.roundToIntegral {_DIRECTIONS[function]} {args[0]})"
-    elif function in _SMT_NAMES and set(kinds) == {type}:
-        value = f"({_SMT_NAMES[function]} {mode} {' '.join(args)})"
-    else:
-        return ""
-    nan = f"(bvor {junk} (_ bv{floats.rounded(math.nan, type)} {type.bits}))"
-    return f"(let ((v {value})) (ite (fp.isNaN v) {nan} (fp.to_ieee_bv v)))"
+def lemma_about(symbol: Symbol) -> Number:
+    """What a proof may assume of a rounding that it does not work out."""
+    formula, type, estimate = symbol.detail
+    lemma = is_denormal(symbol, type) == 0 if formula in (("root", (type,)), ("log2", (type,))) else 1
+    if estimate != "close" or formula not in (("divide", (type, type)), ("root", (type,))) or type is F64:
+        return lemma
+    # The hardware's reciprocals and roots are at most 1 ulp off, and only where both values are normal.
+    exact = make("float", symbol.args, 0, type.mask, Rounded(formula, type, ""))
+    a, b = Real(symbol, type), Real(exact, type)
+    are_normal = a.is_finite & b.is_finite & (lesser(a.size, b.size) >> MANTISSA_BITS[type] != 0)
+    return lemma & choose(b.is_nan, a.is_nan, abs(symbol - exact) <= are_normal)

@@ -2,8 +2,9 @@
 
 from typing import Final
 
-from dagisel.prove.reals import smt_operation
-from dagisel.prove.symbols import Inexpressible, Number, Symbol, bounds, implies, is_boolean, size_of
+from dagisel.prove.reals import lemma_about
+from dagisel.prove.rounding import on_bits
+from dagisel.prove.symbols import Inexpressible, Number, Symbol, bounds, implies, is_boolean, size_of, unknown
 
 WIDEST: Final = 1100
 _PLAIN: Final = ("add", "sub", "mul", "and", "or", "xor")  # their low bits need only their operands' low bits
@@ -28,7 +29,9 @@ class Script:
 
     def asserting(self, truth: str) -> str:
         lets = [f"(let (({name} {text}))" for text, name in self._names.items()]
-        return "\n".join([*self._declarations, "(assert", *lets, "(and", *self.facts, truth, ")" * (len(lets) + 2)])
+        return "\n".join(
+            [*self._declarations, "(assert", *lets, "(and true", *self.facts, truth, ")" * (len(lets) + 2)]
+        )
 
 
 class Vectors(Script):
@@ -38,6 +41,7 @@ class Vectors(Script):
         super().__init__()
         self.opaque = opaque
         self.is_exact = True  # no opaque function has been used
+        self.amounts: dict[int, Symbol] = {}  # of the shifts that vary
         self._bits: dict[tuple[int, int], str] = {}
         self._truths: dict[int, str] = {}
         self._calls: dict[object, list[Symbol]] = {}  # of each opaque function
@@ -96,6 +100,8 @@ class Vectors(Script):
             return f"(concat {self.bits(a, width - b)} {self.bits(0, b)})" if b < width else self.bits(0, width)
         if op == "shr" and not isinstance(b, Symbol):
             return _cut(self.bits(a, width + b), width, b)
+        if op in ("shl", "shr"):
+            self.amounts.setdefault(b.serial, b)
         wide = max(width, size_of(b), 0 if op == "shl" else size_of(a))
         name = {"shl": "shl", "shr": "ashr" if bounds(a)[0] < 0 else "lshr", "div": "udiv", "mod": "urem"}[op]
         return _cut(f"(bv{name} {self.bits(a, wide)} {self.bits(b, wide)})", width)
@@ -106,10 +112,8 @@ class Vectors(Script):
         if symbol.op in ("unknown", "arbitrary"):
             self.unknowns[name := self.declare(sort)] = symbol
             return name
-        if not is_opaque:
-            operands = [(self.bits(arg, size_of(arg) + 1), size_of(arg) + 1) for arg in symbol.args]
-            if text := smt_operation(symbol.detail, operands, self.declare(sort)):
-                return text
+        if not is_opaque and (bits := on_bits(symbol.detail, symbol.args, unknown(size))) is not None:
+            return self.bits(bits, size)
         self.is_exact = False
         calls, name = self._calls.setdefault((symbol.op, symbol.detail), []), self.declare(sort)
         self._bits[symbol.serial, size] = name
@@ -118,12 +122,16 @@ class Vectors(Script):
         ]
         calls.append(symbol)
         for other in calls[:-1]:
-            alike = [self._compare("equal", a, b) for a, b in zip(symbol.args, other.args, strict=True)]
-            self.facts.append(f"(=> (and {' '.join(alike)}) {self._compare('equal', symbol, other)})")
+            for args in (symbol.args, symbol.args[::-1])[: 1 + (symbol.op == "mul")]:
+                alike = [self._compare("equal", a, b) for a, b in zip(args, other.args, strict=True)]
+                self.facts.append(f"(=> (and {' '.join(alike)}) {self._compare('equal', symbol, other)})")
+        if symbol.op == "float":
+            self.facts.append(self.truth(lemma_about(symbol)))
         if symbol.op in ("div", "mod"):
             a, b = symbol.args
             self.facts.append(self.truth((symbol <= a) & implies(a < b, symbol == (a if symbol.op == "mod" else 0))))
-            self.facts.append(self.truth(symbol < b if symbol.op == "mod" else 1))
+            if symbol.op == "mod":
+                self.facts.append(self.truth((symbol < b) & ("mul" not in self.opaque or symbol + a // b * b == a)))
         return name
 
 

@@ -113,6 +113,8 @@ def fold(op: str, type: Type, operand: Type, operands: list[int]) -> int | None:
     operation = OPERATIONS.get(op)
     if operation is None or not operation.meaning or len(operands) != len(operation.types) - 1:
         return None
+    if "compound" in operation.traits:
+        return None
     if operation.types[1] in "FG" and operand.kind == INTEGER:  # a user's rule has the wrong types
         raise ValueError(f"'{op}' has the wrong operands")
     if type.kind == INTEGER == operand.kind or type.kind == FLOAT and "bits" in operation.traits:

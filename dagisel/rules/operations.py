@@ -6,7 +6,9 @@ from dagisel.tables import read_table, row_error
 
 TABLE: Final = "targets/operations.txt"
 PACKED: Final = "packed."
-_TRAITS: Final = "commutes mirror with free shifts bits classifies folds truncates flushes narrow close rough".split()
+_TRAITS: Final = (
+    "commutes mirror with free shifts bits classifies folds truncates flushes compound holds narrow close rough".split()
+)
 
 
 class Operation(NamedTuple):

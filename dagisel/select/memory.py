@@ -6,6 +6,7 @@ from dagisel.ir.model import Unsupported
 from dagisel.isa.constants import word
 from dagisel.isa.inst import NO_FIELDS, Operand
 from dagisel.isa.table import ATOMIC, LOAD, MUST_RETURN, STORE
+from dagisel.mir.model import MachineInst
 from dagisel.prepare.atomics import atomic_instruction
 from dagisel.select.matcher import Matcher
 from dagisel.select.operands import Emitter
@@ -24,10 +25,14 @@ def select_access(matcher: Matcher, node: Node) -> None:
         _select_operation(emitter, node)
     else:
         matcher.select(node)
-    for inst in emitter.unit.insts:
+    give_fields(emitter.unit.insts, access.fields, access.offset)
+
+
+def give_fields(insts: list[MachineInst], fields: dict[str, int], offset: int) -> None:
+    for inst in insts:
         if inst.op.effects & (LOAD | STORE | ATOMIC):
-            offset = {} if "offset0" in access.fields else {"offset": access.offset + inst.fields.get("offset", 0)}
-            inst.fields = access.fields | inst.fields | offset
+            moved = {} if "offset0" in fields else {"offset": offset + inst.fields.get("offset", 0)}
+            inst.fields = fields | inst.fields | moved
 
 
 def _select_operation(emitter: Emitter, node: Node) -> None:

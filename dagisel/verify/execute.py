@@ -1,6 +1,7 @@
 """Selects one node by one rule, allocates and encodes the instructions, and runs them in the simulator."""
 
-from typing import Final
+from collections.abc import Callable
+from typing import Any, Final
 
 import numpy as np
 
@@ -14,15 +15,18 @@ from dagisel.isa.decode import decode
 from dagisel.isa.encode import encode
 from dagisel.isa.inst import EXEC, NULL, VECTOR, VGPR, Inst, Operand, register
 from dagisel.isa.limits import operand_fault
-from dagisel.isa.table import NEEDS_LANES, PERMLANE, SALU, VALU, WMMA
+from dagisel.isa.table import LOAD, NEEDS_LANES, PERMLANE, SALU, STORE, VALU, WMMA
 from dagisel.mir.model import INPUTS, OUTPUTS, Frame, MachineBlock, MachineFunction
 from dagisel.passes.allocate.allocator import allocate_registers
 from dagisel.passes.moves import lower_moves
 from dagisel.rules.parse import Rule
 from dagisel.select.matcher import Matcher
+from dagisel.select.memory import give_fields
 from dagisel.select.operands import Emitter
+from dagisel.sim.access import compile_access, compile_scalar_load
+from dagisel.sim.cross_lane import LANE_ACCESSES, compile_lane_access
 from dagisel.sim.scalar import compile_scalar
-from dagisel.sim.step import DX10_CLAMP, IEEE, Context, Execute
+from dagisel.sim.step import DX10_CLAMP, IEEE, Context
 from dagisel.sim.vector import compile_vector
 from dagisel.sim.wave import Registers
 from dagisel.verify.meaning import NoMeaning
@@ -37,10 +41,11 @@ def _registers(parts: list[Operand], first: int = 0) -> list[Operand]:
 
 
 class Selected:
-    """The code for `root`, whose `operands` arrive in registers."""
+    """The code for `root`, whose `operands` arrive in registers. An access gives its instruction some `fields`."""
 
-    def __init__(self, dag: Dag, rule: Rule, root: Node, operands: list[Node]) -> None:
+    def __init__(self, dag: Dag, rule: Rule, root: Node, operands: list[Node], fields: dict[str, int] | None = None):
         self.root = root
+        self.is_access = fields is not None
         self.subtarget = dag.subtarget
         machine = MachineFunction(Symbol("rule"), dag.function.convention, dag.subtarget, Frame(dag.function.is_entry))
         machine.blocks.append(MachineBlock(0, machine.label()))
@@ -54,9 +59,12 @@ class Selected:
             arrival.defs += parts
             arrival.moves += self.inputs[-1][1]
         results = [emitter.part(root, 0)] if root.flags & LOW_ONLY else emitter.parts(root)
+        results = [] if root.op.startswith("store") else results
         assert root.shape is not None
         dag.rules.selections = {(root.shape, root.level == UNIFORM): [(rule, rule.pattern)]}
         Matcher(dag.rules, emitter).select(root)
+        if fields is not None:
+            give_fields(emitter.unit.insts, fields, fields.get("offset", 0))
         self.outputs = emitter.add(OUTPUTS, [], results).moves = _registers(results)
         copies = [inst for copy in emitter.shared_copies[0] for inst in copy.insts]
         machine.blocks[0].labels[0].insts = [arrival, *copies, *emitter.unit.insts[1:]]
@@ -65,10 +73,10 @@ class Selected:
         lower_moves(machine)
         self.steps = self._prepare(machine.labels[0].insts)
 
-    def _prepare(self, insts: list[Inst]) -> list[Execute]:
+    def _prepare(self, insts: list[Inst]) -> list[Callable[[Any], object]]:
         subtarget = self.subtarget
         denormals = subtarget.denormals_f16_f64 << 2 | subtarget.denormals_f32
-        steps = []
+        steps: list[Callable[[Any], object]] = []
         for written in insts:
             op = written.op
             try:
@@ -81,10 +89,18 @@ class Selected:
             if op.name == "s_denorm_mode":
                 denormals = inst.fields["simm16"]
                 continue
+            if self.is_access and op.name in LANE_ACCESSES:
+                steps.append(compile_lane_access(inst))
+                continue
             if op.effects & (NEEDS_LANES | PERMLANE | WMMA) or "dpp_ctrl" in inst.fields or "dpp8" in inst.fields:
                 raise NoMeaning(op.name)
             is_float = op.unit == SALU and (op.name.endswith(("f16", "f32")) or op.name.startswith("s_cvt"))
             context = Context(subtarget.isa, subtarget.wave_size, denormals << 4 | DX10_CLAMP | IEEE)
+            if op.effects & (LOAD | STORE):
+                if not self.is_access:
+                    raise NoMeaning(op.name)
+                steps.append((compile_scalar_load if op.format == "SMEM" else compile_access)(inst, context))
+                continue
             step = compile_vector(inst, context) if op.unit == VALU or is_float else compile_scalar(inst)
             if step is None:
                 raise NoMeaning(op.name)
@@ -95,13 +111,14 @@ class Selected:
         """The result for each sample. Vector code takes a sample in each lane."""
         size = 1 if self.root.level == UNIFORM else LANES
         with np.errstate(all="ignore"):
-            return [bits for at in range(0, len(samples), size) for bits in self._run_wave(samples[at : at + size])]
+            return [bits for at in range(0, len(samples), size) for bits in self.run_wave(samples[at : at + size])]
 
-    def _run_wave(self, samples: list[dict[Node, int]]) -> list[int]:
+    def run_wave(self, samples: list[dict[Node, int]], state: Registers | None = None) -> list[int]:
         size = self.subtarget.wave_size
-        scalars = [_JUNK] * 128 + [0] * 128
+        state = state or Registers(size, [_JUNK] * 128 + [0] * 128, [np.full(size, _JUNK, np.uint32)] * (VGPR + 1))
+        scalars = state.s
         scalars[NULL], scalars[EXEC], scalars[EXEC + 1] = 0, _WORD, _WORD * (size == 64)
-        state = Registers(size, scalars, [np.full(size, _JUNK, np.uint32)] * (VGPR + 1))
+        state.sync_exec()
         lanes = (samples * size)[:size]
         for node, registers in self.inputs:
             mask = sum(sample[node] << lane for lane, sample in enumerate(lanes))

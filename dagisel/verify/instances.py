@@ -10,7 +10,7 @@ from dagisel.dag.node import Node
 from dagisel.ir.floats import MANTISSA_BITS, infinity_bits, rounded
 from dagisel.ir.model import DIVERGENT, UNIFORM
 from dagisel.ir.types import F16, FLOAT, I1, I32, INTEGER, Type, integer
-from dagisel.prove.cases import Case, instantiate, name_of
+from dagisel.prove.cases import Case, instantiate, levels_of, name_of
 from dagisel.rules.parse import NUMBER, Rule, Term
 from dagisel.verify.meaning import Value, allows, signature, whole_value
 
@@ -103,6 +103,7 @@ class Maker:
         self.constants: list[Node] = []
         self.made: dict[tuple[object, ...], Node] = {}
         terms = [term for guard in rule.guards for term in guard.walk()]
+        self.levels = levels_of(rule.pattern)
         self.guarded = {term.name for term in terms}
         self.limits = [int(term.number) for term in terms if term.kind == NUMBER and 1 <= term.number <= 64]
 
@@ -133,6 +134,8 @@ class Maker:
         if name not in self.named and name in self.case.constants:
             self.named[name] = self.dag.constant(type, self.constant(name, type))
             self.constants.append(self.named[name])
+        elif name not in self.named and name in self.levels:
+            self.named[name] = self.unknown(type, self.levels[name])
         elif name not in self.named:
             self.named[name] = self.variable(name, type)
         return self.named[name]

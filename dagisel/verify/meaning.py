@@ -24,16 +24,21 @@ from dagisel.ir.model import (
     ULP1,
     ULP2,
 )
-from dagisel.ir.types import F16, F32, FLOAT, I16, Type
+from dagisel.ir.types import BF16, F16, F32, FLOAT, I1, I16, I32, I64, Type, integer
 from dagisel.prove.symbols import Number, all_of, any_of, as_signed, choose, implies, merged
 from dagisel.rules.meaning import INTEGER_FUNCTIONS, Meaning, arbitrary, compile_meaning, evaluate
 from dagisel.rules.operations import OPERATIONS, PACKED, having
+from dagisel.verify.compound import Compound, Open
 from dagisel.verify.floats import FLOAT_FUNCTIONS, float_class, flushed, is_nan, is_signalling
 
 HALVES: Final = ("lower_half", "upper_half")  # of an integer too wide for `word`; only the checker makes them
 # The promises that each operation may carry.
 PROMISES_OF: Final = dict.fromkeys(("add", "sub", "mul", "shl", "trunc"), NSW | NUW) | {"or": DISJOINT}
 PROMISES_OF.update(dict.fromkeys(("lshr", "ashr", "udiv", "sdiv"), EXACT))
+FIXED_TYPES: Final = {"b": I1, "w": I32, "d": I64, "q": integer(128), "h": F16, "s": F32}  # in the column `types`
+_HOLDS: Final = {
+    op: type for name, type in (("f16", F16), ("bf16", BF16), ("f32", F32)) for op in having(f"holds={name}")
+}
 _CLOSE: Final = having("close")
 _ROUGH: Final = having("rough")
 _NARROW: Final = having("narrow")
@@ -121,6 +126,8 @@ class Arithmetic:
         if not fits_signature(op, [type, *kinds]):
             raise ValueError(f"'{op}' has the wrong operands: it cannot make {type} of {', '.join(map(str, kinds))}")
         traits = OPERATIONS[op].traits
+        if "compound" in traits:
+            return self._compound(op, type, operands, flags)
         if "classifies" in traits:
             operands = [float_class(operands[0], kinds[0]), operands[1]]
         elif OPERATIONS[op].types[1] in "FG" and "bits" not in traits:
@@ -135,6 +142,19 @@ class Arithmetic:
 
         bits, is_poison = merged(on_bits)
         return whole_value(bits, type, is_poison)
+
+    def _compound(self, op: str, type: Type, operands: list[Number], flags: int) -> Value:
+        meaning, float_type = OPERATIONS[op].meaning, type if type.kind == FLOAT else F32
+        names = Compound(self, float_type, F32).names(meaning) | dict(zip("abcd", operands, strict=False))
+
+        def on_bits() -> tuple[Number, Number]:
+            try:
+                return eval(meaning, names) & type.mask, 0
+            except Open:
+                return 0, 1
+
+        bits, is_open = merged(on_bits)
+        return whole_value(bits, type, is_open | _is_ruled_out(bits, type, flags))
 
     def round_once(self, op: str, type: Type, kinds: list[Type], operands: list[Number], flags: int = 0) -> Value:
         """An operation on floats, of any types."""
@@ -181,8 +201,8 @@ def _is_ruled_out(bits: Number, type: Type, flags: int) -> Number:
 
 def allows(letter: str, type: Type) -> bool:
     """Whether a letter of the column `types` may stand for a type."""
-    if letter in "bwd":
-        return type.name == {"b": "i1", "w": "i32", "d": "i64"}[letter]
+    if letter in FIXED_TYPES:
+        return type is FIXED_TYPES[letter]
     return letter in "AB" or (letter in "FG") == (type.kind == FLOAT)
 
 
@@ -197,7 +217,7 @@ def fits_signature(op: str, types: list[Type]) -> bool:
 
 
 class Evaluator:
-    """The values of nodes, given those of the variables. With `fuses`, it contracts where the flags allow.
+    """The values of nodes, given those of the variables. With `fuses`, it does what `contract` and `arcp` allow.
 
     A float made of poison may be any bits, so it counts as poison too, unless `is_literal` takes the law at its word.
     """
@@ -224,6 +244,11 @@ class Evaluator:
             values, kinds = [self.value(arg) for arg in args[0].args], [arg.type for arg in args[0].args]
             if kinds == [args[0].type] * len(kinds):
                 return self.arithmetic.round_once(args[0].op, type, kinds, [value.bits for value in values], node.flags)
+        if self.fuses and op == "fdiv" and node.flags & ARCP:  # a product by the reciprocal
+            (a, b), kinds = [self.value(arg).bits for arg in args], [type, type]
+            inverse = self.arithmetic.apply(op, type, kinds, [rounded(1, type), b], node.flags)
+            quotient = self.arithmetic.apply("fmul", type, kinds, [a, inverse.bits], node.flags)
+            return whole_value(quotient.bits, type, quotient.is_poison | inverse.is_poison)
         negated = -1  # the operand of an fma whose sign changes
         if self.fuses and plain in ("fadd", "fsub") and node.flags & CONTRACT:
             for at, product in enumerate(args):
@@ -291,7 +316,7 @@ def _has_float(node: Expression) -> bool:
 
 
 def _may_fuse(node: Expression) -> bool:
-    return node.flags & CONTRACT != 0 or any(map(_may_fuse, node.args))
+    return node.flags & (CONTRACT | ARCP) != 0 or any(map(_may_fuse, node.args))
 
 
 def _passed_on(node: Expression, values: list[Value]) -> Sequence[Number]:
@@ -313,8 +338,10 @@ def _refines(root: Expression, wanted: Value, got: Value, arithmetic: Arithmetic
     types = [element_type(root)] * (1 + root.op.startswith(PACKED))
     if root.op == "pack":  # the NaN of a half that it takes has no certain bits either
         types = [F16 if arg.op == "view" and arg.args[0].type is F16 else I16 for arg in root.args]
+    if root.op in _HOLDS:
+        types = [_HOLDS[root.op]] * (1 if root.op in _NARROW else 2)
     if any(type.kind == FLOAT for type in types):
-        parts = [[value.bits >> 16 * at & type.mask for value in (wanted, got)] for at, type in enumerate(types)]
+        parts = [[value.bits >> type.bits * at & type.mask for value in (wanted, got)] for at, type in enumerate(types)]
         agree = all_of(
             _floats_agree(root, type, a, b, arithmetic.flushes) if type.kind == FLOAT else a == b
             for type, (a, b) in zip(types, parts, strict=True)

@@ -9,13 +9,12 @@ from typing import Final, NamedTuple
 from dagisel.errors import DagiselError, RuleError
 from dagisel.ir.model import Unsupported
 from dagisel.prove import arrays
-from dagisel.prove.accesses import access_fault, is_access
 from dagisel.prove.arrays import value_in
 from dagisel.prove.cases import Case, cases, guard_words
 from dagisel.prove.claims import Claim, claim, few_values
 from dagisel.prove.dead import ALWAYS_WINS, rules_for, why_dead
-from dagisel.prove.solver import Model, solve
-from dagisel.prove.symbols import Inexpressible, Number, Symbol, symbols_in
+from dagisel.prove.solver import Attempt, Model, every_value, solve
+from dagisel.prove.symbols import Inexpressible, Number, Symbol, any_of, symbols_in
 from dagisel.rules.parse import Rule, RuleText, expand_families, parse_rule
 from dagisel.rules.ruleset import SELECT
 from dagisel.verify.instances import Choice
@@ -32,6 +31,7 @@ GRADES: Final = (PROVED, EXHAUSTIVE, SAMPLED, UNCHECKED, DEAD, WRONG)  # a rule 
 
 _ATTEMPTS: Final = 100  # at an instance that the guards accept
 _LEAST_ATTEMPTS: Final = 4000
+_AT_ONCE: Final = 32  # values of a constant in one question
 
 
 class Verdict(NamedTuple):
@@ -61,6 +61,9 @@ class RuleChecker:
         self.effort = effort
         self.input_bits = input_bits
         self.sampler = Sampler(added)
+        # What has worked for one case of a member is tried first for the next.
+        self._successes: list[Attempt] = []
+        self._has_split = False
 
     def check(self, source: RuleText, stage: str = "") -> Verdict:
         """A user's rule needs no `stage`."""
@@ -75,7 +78,7 @@ class RuleChecker:
         return verdict
 
     def check_member(self, source: RuleText, text: str, stage: str = "") -> Verdict:
-        rule = parse_rule(source, text, 32)
+        rule, self._successes, self._has_split = parse_rule(source, text, 32), [], False
         stage, text = stage or rules_for(rule, self.added).stage_of(rule), " ".join(text.split())
         try:
             verdict = Verdict(PROVED)
@@ -96,9 +99,6 @@ class RuleChecker:
 
     def _check(self, random: Random, rule: Rule, stage: str, wave_size: int) -> Verdict:
         rules = rules_for(rule, self.added)
-        if is_access(rule):
-            fault = access_fault(rule, rules.isa)
-            return Verdict(WRONG if fault else UNCHECKED, fault or "memory has no meaning; the unit and size are right")
         every = cases(rule, stage, stage == SELECT and rules.makes_scalar(rule))
         # A short run shows that the compiler can build and encode the result, and catches most wrong rules at once.
         if failure := self.sampler.sample(random, rule, every, wave_size, 2, _ATTEMPTS)[1]:
@@ -133,14 +133,22 @@ class RuleChecker:
         return verdict
 
     def _prove(self, random: Random, rule: Rule, case: Case, wave_size: int) -> Verdict:
-        made = claim(rule, case, rules_for(rule, self.added).isa, wave_size)
+        isa = rules_for(rule, self.added).isa
+        made = claim(rule, case, isa, wave_size)
         roundings = [symbol.detail for symbol in symbols_in(made.is_wrong) if symbol.op == "float"]
         may_split = not roundings and len(case.fixed) < min(len(case.constants), 2)
-        grade, model = self._decide(made.is_wrong, self.effort / 10 if may_split else self.effort)
-        if grade == SAMPLED and may_split:
-            if few := few_values(made):
-                each = [case._replace(fixed=(*case.fixed, (few[0], value))) for value in few[1]]
-                return self._prove_all(random, rule, each, wave_size)
+        grade, model = SAMPLED, None
+        if may_split and not self._has_split:
+            grade, model = self._decide(made.is_wrong, self.effort / 20)
+        if grade == SAMPLED and may_split and (few := few_values(made)):
+            self._has_split = True
+            each = [case._replace(fixed=(*case.fixed, (few[0], value))) for value in few[1]]
+            for at in range(0, len(each), _AT_ONCE):
+                any_is_wrong = any_of(claim(rule, one, isa, wave_size).is_wrong for one in each[at : at + _AT_ONCE])
+                if not solve(any_is_wrong, self.effort / 5).is_impossible:
+                    return self._prove_all(random, rule, each[at:], wave_size)
+            return Verdict(PROVED)
+        if grade == SAMPLED:
             grade, model = self._decide(made.is_wrong, self.effort)
         types = ", ".join(dict.fromkeys(type.name for type in case.types.values()))
         if model is not None:
@@ -149,7 +157,7 @@ class RuleChecker:
             return Verdict(WRONG if failure else SAMPLED, failure or reason)
         if grade == EXHAUSTIVE:
             return Verdict(grade, f"every input was run on {types}")
-        why = "it rests on an estimate" if any(each.is_estimate for each in roundings) else "the solver gave up"
+        why = "it rests on an estimate" if any(each.estimate for each in roundings) else "the solver gave up"
         return Verdict(grade, f"{why} on {types}" if grade == SAMPLED else "")
 
     def _replay(self, random: Random, made: Claim, model: Model) -> str:
@@ -164,12 +172,14 @@ class RuleChecker:
     def _decide(self, is_wrong: Number, seconds: float) -> tuple[str, Model | None]:
         is_small = isinstance(is_wrong, Symbol) and arrays.input_bits(is_wrong) <= self.input_bits
         is_cheap = is_small and arrays.input_bits(is_wrong) <= 16
-        answer = solve(is_wrong, seconds / 10 if is_cheap else seconds)
+        answer = solve(is_wrong, seconds / 10 if is_cheap else seconds, self._successes)
         if answer.is_impossible or answer.model is not None:
             return PROVED, answer.model
         if is_small:
+            block = arrays.position(is_wrong) >> arrays.BLOCK_BITS
+            blocks = every_value(block, is_wrong, block.high + 1) if isinstance(block, Symbol) else None
             try:
-                return EXHAUSTIVE, arrays.search(is_wrong)
+                return EXHAUSTIVE, arrays.search(is_wrong, blocks)
             except Inexpressible:
                 pass
         return SAMPLED, None

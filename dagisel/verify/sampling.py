@@ -15,6 +15,7 @@ from dagisel.ir.types import FLOAT, I1, Type, integer, signed
 from dagisel.isa.table import instruction_set
 from dagisel.options import Options
 from dagisel.pipeline import Compilation, Job
+from dagisel.prove.accesses import access_of
 from dagisel.prove.cases import Case, guard_words
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import RuleSet
@@ -23,6 +24,7 @@ from dagisel.target.subtarget import Subtarget
 from dagisel.verify.execute import LANES, Selected
 from dagisel.verify.instances import Choice, Instance, Maker, Replica, draw
 from dagisel.verify.meaning import HALVES, Arithmetic, Evaluator, NoMeaning, Value, has_meaning
+from dagisel.verify.memory import compare_access
 
 _CHIPS: Final = ("gfx1100", "gfx1200", "gfx1150")
 _REPLAYS: Final = 60  # tries at a chip, a mode and makers of the variables that the guards accept
@@ -103,25 +105,31 @@ class Sampler:
         self, random: Random, rule: Rule, cases: list[Case], wave_size: int, instances: int, attempts: int
     ) -> tuple[int, str]:
         """Gives too how many values were compared."""
-        compared = found = 0
+        compared, found, access = 0, 0, access_of(rule.pattern)
         for _ in range(attempts):
             case = random.choice(cases)
             if not (settings := self._suited(rule, case, wave_size)):
                 continue
             dag = empty_dag(random.choice(settings))
             instance = Maker(random, dag, rule, case).instance()
-            if results := _results(dag, rule, instance):
+            count, failure = 0, ""
+            if access and _match(dag, rule, instance):
+                instance.root.type = access.result
+                count, failure = compare_access(random, dag, rule, access, instance)
+            elif results := _results(dag, rule, instance):
                 values = [draw(random, instance) for _ in range(LANES if instance.unknowns else 1)]
                 if rule.instructions and not case.is_uniform:  # the samples are the lanes of one wave
                     shared = {node: value for node, value in values[0].items() if node.level == UNIFORM}
                     values = [each | shared for each in values]
                 count, failure = _compare(dag, rule, instance, results, values)
-                compared, found = compared + count, found + (count > 0)
-                if failure or found == instances:
-                    return compared, failure
+            compared, found = compared + count, found + (count > 0)
+            if failure or found == instances:
+                return compared, failure
         return compared, ""
 
     def replay(self, random: Random, rule: Rule, case: Case, wave_size: int, choices: dict[str, Choice]) -> str:
+        if access_of(rule.pattern):  # the solver's addresses would lie in no memory
+            return self.sample(random, rule, [case], wave_size, _REPLAYS, _REPLAYS)[1]
         settings = self._suited(rule, case, wave_size)
         for attempt in range(_REPLAYS if settings else 0):
             replica = Replica(random, dag := empty_dag(settings[attempt % len(settings)]), rule, case, choices)
@@ -131,19 +139,23 @@ class Sampler:
         return ""
 
 
-def _results(dag: Dag, rule: Rule, instance: Instance) -> Results | None:
-    """The node or the code that the rule makes, if it applies."""
+def _match(dag: Dag, rule: Rule, instance: Instance) -> Match | None:
     root = instance.root
     bound: Bindings = [None] * len(rule.variables)
     match = Match(bound, root.type, root.args[0].type, root.flags, dag.subtarget)
-    if not match_operands(rule.pattern, root.args, bound, None) or match.failed_guard(rule) is not None:
+    return match if match_operands(rule.pattern, root.args, bound, None) and match.failed_guard(rule) is None else None
+
+
+def _results(dag: Dag, rule: Rule, instance: Instance) -> Results | None:
+    """The node or the code that the rule makes, if it applies."""
+    if (match := _match(dag, rule, instance)) is None:
         return None
     if not rule.instructions:
         return dag.apply(rule, match)
     operands = [node for node in instance.named.values() if node.op != "const"]
     for node in operands:
         node.shape = None  # so that it is taken from its registers
-    return Selected(dag, rule, root, operands)
+    return Selected(dag, rule, instance.root, operands)
 
 
 def _compare(

@@ -1,18 +1,21 @@
 """Each row of targets/meanings.txt says what the simulator does."""
 
+import re
 from random import Random
 
 import numpy as np
 import pytest
 
 from dagisel.ir.floats import float_value
-from dagisel.ir.types import F16, F32, F64, I1, I16, I32, I64
+from dagisel.ir.types import BF16, F16, F32, F64, I1, I16, I32, I64, integer
 from dagisel.isa.formats import is_mix
 from dagisel.isa.inst import EXEC, NULL, SCC, VGPR, Inst, register
-from dagisel.isa.table import SALU, SCC_OUT, TIED, VALU, instruction_set
+from dagisel.isa.table import FLOAT_DOT, SALU, SCC_OUT, TIED, VALU, Slot, instruction_set
 from dagisel.prove import instructions
-from dagisel.prove.instructions import execute, input_slots, meanings, words_in
+from dagisel.prove.instructions import execute, input_slots, meanings, result_slots, words_in
 from dagisel.rules.operations import OPERATIONS
+from dagisel.rules.parse import expand_families
+from dagisel.rules.ruleset import every_built_in_rule
 from dagisel.sim.scalar import compile_scalar
 from dagisel.sim.step import DX10_CLAMP, IEEE, Context
 from dagisel.sim.vector import compile_vector
@@ -23,7 +26,10 @@ from dagisel.verify.instances import value_for
 from dagisel.verify.meaning import Arithmetic
 
 TYPES = {"": I1, "b16": I16, "b32": I32, "b64": I64, "f16": F16, "f32": F32, "f64": F64, "pb16": I32, "pf16": I32}
+TYPES |= {"bf16": BF16, "pbf16": I32, "b128": integer(128)}
+ACCESSES = {name for name in meanings() if "_load_" in name or "_store_" in name}
 WORD = 0xFFFFFFFF
+SINGLE = instruction_set(CHIPS["gfx1200"])["v_cvt_f32_fp8"]
 
 
 def random_fields(random, op):
@@ -32,12 +38,14 @@ def random_fields(random, op):
     fields = {"clamp": random.getrandbits(1)} if "clamp" in words else {}
     if op.unit == VALU and op.results and op.results[0].type[:1] == "f" and random.random() < 0.2:
         fields["clamp"] = 1
-    if "neg" in words or is_float and not op.effects & TIED:
+    if "neg" in words or is_float and not op.effects & (TIED | FLOAT_DOT):
         fields["neg"] = sum(
             random.getrandbits(1) << at
             for at in range(count)
             if "neg" in words and at < 2 or "f" in op.sources[at].type
         )
+    if "op_sel" in words:
+        fields["op_sel"] = random.getrandbits(2) << 2 * (op.effects & TIED != 0) & (8 if "_pk_" in op.name else 15)
     if is_packed or is_mix(op):
         fields["op_sel_hi"] = random.getrandbits(count)
         fields["op_sel"] = random.getrandbits(count) & (fields["op_sel_hi"] if is_mix(op) else 7)
@@ -77,6 +85,8 @@ def simulate(isa, op, fields, flushes, samples):
 
 
 def agree(op, slot, wanted, got):
+    if op.name.startswith("v_cvt_pk_f32"):
+        return all(agree(SINGLE, Slot("v.f32"), wanted >> at & WORD, got >> at & WORD) for at in (0, 32))
     if slot is None or "f" not in slot.type or op.name == "v_cndmask_b32":
         return wanted == got & (TYPES[slot.type].mask if slot else 1)
     type = TYPES[slot.type.lstrip("p")]
@@ -111,7 +121,7 @@ def disagreements(name):
                     Arithmetic(flushes, chip == "gfx1100"), op, sample[:-1], fields, sample[-1], 1
                 )
                 compared += not is_open
-                slots = [*op.results, None]
+                slots = [*result_slots(op), None]
                 if not is_open and not all(agree(op, *each) for each in zip(slots, wanted, got, strict=False)):
                     found.append((chip, fields, flushes, *[list(map(hex, each)) for each in (sample, wanted, got)]))
     assert compared > 30, name
@@ -120,9 +130,15 @@ def disagreements(name):
 
 @pytest.mark.parametrize("prefix", ["s_", "v_c", "v_m", "v_"])
 def test_each_meaning_is_what_the_simulator_does(prefix):
-    names = [name for name in meanings() if name.startswith(prefix)]
+    names = [name for name in meanings() if name.startswith(prefix) and name not in ACCESSES]
     names = [name for name in names if prefix != "v_" or not name.startswith(("v_c", "v_m"))]
     assert {name: found[0] for name in names if (found := disagreements(name))} == {}
+
+
+def test_each_meaning_of_an_access_is_run_by_a_built_in_rule():
+    """Its proof ties the row to the root's meaning, and its samples tie that to the simulator."""
+    texts = [text for _, rule in every_built_in_rule() for text in expand_families(rule)]
+    assert ACCESSES - set(re.findall(r"\w+", " ".join(texts))) == set()
 
 
 @pytest.mark.parametrize(

@@ -21,8 +21,7 @@ def is_refuted(claims):
 
 @pytest.mark.parametrize("op", TRANSFERS)
 def test_known_bits_hold(op):
-    # The solver cannot compare two counts of 64 bits in any useful time.
-    assert unproved(transfer_claims(op, (I32,)) if op == "ctpop" else transfer_claims(op)) == []
+    assert unproved(transfer_claims(op)) == []
 
 
 def test_signed_widths_hold():
@@ -38,6 +37,7 @@ def test_guards_on_floats_hold():
     [
         ("add", lambda node, a, b: a | b),
         ("lshr", lambda node, a, b: a >> min(b, 32)),
+        ("ctpop", lambda node, a, b: a.bit_count()),
         ("smax", lambda node, a, b: a & b),
         ("add", lambda node, a, b: node.type.mask >> (node.flags != 0)),
     ],

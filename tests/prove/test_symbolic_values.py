@@ -1,6 +1,7 @@
 """The prover's own parts: symbols mean what Python's integers do, in each form that is put to the solver."""
 
 import operator
+from fractions import Fraction
 from itertools import product
 from random import Random
 
@@ -8,15 +9,19 @@ import numpy as np
 import pytest
 import z3
 
+from dagisel.ir.floats import float_value, rounded
 from dagisel.ir.types import BF16, F16, F32, F64, FLOAT, I1, I16, I32, I64
 from dagisel.prove import arrays
 from dagisel.prove.forms import Algebra
 from dagisel.prove.integers import Integers
 from dagisel.prove.known import types_of
+from dagisel.prove.reals import Formula, Rounded
+from dagisel.prove.rounding import on_bits
 from dagisel.prove.solver import LEMMAS, every_value, solve
 from dagisel.prove.symbols import Symbol, all_of, as_signed, bit_at, greater, lesser, merged, symbols_in, unknown
 from dagisel.prove.vectors import Vectors
 from dagisel.rules.operations import OPERATIONS
+from dagisel.verify import floats
 from dagisel.verify.floats import is_nan
 from dagisel.verify.instances import value_for
 from dagisel.verify.meaning import Arithmetic, has_meaning
@@ -88,7 +93,7 @@ def test_an_operation_means_the_same_to_numbers_the_solver_and_arrays(op):
         every_symbol = list(symbols_in(made.bits, made.is_poison))
         if any(symbol.op == "arbitrary" for symbol in every_symbol):
             continue
-        for at in range(24):
+        for _ in range(24):
             numbers = []
             for kind in kinds:
                 numbers.append(value_for(random, kind, list(zip(kinds, numbers, strict=False))))
@@ -103,19 +108,74 @@ def test_an_operation_means_the_same_to_numbers_the_solver_and_arrays(op):
             if not rounds:
                 assert arrays.value_in(model_of(zip(symbols, numbers, strict=True)), is_right), (type, kinds, numbers)
                 continue
-            if not any(symbol.detail.is_estimate for symbol in rounds) and "fixup" not in op and at < 6:
-                given = all_of(symbol == number for symbol, number in zip(symbols, numbers, strict=True))
-                assert not is_satisfiable(Vectors(), given & (is_right == 0)), (type, kinds, numbers)
-            if max(kind.bits for kind in (type, *kinds)) <= 32:
+            values = model_of(zip(symbols, numbers, strict=True))
+            for symbol in rounds:
+                operands = tuple([arrays.value_in(values, arg) for arg in symbol.args])
+                values[symbol.serial] = on_bits(symbol.detail, operands, 0)
+                if values[symbol.serial] is None:
+                    break
+            else:
+                assert arrays.value_in(values, is_right), (type, kinds, numbers)
+            if max(kind.bits for kind in (type, *kinds)) <= 32 and all(s.detail.type is not F64 for s in rounds):
                 values = {key: np.array([bits]) for key, bits in model_of(zip(symbols, numbers, strict=True)).items()}
-                arrays.run(list(symbols_in(is_right)), values)
-                assert values[is_right.serial][0], (type, kinds, numbers)
+                with np.errstate(all="ignore"):
+                    assert arrays.array_of(is_right, values) == 1, (type, kinds, numbers)
+
+
+def in_mode(exact, type, mode):
+    """Rounds to nearest, upward, downward or toward zero."""
+    if mode == 0 or not isinstance(exact, Fraction):
+        return rounded(exact, type)
+    bits = rounded(exact, type, toward_zero=True)
+    return bits + (mode == (1 if exact > 0 else 2) and float_value(bits, type) != exact)
+
+
+@pytest.mark.parametrize("type", [F16, BF16, F32, F64])
+@pytest.mark.parametrize(
+    ("name", "kinds", "function"),
+    [
+        ("add", "FF", lambda a, b: floats.fma(a, 1.0, b)),
+        ("multiply", "FF", lambda a, b: floats.fma(a, b, -0.0)),
+        ("fma", "FFF", floats.fma),
+        ("divide", "FF", floats.divide),
+        ("root", "F", floats.root),
+        ("scale", "FI", floats.scale),
+        ("convert", "D", lambda a: floats.scale(a, 0)),
+        ("convert", "I", Fraction),
+    ],
+)
+def test_floats_on_bit_patterns_round_as_fractions_do(type, name, kinds, function):
+    random, kinds = Random(name), [{"F": type, "D": F64, "I": None}[letter] for letter in kinds]
+    symbols = [unknown(kind.bits) if kind else as_signed(unknown(64), 64) for kind in kinds] + [unknown(2)]
+    made, columns, wanted = on_bits(Rounded(Formula(name, tuple(kinds)), type, ""), symbols, 0), {}, []
+    while len(wanted) < 300:
+        known, mode = [], 0 if name == "root" else random.randrange(4)
+        for kind in kinds:
+            known.append((kind or I64, value_for(random, kind or I64, known)))
+        exact = function(*[float_value(bits, t) if t is not I64 else as_signed(bits, 64) for t, bits in known])
+        bits = in_mode(exact, type, mode)
+        if exact == 0 and mode == 2 and name in ("add", "fma"):  # rounding downward, only +0 and +0 make +0
+            signs = [bits >> type.bits - 1 for _, bits in known]
+            bits = (sum(signs[:-1]) % 2 | signs[-1]) << type.bits - 1
+        wanted.append(bits)
+        for serial, part in model_of(zip(symbols, [*[bits for _, bits in known], mode], strict=True)).items():
+            columns.setdefault(serial, []).append(part)
+    values = {serial: np.array(column) for serial, column in columns.items()}
+    assert [arrays.array_of(symbol, values) for symbol in symbols_in(made)][-1].tolist() == wanted
 
 
 def test_a_search_finds_the_one_input():
     x, y = unknown(9), unknown(7)
     assert arrays.search((x * y == 509 * 127) & (x > y)) == {x.serial: 509, y.serial: 127}
     assert arrays.search(x * y == 509 * 127 + 1) is None
+
+
+def test_a_search_of_32_bits_runs_only_the_blocks_that_the_solver_leaves():
+    x = unknown(32)
+    root = Algebra().apply("amdgcn.sqrt", F32, [F32], [x]).bits
+    condition = (root == 0x3FB504F3) & (x >> 24 == 0x40) & (x & 1 == 0)
+    blocks = every_value(arrays.position(condition) >> arrays.BLOCK_BITS, condition, 512)
+    assert blocks == [0x80, 0x81] and arrays.search(condition, blocks) == {x.serial: 0x40000000}
 
 
 def test_a_solver_that_runs_out_of_time_proves_nothing():

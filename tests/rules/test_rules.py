@@ -53,6 +53,16 @@ def verify(tmp_path, capsys, text):
         "(add:i64 x y) => lo = (s_add_u32 x.lo y.lo); hi = (s_add_u32 x.hi y.hi)",
         "(eq x:i32 y) => (s_cselect_bM 1 0 (s_cmp_eq_u32 x y))",
         "(fpext:f32 x:f16) => (v_lshlrev_b32 13 x)",
+        "(fptrunc:f16 x:f64) => (fptrunc:f16 (fptrunc:f32 x))",
+        "(amdgcn.fract:f32 x) => (v_sub_f32 x (v_floor_f32 x))",
+        "(amdgcn.cubeid x y z) => (v_cubeid_f32 y x z)",
+        "(amdgcn.cubesc x y z) => (v_cubetc_f32 x y z)",
+        "(amdgcn.cvt.pkrtz x y) => (v_cvt_pk_rtz_f16_f32 y x)",
+        "(amdgcn.cvt.pknorm.i16 x y) => (v_cvt_pk_norm_u16_f32 x y)",
+        "(amdgcn.cvt.f32.fp8 x #at) if (< at 4) => (v_cvt_f32_fp8 x op_sel=at)",
+        "(amdgcn.cvt.pk.fp8.f32 x y old #high) => (v_cvt_pk_fp8_f32 x y old)",
+        "(amdgcn.fdot2 x y z #sat) => (v_dot2_f32_f16 x y z)",
+        "(amdgcn.dot4.f32.fp8.bf8 x y z) => (v_dot4_f32_bf8_fp8 x y z)",
     ],
 )
 def test_a_wrong_rule_gets_a_counterexample(tmp_path, capsys, rule):
@@ -77,6 +87,8 @@ def test_the_counterexample_is_one(tmp_path, capsys):
         "(mul:i64 x #c) if (pow2 (+ c 1)) (< (ilog2 c) 63) => (sub (shl x (ilog2 (+ c 1))) x)",
         "(fadd:f32+contract (fmul+contract x y) z) => (v_fma_f32 x y z)",
         "(sub:i32 x y) => (v_subrev_nc_u32 y x)",
+        "(amdgcn.dot4.f32.fp8.bf8 x y z) => (v_dot4_f32_bf8_fp8 y x z)",
+        "(store.lds:i16 at (lshr x 16)) => (ds_store_b16 at (v_lshrrev_b32 16 x))",
     ],
 )
 def test_a_right_rule_passes(tmp_path, capsys, rule):
@@ -99,12 +111,7 @@ def test_a_counterexample_names_the_flag(tmp_path, capsys):
         ),
         ("(fdiv:f32+afn x y) => (fmul x (amdgcn.rcp y))", "an estimate", "0 proved, 0 exhaustive, 1 sampled, 0 wrong"),
         ("(or:i32 x y) => (v_or_b32 x (v_mbcnt_lo_u32_b32 0 y))", "no meaning is stated for v_mbcnt_lo", "0 proved"),
-        (
-            "(amdgcn.cubeid x y z) => (v_cubeid_f32 x y z)",
-            "no meaning",
-            "0 proved, 0 exhaustive, 0 sampled, 0 wrong, 1 not",
-        ),
-        ("(load.lds:i32 at) => (ds_load_b32 at)", "the unit and size are right", "0 proved"),
+        ("(amdgcn.s.nop n) => (s_nop simm16=n)", "no meaning", "0 proved, 0 exhaustive, 0 sampled, 0 wrong, 1 not"),
     ],
 )
 def test_what_is_not_proved_says_why(tmp_path, capsys, rule, reason, summary):
@@ -120,6 +127,13 @@ def test_what_is_not_proved_says_why(tmp_path, capsys, rule, reason, summary):
         "(load_signed.lds:i8 at) => (ds_load_u8 at)",
         "(store.lds:i16 at x) => (ds_store_b16_d16_hi at x)",
         "(store.global:i32 at base x) => (global_load_b32 at base)",
+        "(store.lds:i32 at x) => (ds_store_b32 x at)",
+        "(load.lds:i32 at) => (ds_load_b32 at offset=4)",
+        "(load_two.lds:i32 at) => (ds_load_2addr_stride64_b32 at)",
+        "(store_two.lds:i32 at x y) => (ds_store_2addr_b32 at y x)",
+        "(load_high.global:i16 a b first) => (global_load_d16_hi_b16 a b)",
+        "(load.buffer:i32 at descriptor base) => (buffer_load_b32 base descriptor at)",
+        "(store.lds:i16 at (lshr x 8)) => (ds_store_b16_d16_hi at x)",
     ],
 )
 def test_an_access_by_the_wrong_instruction_is_wrong(tmp_path, capsys, rule):
@@ -160,6 +174,13 @@ def test_compile_warns_of_a_rule_that_can_never_be_used(tmp_path, capsys, rule, 
     (tmp_path / "k.ll").write_text("define void @f() { ret void }")
     assert main(["compile", str(tmp_path / "k.ll"), "-mcpu=gfx1100", "--rules", str(tmp_path / "my.rules")]) == 0
     assert re.fullmatch(f".*my.rules:3: warning: mine can never be used: .*{reason}.*\n", capsys.readouterr().err)
+
+
+def test_a_mistake_of_syntax_is_not_blamed_on_the_other_rules(tmp_path, capsys):
+    (tmp_path / "my.rules").write_text(f"{EARLIER}mine: (mul x y) if (fitz x 24) => x")
+    (tmp_path / "k.ll").write_text("define void @f() { ret void }")
+    assert main(["compile", str(tmp_path / "k.ll"), "-mcpu=gfx1100", "--rules", str(tmp_path / "my.rules")]) == 1
+    assert re.fullmatch(".*my.rules:3: error: in mine: 'fitz' is not a guard.*\n", capsys.readouterr().err)
 
 
 def test_a_verifier_that_trips_on_a_user_s_rule_names_it(tmp_path):
