@@ -10,15 +10,16 @@ overlap work in. A uniform one costs less, and surely skips an arm. Levels must 
 
 from typing import Final
 
-from dagisel.ir.edit import append, derived, jump
+from dagisel.ir.edit import append, constant, derived, jump
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import Block, Function, Value
-from dagisel.ir.types import F64, VECTOR
+from dagisel.ir.types import F64, I1, VECTOR
 
 _MOST_EDGES: Final = 64  # into a join: each conversion rewrites its phis whole
 _MOST_IF_DIVERGENT: Final = 24  # instructions, with the selects
 _MOST_IF_UNIFORM: Final = 6
 _TOO_DEAR: Final = 1000
+_KILLS: Final = ("amdgcn.kill", "amdgcn.wqm.demote")
 _WEIGHTS: Final = {
     **dict.fromkeys("bitcast trunc zext fneg freeze ptrtoint inttoptr extractvalue fabs".split(), 0),
     **dict.fromkeys("add sub and or xor shl lshr ashr sext select fadd fsub fmul fpext fptrunc".split(), 1),
@@ -27,6 +28,7 @@ _WEIGHTS: Final = {
     **dict.fromkeys("fma fmuladd minnum maxnum copysign floor ceil rint ldexp".split(), 1),
     **dict.fromkeys("sitofp uitofp fptosi fptoui getelementptr mul".split(), 2),
     **dict.fromkeys("amdgcn.rcp amdgcn.rsq amdgcn.exp2 amdgcn.log amdgcn.sqrt".split(), 2),
+    **dict.fromkeys(_KILLS, 1),
     "exp2": 6,
 }
 
@@ -47,7 +49,7 @@ def convert_branches(function: Function) -> bool:
 
 
 def _weight(inst: Value) -> int:
-    """Whatever has an effect, or looks at other lanes, is too dear."""
+    """Whatever has an effect other than a kill, or looks at other lanes, is too dear."""
     op, type = inst.op, inst.type
     if op in ("extractelement", "insertelement"):
         return 0 if inst.args[-1].op == "const" else _TOO_DEAR
@@ -70,6 +72,9 @@ def _convert(head: Block, arms: list[Block], join: Block) -> bool:
         return False
     head.insts.pop()
     for inst in work:
+        if inst.text in _KILLS:  # the lanes that would have gone the other way stay
+            stays = [inst.args[0] if target is inst.block else constant(I1, 1) for target in branch.targets]
+            inst.args = [append(head, derived(inst, "select", I1, [branch.args[0], *stays]))]
         append(head, inst)
     for phi, values in choices:
         incoming = {pred: arg for pred, arg in zip(phi.targets, phi.args, strict=True) if pred not in sources}

@@ -98,6 +98,14 @@ def test_a_shader_starts_with_the_lanes_that_an_argument_counts(n, count):
     agrees(run(CHIPS[0], module(body, convention="amdgpu_gs"), 1, n)[0], 0 * X + n + 1, count > LANE)
 
 
+@pytest.mark.parametrize("targets", ["label %dead, label %on", "label %on, label %dead"])
+def test_a_branch_to_a_kill_becomes_the_kills_condition(targets):
+    body = f"%big = icmp ugt i32 %x, 8\nbr i1 %big, {targets}\n"
+    ir = module(f"{body}dead:\ncall void @llvm.amdgcn.kill(i1 false)\nbr label %on\non:\n{returning('%x')}")
+    assert "s_cbranch_execz" not in dagisel.compile(ir, CHIPS[0]).asm
+    agrees(run(CHIPS[0], ir)[0], X, IS_COVERED & ((X > 8) == targets.endswith("dead")))
+
+
 def test_a_geometry_shader_goes_on_with_no_lane():
     body = "call void @llvm.amdgcn.kill(i1 false)\n%y = add i32 %n, 1\nret i32 %y"
     wave = run(CHIPS[0], module(body, "i32", "amdgpu_gs"), n=6)[0]

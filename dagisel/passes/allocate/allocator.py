@@ -70,8 +70,9 @@ class _Allocator:
             machine.saved_sgprs += [machine.frame.base] if machine.frame.moves_stack else []
         machine.first_save_lane = lanes
         holders = -(-(lanes + len(machine.saved_sgprs)) // self.subtarget.wave_size)
-        # They keep their lanes through calls, and are clear of the arguments and results.
-        candidates = CALLEE_SAVED_VGPRS if machine.frame.has_calls else ~ARGUMENT_VGPRS if not machine.is_kernel else -2
+        # They keep their lanes through calls, and are clear of the arguments. A shader sets its results last of all.
+        passed = (1 << max(machine.launch.input_registers[1], 1)) - 1 if machine.is_entry else ARGUMENT_VGPRS
+        candidates = ~passed & (CALLEE_SAVED_VGPRS if machine.frame.has_calls else -1)
         candidates &= ~((machine.named | machine.wide_vgprs) >> VGPR)
         limit = self.subtarget.vgpr_limit
         if self.subtarget.options.max_vgprs:  # which counts only those that can be spilled
@@ -82,7 +83,7 @@ class _Allocator:
             raise Unsupported(f"{lanes} uniform values are live at once, which is more than the registers can hold")
         reserved = sum(1 << code for code in spare) | machine.wide_vgprs >> VGPR
         self._bank(VECTOR, limit, MAX_VGPRS if self.subtarget.options.max_vgprs else limit, reserved)
-        taken = machine.used >> VGPR | (0 if machine.is_kernel or not machine.is_entry else (1 << 136) - 1)
+        taken = machine.used >> VGPR
         machine.lane_vgprs = ([code for code in eligible if not taken >> code & 1] + spare)[:holders]
         machine.needed_across_calls |= sum([1 << VGPR + code for code in machine.lane_vgprs])
 

@@ -28,8 +28,10 @@ _DEPTH: Final = 8
 
 def switch_lanes(machine: MachineFunction) -> None:
     switches = _Switches(machine)
-    for label in machine.labels:
-        label.insts = switches.switched(_without_repeated_m0(label.insts))
+    only_ends = machine.is_entry and not machine.has_results
+    for label, following in zip(machine.labels, [*machine.labels[1:], machine.labels[0]], strict=True):
+        is_last = only_ends and [inst.op for inst in following.insts] == [RETURN]
+        label.insts = switches.switched(_without_repeated_m0(label.insts), is_last)
     switches.write_start()
     switches.write_end()
 
@@ -80,7 +82,8 @@ class _Switches:
             self.machine.lane_causes.update(dict.fromkeys(code, Cause(kind, other)))
         return [inst.at(other) for inst in code]
 
-    def switched(self, insts: list[MachineInst]) -> list[Inst]:
+    def switched(self, insts: list[MachineInst], is_last: bool) -> list[Inst]:
+        """It ends with the block's own lanes on, unless it is the last thing that the wave does."""
         code: list[Inst] = []
         mode = 0
         last: MachineInst | None = None  # that ran in `mode`
@@ -95,7 +98,7 @@ class _Switches:
                 code += self._because([self._make("s_and_bM", [self.exec], [self.exec, self.live])], "results", inst)
             mode, last = wanted, inst if inst.flags & _MODES else last
             code.append(inst)
-        if mode and last is not None:
+        if mode and last is not None and not is_last:
             code += self._because(self._switch(mode, 0, False), "switch-back", last)
         return code
 
