@@ -1,6 +1,7 @@
 """A program as assembly text, from which llvm-mc makes the code and descriptors that elf.py writes."""
 
 import re
+from functools import lru_cache
 from typing import Any, Final
 
 from dagisel.emit import hsa
@@ -228,6 +229,7 @@ def _yaml(mapping: dict[Any, Any]) -> list[str]:
     return lines
 
 
+@lru_cache(maxsize=256, typed=True)
 def _yaml_key(key: object) -> str:
     return _yaml_string(key, "") if isinstance(key, str) else hex(key) if isinstance(key, int) else str(key)
 

@@ -232,6 +232,11 @@ class Function:
     def is_entry(self) -> bool:
         return is_entry_convention(self.convention)
 
+    @property
+    def has_strict_modes(self) -> bool:
+        """Whether some of it may run for lanes that are off, which have no say in a vote."""
+        return any(op.startswith(("amdgcn.strict.", "amdgcn.wwm")) for op in self.ops)
+
 
 class Module:
     def __init__(self, text: str) -> None:

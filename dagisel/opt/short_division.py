@@ -14,6 +14,8 @@ def add_short_divisions(module: Module, function: Function) -> None:
     """The whole wave takes one path, so that the branch is scalar and a uniform quotient stays so."""
     if function.ops.isdisjoint(DIVISIONS) or not any(_may_be_short(i) for b in function.blocks for i in b.insts):
         return
+    if function.has_strict_modes:
+        return
     for block in function.blocks:
         _share_quotients(block)
     expand(module, function, lambda inst: _either_width(inst) if _may_be_short(inst) else None)

@@ -34,7 +34,7 @@ def version_loops(function: Function, subtarget: Subtarget) -> bool:
     chosen = []
     for loop in function.loops:
         found = counted(function, loop)
-        if found is None or not _is_bounded(found):
+        if found is None or not _is_bounded(found) or function.has_strict_modes:
             continue
         affine = Affine(loop, known)
         indices = _wrapping_indices(found, affine)

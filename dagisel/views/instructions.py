@@ -166,6 +166,8 @@ class Instructions:
             return [self._control(inst, maker)]
         if maker.made_by in ("guards", "masks"):
             return [self._guard(maker)]
+        if root.made_by == "lanes":
+            return ["It copies a value to or from one of the VGPRs that are kept for lanes that are off."]
         if root.made_by == "select":
             return [self._selected(root)]
         if root.made_by == "memory-model" and root.parent is not None:

@@ -110,6 +110,18 @@ def test_wide_loads_and_tuples():
     agrees(under_branch(body), np.where(IS_ON, product[LANE ^ 1], X))
 
 
+def test_a_lane_that_is_off_may_need_the_long_division():
+    body = """%long = zext i32 %x to i64
+%all = call i64 @llvm.amdgcn.set.inactive(i64 %long, i64 30064771072)
+%divisor = zext i32 %n to i64
+%quotient = udiv i64 %all, %divisor
+%low = trunc i64 %quotient to i32
+%moved = call i32 @llvm.amdgcn.update.dpp(i32 0, i32 %low, i32 177, i32 15, i32 15, i1 0)
+%inner = call i32 @llvm.amdgcn.strict.wwm(i32 %moved)"""
+    quotient = np.where(IS_ON, X.astype(np.int64), 7 << 32) // 9
+    agrees(under_branch(body), np.where(IS_ON, quotient[LANE ^ 1], X), n=9)
+
+
 def test_a_ballot_and_a_lane_read_see_the_lanes_that_are_off():
     body = """%all = call i32 @llvm.amdgcn.set.inactive(i32 %x, i32 64)
 %large = icmp ugt i32 %all, 10
