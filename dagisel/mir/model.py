@@ -11,7 +11,7 @@ from typing import Final
 from dagisel.emit.program import Symbol
 from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import KERNEL_CONVENTIONS, is_entry_convention
-from dagisel.isa.inst import NO_FIELDS, UNASSIGNED, Inst, Label, Operand
+from dagisel.isa.inst import NO_FIELDS, UNASSIGNED, VECTOR, Inst, Label, Operand
 from dagisel.isa.table import (
     ATOMIC,
     BARRIER,
@@ -29,7 +29,7 @@ from dagisel.isa.table import (
     WRITEBACK,
     Opcode,
 )
-from dagisel.mir.abi import CALLEE_SAVED_VGPRS, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER
+from dagisel.mir.abi import ARGUMENT_VGPRS, CALLEE_SAVED_VGPRS, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER
 from dagisel.mir.access import Access
 from dagisel.mir.causes import Cause, Causes
 from dagisel.mir.location import Location
@@ -198,6 +198,9 @@ class Frame:
         self.is_entry = is_entry
         self.has_calls = False  # that come back
         self.kept_sgprs = -1  # by every such call
+        # Registers that a result takes, if more than the arguments may: its own, and the largest of a callee's.
+        self.own_results = 0
+        self.call_results = 0
         self.is_dynamic = False
         self.size = 0
         self.outgoing = 0  # the most that a call's arguments take, past the frame's end
@@ -213,7 +216,18 @@ class Frame:
 
     def kept_in(self, bank: int) -> int:
         """The registers of a bank that survive every call, a bit for each number."""
-        return CALLEE_SAVED_VGPRS if bank else self.kept_sgprs
+        return CALLEE_SAVED_VGPRS & -(1 << self.call_results) if bank else self.kept_sgprs
+
+    def note_results(self, count: int, is_own: bool) -> None:
+        if count > ARGUMENT_VGPRS.bit_length() and is_own:
+            self.own_results = count
+        elif count > ARGUMENT_VGPRS.bit_length():
+            self.call_results = max(self.call_results, count)
+
+    def lasting_vgprs(self) -> int:
+        """Those that keep their lanes through calls, and are clear of a called function's arguments and results."""
+        lasting = self.kept_in(VECTOR) if self.has_calls else -1 if self.is_entry else ~ARGUMENT_VGPRS
+        return lasting & -(1 << self.own_results)
 
     def reserve(self, size: int, align: int) -> int:
         self.size += -self.size % align + size

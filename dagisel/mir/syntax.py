@@ -41,7 +41,7 @@ FUNCTION_PROPERTIES: Final = (
     "has_results", "callees", "calls_unknown", "address_taken", "spills", "lane_vgprs", "first_save_lane",
     "saved_sgprs", "named", "used", "unsaved", "is_graphics", "wide_vgprs",
 )  # fmt: skip
-FRAME_PROPERTIES: Final = ("size", "outgoing", "is_dynamic", "has_calls", "kept_sgprs")
+FRAME_PROPERTIES: Final = ("size", "outgoing", "is_dynamic", "has_calls", "kept_sgprs", "own_results", "call_results")
 LAUNCH_PROPERTIES: Final = (
     "kernarg_bytes", "kernarg_align", "lds_bytes", "lds_reach", "user_sgprs", "workgroup_ids", "workitem_ids",
     "uniform_workgroups",

@@ -80,6 +80,7 @@ class _Frames:
         self.frame = frame = machine.frame
         self.is_entry = machine.is_entry
         written = 0 if self.is_entry else (machine.used & ~machine.unsaved) >> VGPR & CALLEE_SAVED_VGPRS
+        written &= -(1 << frame.own_results)
         self.saved = {code: frame.reserve(4, 4) for code in range(written.bit_length()) if written >> code & 1}
         whole = [] if self.is_entry else machine.lane_vgprs + members(machine.wide_vgprs >> VGPR)[::-1]
         self.holders = {code: frame.reserve(4, 4) for code in whole}

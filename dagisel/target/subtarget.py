@@ -100,7 +100,8 @@ class Subtarget:
 
         resident = -(-self.max_workgroup_size // (self.wave_size * self.simds))  # a whole workgroup must fit at once
         waves = max([resident, *_numbers(function, "amdgpu-waves-per-eu")[:1]])
-        self.vgpr_limit = min(chip.vgprs_for_waves(min(waves, 16), self.wave_size), options.max_vgprs or MAX_VGPRS)
+        self.allowed_vgprs = chip.vgprs_for_waves(min(waves, 16), self.wave_size)
+        self.vgpr_limit = min(self.allowed_vgprs, options.max_vgprs or MAX_VGPRS)
         self.sgpr_limit = min(MAX_SGPRS, options.max_sgprs or MAX_SGPRS)
 
         modes = {

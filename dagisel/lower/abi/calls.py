@@ -31,6 +31,7 @@ _INPUT_REGISTERS: Final = {
 _WORKITEM_IDS: Final = VGPR + 31
 _MOST_BYVAL_BYTES: Final = 1 << 16
 _MOST_RESULT_REGISTERS: Final = 32
+_VGPR_LIMITS: Final = ("amdgpu-num-vgpr", "amdgpu-waves-per-eu", "amdgpu-flat-work-group-size")
 _SHADER_SGPRS: Final = 44
 _SHADER_VGPRS: Final = 136
 
@@ -102,10 +103,23 @@ def _input_type(name: str) -> Type:
     return I32 if "group" in name or name == KERNEL_ID else I64
 
 
-def _gfx_slots(context: Context, result: Type, attributes: Attributes) -> _Slots:
-    if "inreg" in attributes.words or len(_piece_types(result)) > _MOST_RESULT_REGISTERS:
-        raise context.unsupported(f"under {_GFX}, a result that is inreg or takes over 32 registers is not supported")
+def _gfx_slots() -> _Slots:
     return _Slots(list(range(4, 30)), 32)
+
+
+def _returns_in_memory(context: Context, convention: str, type: Type, attributes: Attributes) -> bool:
+    """Under amdgpu_gfx a result may take any of the first 136 VGPRs that the function is allowed, as in llc."""
+    count = len(_piece_types(type))
+    if convention != _GFX:
+        return count > _MOST_RESULT_REGISTERS
+    if count and "inreg" in attributes.words or count > _SHADER_VGPRS:
+        return True
+    asked = context.function.attributes.get("amdgpu-num-vgpr", "")
+    if count <= _MOST_RESULT_REGISTERS or not asked.isdecimal() or not int(asked):
+        return count > context.subtarget.allowed_vgprs
+    if "amdgpu-waves-per-eu" in context.function.attributes:  # llc may then ignore the number
+        raise context.unsupported("a result of over 32 registers is not supported under two limits on the VGPRs")
+    return count > min(int(asked), context.subtarget.allowed_vgprs)
 
 
 def _reserved_inputs(attributes: dict[str, str], used: list[str]) -> list[str]:
@@ -177,7 +191,7 @@ def enter_function(context: Context) -> None:
             context.inputs["implicit-buffer-ptr"], first = _input(context, 0, I64), 2
         slots = _Slots(list(range(first, _SHADER_SGPRS)), _SHADER_VGPRS)
     elif function.convention == _GFX:
-        slots = _gfx_slots(context, function.result.plain, function.result_attributes)
+        slots = _gfx_slots()
         context.inputs["return-address"] = _input(context, RETURN_ADDRESS, I64)
     elif function.convention in _PLAIN_CONVENTIONS:
         used = list(context.linkage.inputs[function])
@@ -187,14 +201,17 @@ def enter_function(context: Context) -> None:
                 _named_input(context, name, code)
         context.inputs["workitem-ids"] = _input(context, _WORKITEM_IDS)
         context.inputs["return-address"] = _input(context, RETURN_ADDRESS, I64)
-        if len(_piece_types(function.result.plain)) > _MOST_RESULT_REGISTERS:
-            context.inputs["result-ptr"] = _input(context, slots.take(False))
         if "call" in function.ops:
             candidates = calls_in_tail_position(function, context.subtarget.optimize)
             context.tail_calls = tuple([call for call in candidates if _can_jump(context, call)])
             context.frame = plan_frame(function, context.tail_calls)
     else:
         raise context.unsupported(f"the calling convention {function.convention} is not supported")
+    if not function.is_entry and function.result is not VOID:
+        if _returns_in_memory(context, function.convention, function.result.plain, function.result_attributes):
+            context.inputs["result-ptr"] = _input(context, slots.take(False))
+        else:
+            context.frame.note_results(len(_piece_types(function.result.plain)), is_own=True)
     _architected_workgroup_ids(context)
     dropped = _dropped_pixel_inputs(context, slots) if function.convention == "amdgpu_ps" else []
     for argument in function.args:
@@ -285,7 +302,7 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
         raise context.unsupported(f"a recursive musttail call is not supported {where}")
     inputs: list[str] = []
     if convention == _GFX:
-        slots = _gfx_slots(context, call.type.plain, call.attributes[0])
+        slots = _gfx_slots()
     else:
         inputs = context.linkage.inputs_of_callee(context.function, callee)
         slots = _call_slots(_reserved_inputs(declared.attributes if declared else {}, inputs))
@@ -306,7 +323,11 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
     type = call.type.plain
     results = len(_piece_types(type))
     result_place = None
-    if results > _MOST_RESULT_REGISTERS:
+    if convention == _GFX and _MOST_RESULT_REGISTERS < results <= _SHADER_VGPRS and declared is not None:
+        differ = any(declared.attributes.get(name) != context.function.attributes.get(name) for name in _VGPR_LIMITS)
+        if differ and declared in context.module.functions:
+            raise context.unsupported(f"@{declared.name} has other limits on VGPRs, which decide where its result is")
+    if _returns_in_memory(context, convention, type, call.attributes[0]):
         result_place = (
             context.inputs["result-ptr"] if jumps else context.frame_address(context.frame.reserve(type.size, 16))
         )
@@ -339,6 +360,7 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
     context.frame.outgoing = max(context.frame.outgoing, slots.stack)
     node = memory.chains.write("call", types.words(results) if results else VOID, (*operands, args[-1]), dag.varying)
     node.detail = Transfer(registers, results)
+    context.frame.note_results(results, is_own=False)
     if result_place is not None:
         return memory.load(type, memory.place(PRIVATE, result_place), _stack_access(type.store_size, 16))
     return node if type is VOID else _from_pieces(dag, type, [dag.word(node, index) for index in range(results)])

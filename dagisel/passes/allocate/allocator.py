@@ -55,7 +55,7 @@ class _Allocator:
     def assign(self) -> None:
         machine = self.machine
         reserved = 3 << SCRATCH_SGPRS | (3 << STACK_POINTER if machine.frame.moves_stack or not machine.is_entry else 0)
-        machine.used |= machine.named
+        machine.used |= machine.named | (1 << max(machine.frame.own_results, machine.frame.call_results)) - 1 << VGPR
         machine.needed_across_calls = machine.named
         if machine.is_graphics:
             reserved |= LANE_SGPRS
@@ -70,9 +70,9 @@ class _Allocator:
             machine.saved_sgprs += [machine.frame.base] if machine.frame.moves_stack else []
         machine.first_save_lane = lanes
         holders = -(-(lanes + len(machine.saved_sgprs)) // self.subtarget.wave_size)
-        # They keep their lanes through calls, and are clear of the arguments. A shader sets its results last of all.
+        # They are clear of the arguments too. A shader sets its results last of all.
         passed = (1 << max(machine.launch.input_registers[1], 1)) - 1 if machine.is_entry else ARGUMENT_VGPRS
-        candidates = ~passed & (CALLEE_SAVED_VGPRS if machine.frame.has_calls else -1)
+        candidates = ~passed & machine.frame.lasting_vgprs()
         candidates &= ~((machine.named | machine.wide_vgprs) >> VGPR)
         limit = self.subtarget.vgpr_limit
         if self.subtarget.options.max_vgprs:  # which counts only those that can be spilled

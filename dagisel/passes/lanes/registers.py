@@ -8,7 +8,6 @@ from typing import Final
 from dagisel.ir.model import Unsupported
 from dagisel.isa.inst import VECTOR, VGPR, Inst, Operand, register
 from dagisel.isa.table import EARLY_CLOBBER, MAD64, PSEUDO, VALU
-from dagisel.mir.abi import ARGUMENT_VGPRS, CALLEE_SAVED_VGPRS
 from dagisel.mir.blocks import tail_start
 from dagisel.mir.model import EDGE, INPUTS, IS_COPY, QUADS, WAVE, Group, MachineBlock, MachineInst, Temp, temps_in
 from dagisel.passes.lanes.sources import Sources
@@ -155,7 +154,7 @@ class _Scan:
         machine, first = self.machine, self.machine.blocks[0].labels[0].insts[0]
         assert isinstance(first, MachineInst)
         eligible = (1 << self.limit) - 1 & ~(machine.named >> VGPR)
-        eligible &= CALLEE_SAVED_VGPRS if machine.frame.has_calls else -1 if machine.is_entry else ~ARGUMENT_VGPRS
+        eligible &= machine.frame.lasting_vgprs()
         for temp, place in zip(temps_in(first.defs), first.moves, strict=True) if first.op is INPUTS else ():
             if temp in self.places and eligible >> place.code - VGPR & 1:
                 self.places[temp][0].first = place.code - VGPR
