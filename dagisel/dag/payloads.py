@@ -51,6 +51,7 @@ class Constraint(NamedTuple):
     tied: int = -1  # the output whose registers an input shares
     early: bool = False
     text: str = ""  # of a constant
+    high: bool = False  # it is the high half of the named VGPR
 
     @property
     def registers(self) -> int:

@@ -47,7 +47,10 @@ def lower_assembly(context: Context, inst: Value, args: list[Node]) -> Node:
     _check_named_registers(context, assembly)
 
     operands = [
-        dword for arg, place in zip(args, inputs, strict=True) if not place.text for dword in parts.to_dwords(dag, arg)
+        dag.binary("shl", dword, 16) if place.high else dword
+        for arg, place in zip(args, inputs, strict=True)
+        if not place.text
+        for dword in parts.to_dwords(dag, arg)
     ]
     count = sum(output.dwords for output in outputs)
     level = dag.varying if asm_writes_vgprs(inst) else UNIFORM
@@ -55,8 +58,8 @@ def lower_assembly(context: Context, inst: Value, args: list[Node]) -> Node:
     node.detail = assembly
     dwords = [dag.word(node, at) for at in range(count)]
     values = []
-    for result in results:
-        values.append(parts.from_bits(dag, result, dwords))
+    for result, place in zip(results, outputs, strict=True):
+        values.append(parts.from_bits(dag, result, dwords, 16 * place.high))
         del dwords[: result.dwords]
     return parts.composite(dag, type, values) if len(values) > 1 else values[0] if values else node
 
@@ -75,7 +78,7 @@ def _around_scc(text: str, written: list[str], read: list[str]) -> str:
 
 def _register(name: str) -> Operand | None:
     try:
-        return read_register(name.lower().removesuffix(".l").replace("gpr", ""))
+        return read_register(name.lower().removesuffix(".l").removesuffix(".h").replace("gpr", ""))
     except AssemblyError:
         return None
 
@@ -93,7 +96,9 @@ def _in_registers(context: Context, word: str, type: Type) -> Constraint:
             break
         named = _register(letter[1:-1]) if letter[0] == "{" else None
         if named is not None:
-            place = _named(context, letter, named, place)
+            place = _named(context, letter, named, place)._replace(high=letter.lower().endswith(".h}"))
+            if place.high and (type.bits != 16 or place.bank != VECTOR):
+                raise context.unsupported(f"{letter} does not fit a value of type {type}")
             break
     else:
         if any(letter == "a" or letter.startswith("{a") for letter in letters):

@@ -42,6 +42,8 @@ def _operand(temps: list[Temp]) -> Operand:
 def _named(statement: Statement, number: int, place: Constraint, spares: dict[int, int]) -> Parts:
     """Where an operand in named registers is, outside the text. If that is elsewhere, the text gets their names."""
     codes = range(place.code, place.code + place.dwords)
+    if place.high:
+        statement.places[number] = f"{register_name(place.code)}.h"
     if not any(code in spares for code in codes):
         return [register(place.code, place.dwords)]
     statement.places[number] = register_name(place.code, place.dwords)

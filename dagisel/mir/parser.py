@@ -33,7 +33,8 @@ _SHAPES: Final[dict[str, object]] = {
     ".first_save_lane": _SIZE, ".saved_sgprs": [range(MAX_SGPRS)], ".frame.size": _SIZE, ".frame.outgoing": _SIZE,
     ".kernarg_bytes": _SIZE, ".kernarg_align": range(1, 1 << 32), ".lds_bytes": range(MAX_LDS_BYTES + 1),
     ".lds_reach": range(MAX_LDS_BYTES + 1), ".input_registers": (range(MAX_SGPRS), range(MAX_VGPRS)),
-    ".pixel_inputs": (range(1 << 16),) * 2,
+    ".pixel_inputs": (range(1 << 16),) * 2, ".frame.own_results": range(MAX_VGPRS),
+    ".frame.call_results": range(MAX_VGPRS),
     ".user_sgprs": [frozenset(_USER_SGPRS)], ".workgroup_ids": [frozenset("xyz")], ".workitem_ids": range(3),
 }  # fmt: skip
 _SETTINGS: Final = ("target", "triple", "code_object_version", "after")

@@ -225,3 +225,17 @@ def test_scc_is_an_input_and_an_output(limit):
 def test_the_stack_pointer_cannot_be_clobbered_with_its_stand_in():
     with pytest.raises(dagisel.CompileError, match="s32, which is the stack pointer"):
         dagisel.compile('define void @f() {\ncall void asm "", "~{s32},~{s62}"()\nret void\n}', "gfx1100")
+
+
+def test_an_operand_may_be_the_high_half_of_a_named_register():
+    body = """%short = trunc i32 %x to i16
+      %sum = call i16 asm "v_add_nc_u16 $0, $1, 5", "={v9.h},{v4.h}"(i16 %short)
+      %r = zext i16 %sum to i32"""
+    assert "v_add_nc_u16 v9.h, v4.h, 5" in dagisel.compile(kernel(body), "gfx1100").asm
+    assert run(kernel(body)) == (X + 5).tolist()
+
+
+def test_a_clobbered_high_half_takes_its_register():
+    text = "\\0A".join(f"v_mov_b16 v{at}.h, -1" for at in range(8))
+    clobbers = ",".join(f"~{{v{at}.h}}" for at in range(8))
+    assert run(kernel(f'call void asm sideeffect "{text}", "{clobbers}"()\n%r = add i32 %x, 1')) == (X + 1).tolist()

@@ -6,6 +6,7 @@ from llc_code import assemble, link, llc_object
 from oracles import CHIPS, run_tool
 
 import dagisel
+from dagisel import views
 
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
 
@@ -83,6 +84,7 @@ def test_a_large_result_of_a_gfx_function_is_where_llc_has_it(chip, count, resul
     expected = (sum((k + 1) * (LANE + k) for k in range(count)) + 7 * LANE + 210 * 5).tolist()
     ours = [dagisel.compile(ir, chip, verify=True).object for ir in modules]
     assert launch(link(*ours), LANE, 5) == expected
+    assert dagisel.compile(views.dump(modules[1], chip, stop_after="allocate")).object == ours[1]
     text = run_tool("llc-22", "-mtriple=amdgcn-amd-amdpal", f"-mcpu={chip}", input=modules[2]).decode()
     theirs = assemble(text.partition(".amd_amdgpu_isa")[0].replace("amdpal", "amdhsa"), chip)
     assert launch(link(*ours[:2], theirs), LANE, 5) == expected

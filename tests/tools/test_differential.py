@@ -143,3 +143,5 @@ def test_messages_are_sent_but_for_the_one_that_frees_the_vgprs():
     assert asm.index("m0, 0x4d") < asm.index("s_sendmsg sendmsg(MSG_INTERRUPT)")
     with pytest.raises(dagisel.CompileError, match=":6: .*frees the wave's VGPRs"):
         dagisel.compile(kernel(body.format(3)), "gfx1100")
+    last = "define amdgpu_kernel void @k() {\n call void @llvm.amdgcn.s.sendmsg(i32 3, i32 0)\n ret void\n}"
+    assert "s_sendmsg" not in dagisel.compile(last, "gfx1100").asm

@@ -122,9 +122,20 @@ def wait_for_counters(context: Context, call: Value, args: list[Node]) -> Node:
     return context.dag.none
 
 
+def _is_last(call: Value) -> bool:
+    """Whether only a return with no value follows."""
+    insts = call.block.insts if call.block is not None else []
+    if len(insts) < 2 or insts[-2] is not call:
+        return False
+    following = insts[-1].targets[0].insts[0] if insts[-1].op == "br" and not insts[-1].args else insts[-1]
+    return following.op == "ret" and not following.args
+
+
 def send_message(context: Context, call: Value, args: list[Node]) -> Node:
     message = args[0].bits & 0xFFFF
     if message & 0xFF == _DEALLOC_VGPRS:
+        if "halt" not in call.text and context.function.is_entry and _is_last(call):
+            return context.dag.none  # the end frees them too, and `release` sends the message where that pays
         raise context.unsupported(f"llvm.{call.text} cannot send message {message}, which frees the wave's VGPRs")
     name = call.text.removeprefix("amdgcn.").replace(".", "_")
     return context.machine(name, VOID, (args[1],), UNIFORM, {"simm16": message}, ordered=True)

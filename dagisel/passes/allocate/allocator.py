@@ -79,6 +79,8 @@ class _Allocator:
             limit = min(limit + machine.wide_vgprs.bit_count(), MAX_VGPRS)
         eligible = [code for code in range(MAX_VGPRS if holders else 0) if candidates >> code & 1]
         spare = sorted(eligible, key=lambda code: code if code >= limit else -code)[:holders]
+        if machine.frame.own_results | machine.frame.call_results and max([0, *spare]) >= self.subtarget.allowed_vgprs:
+            raise Unsupported("a result takes so many VGPRs that none is left to keep SGPRs in")
         if holders > limit // 2 and not self.subtarget.options.max_vgprs or len(spare) < holders:
             raise Unsupported(f"{lanes} uniform values are live at once, which is more than the registers can hold")
         reserved = sum(1 << code for code in spare) | machine.wide_vgprs >> VGPR
