@@ -11,10 +11,14 @@ since others are unlikely to share a line.
 from typing import Final
 
 from dagisel.isa.inst import Inst
-from dagisel.isa.table import ATOMIC, LOAD, VMEM
+from dagisel.isa.table import ATOMIC, BVH, LOAD, SAMPLES, VMEM, Opcode
 from dagisel.mir.model import IS_ASSEMBLY, MachineFunction, MachineInst
 
 _LONGEST: Final = 4
+
+
+def _is_alike(one: Opcode, other: Opcode) -> bool:
+    return one.format == other.format and not (one.effects ^ other.effects) & (SAMPLES | BVH)
 
 
 def form_clauses(machine: MachineFunction) -> None:
@@ -30,7 +34,7 @@ def form_clauses(machine: MachineFunction) -> None:
             elif isinstance(inst, MachineInst):
                 if inst.flags & IS_ASSEMBLY:
                     first = None
-                elif first is None or first.op.format != op.format or first.reads != inst.reads or length == _LONGEST:
+                elif first is None or not _is_alike(first.op, op) or first.reads != inst.reads or length == _LONGEST:
                     first, length = inst, 1
                 else:
                     if length == 1:

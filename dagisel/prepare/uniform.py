@@ -93,9 +93,11 @@ def _waterfall(inst: Value, positions: list[int]) -> Expansion:
 
     Of a fat pointer, only the descriptor need be uniform: the lanes that run together then agree on it.
     """
-    lines = ["br label %pick", "pick:"]
+    # The call hides the tests from `combine`, which would make each again, inverted, for the latch. A freeze would too,
+    # but then every turn would clear the result.
+    lines = ["br label %pick", "pick:", "%same = call i1 @llvm.expect(i1 true, i1 true)"]
     operands = [f"{arg.type} %arg{at}" for at, arg in enumerate(inst.args)]
-    same = "true"
+    same = "%same"
     for at in positions:
         type = inst.args[at].type
         bits = f"i{128 if type.space == FAT_BUFFER else type.bits}"

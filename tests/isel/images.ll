@@ -74,3 +74,25 @@ define amdgpu_cs void @feedback_only(<8 x i32> inreg %image, <4 x i32> inreg %sa
   call void @llvm.amdgcn.image.sample.l.1d.nortn(i32 15, float %s, float %s, <8 x i32> %image, <4 x i32> %sampler, i1 0, i32 0, i32 0)
   ret void
 }
+
+; A clause holds one kind of instruction, and the second of these goes the sampler's way.
+; CHECK-LABEL: load_and_fragments:
+; CHECK-NOT: s_clause
+define amdgpu_cs {float, <4 x float>} @load_and_fragments(<8 x i32> inreg %image, <5 x i32> %unused, i32 %x) {
+  %a = call float @llvm.amdgcn.image.load.2dmsaa(i32 1, i32 %x, i32 %x, i32 %x, <8 x i32> %image, i32 0, i32 0)
+  %b = call <4 x float> @llvm.amdgcn.image.msaa.load.2dmsaa(i32 2, i32 %x, i32 %x, i32 %x, <8 x i32> %image, i32 0, i32 0)
+  %first = insertvalue {float, <4 x float>} poison, float %a, 0
+  %both = insertvalue {float, <4 x float>} %first, <4 x float> %b, 1
+  ret {float, <4 x float>} %both
+}
+
+; CHECK-LABEL: divergent_descriptor:
+; CHECK-COUNT-4: v_cmp{{x?}}_eq_u64
+; CHECK-NOT: {{v_mov|v_dual_mov|v_cmp}}
+; CHECK: image_load
+; CHECK-NOT: v_cmp
+; CHECK: s_cbranch_execnz
+define amdgpu_cs float @divergent_descriptor(<8 x i32> %image, i32 %x) {
+  %a = call float @llvm.amdgcn.image.load.1d(i32 1, i32 %x, <8 x i32> %image, i32 0, i32 0)
+  ret float %a
+}
