@@ -7,7 +7,7 @@
 Where the two differ in any bit, the IR is interpreted, and every byte of our result must be one that the IR allows. A
 run means nothing, and is left out, where llc's own code faults or changes no memory.
 
-A shader also runs as itself, with helper lanes, and must leave what llc's code does. There is no interpreter for that:
+In a file with graphics, or with `--shaders`, a shader runs as itself, with helper lanes. No interpreter judges that, so
 a difference is excused only as a race, or if it goes once poison is zero and `unreachable` a return.
 `check` looks at the code of both compilers.
 """
@@ -33,7 +33,7 @@ from interpret.judge import allowance, launched, outcomes_of, wrong_bytes  # noq
 from interpret.memory import Piece  # noqa: E402
 from interpret.syntax import Module  # noqa: E402
 from interpret.values import MANTISSA_BITS, UNKNOWN, Stuck, Undefined, rank, to_float  # noqa: E402
-from launches import make_case, runnable  # noqa: E402
+from launches import GRAPHICS, make_case, runnable  # noqa: E402
 from llc_code import link, llc_object, triple_of  # noqa: E402
 from score import guarded  # noqa: E402
 
@@ -260,7 +260,7 @@ def main():
     parser.add_argument("-v", "--verbose", action="store_true")
     parser.add_argument("--group", help="only files of this group of the index")
     parser.add_argument("--every-chip", action="store_true")
-    parser.add_argument("--shaders", type=int, choices=(32, 64), metavar="LANES", help="only those, in this wave size")
+    parser.add_argument("--shaders", type=int, choices=(32, 64), metavar="LANES", help="every shader, and nothing else")
     parser.add_argument("--start", type=int, default=0, metavar="N", help="skip the first N files")
     parser.add_argument("--timeout", type=int, default=600, metavar="SECONDS", help="for a file")
     parser.add_argument("--cache", type=Path, default=ROOT / "build/llc", metavar="FOLDER", help="keeps llc's code")
@@ -274,7 +274,8 @@ def main():
     for row in rows[args.start :]:
         ir, chips = (args.folder / row["file"]).read_text(errors="replace"), row["cpus"].split(",")
         chips = chips if args.every_chip else [chips[len(ir) % len(chips)]]
-        for chip, unit in product(chips, ["shaders"] if args.shaders else ways):
+        units = ["shaders"] if args.shaders else ways if GRAPHICS.search(ir) else ["functions"]
+        for chip, unit in product(chips, units):
             compared, problem = guarded(args.timeout, ways[unit], ir, chip, args.cache)
             if problem:
                 totals["files"][problem[0]] += 1

@@ -19,7 +19,7 @@ _EXPONENTS = (0x7C00, 0x7C000000, 0x7F800000, 0x7FF00000)  # in a word, of each 
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 DEFINITION = re.compile(rf"^define (.*?) @({_NAME})\(([^\n]*)\{{\n(.*?)^\}}", re.M | re.S)
 SHADER_CONVENTION = r"\bamdgpu_(?:ps|vs|gs|cs|hs|es|ls)\b"
-_GRAPHICS = re.compile(
+GRAPHICS = re.compile(
     r"@llvm\.amdgcn\.(?:image|exp\.|kill|\w*wqm|interp|lds\.(?:param|direct)|init\.exec|ps\.live|live\.)"
 )
 _IMAGE_READ = re.compile(
@@ -180,15 +180,15 @@ def with_defined_channels(text):
 def _outside_graphics(definition):
     """A shader that cannot be a function goes. Elsewhere, an image or an export gets zeros in place of poison."""
     if re.search(SHADER_CONVENTION, definition[1]):
-        return "" if _GRAPHICS.search(definition[4]) else definition[0]
+        return "" if GRAPHICS.search(definition[4]) else definition[0]
     lines = definition[0].split("\n")
-    return "\n".join(re.sub(r" (undef|poison)\b", " zeroinitializer", s) if _GRAPHICS.search(s) else s for s in lines)
+    return "\n".join(re.sub(r" (undef|poison)\b", " zeroinitializer", s) if GRAPHICS.search(s) else s for s in lines)
 
 
 def runnable(ir):
     """The module as amdhsa code with a kernel for each function, and (function, kernel's name, text) for each."""
     ir = re.sub(r'target triple = ".*"', f'target triple = "{TRIPLE}"', ir)
-    if _GRAPHICS.search(ir):
+    if GRAPHICS.search(ir):
         ir = DEFINITION.sub(_outside_graphics, with_defined_channels(Source(ir, "<input>").read().text))
     module = Source(re.sub(rf"{SHADER_CONVENTION}|\bamdgpu_gfx\b", "ccc", ir), "<input>").read()
     functions = {function.name: function for function in module.functions}

@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
 from fuzz.kinds import program_for  # noqa: E402
-from fuzz.pixel.shader import PixelShader  # noqa: E402
+from fuzz.pixel.shader import RandomShader  # noqa: E402
 from fuzz.trial import compile_with_dagisel, compile_with_llc, options_for  # noqa: E402
 from llc_code import llc_hsaco  # noqa: E402
 from oracles import CORPUS  # noqa: E402
@@ -118,7 +118,7 @@ def findings_before(code):
 
 def runs_right(case, hsaco):
     try:
-        return not case.mismatches(hsaco) if isinstance(case, PixelShader) else run_case(case, hsaco, withhold=True).ok
+        return not case.mismatches(hsaco) if isinstance(case, RandomShader) else run_case(case, hsaco, withhold=True).ok
     except DagiselError:
         return False
 

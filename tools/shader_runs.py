@@ -19,6 +19,9 @@ from dagisel.target.chips import MAX_LDS_BYTES
 # The share of the lanes that start, and the bound of the integer arguments.
 FLAVOURS = {"full": (1, 64), "partial": (0.6, 2), "wide": (0.5, 1 << 16), "sparse": (0.1, 4), "single": (0, 2)}
 OPEN_VALUE = re.compile(r"(?<![%@.\w])(?:undef|poison|unreachable)\b")
+_TAKES_SMALL = re.compile(r"= (?:shl|[al]shr|(?:extract|insert)element) .*, (?:i\d+ )?%\S+$|alloca", re.M)
+_WRITES_BUFFER = re.compile(r"buffer\.(?:store|atomic)")
+_DIVIDES = re.compile(r"= [su](?:div|rem) ")
 _FLOATS = {"half": np.float16, "float": np.float32, "double": np.float64}
 _BUFFER_FLAGS = 0x3103FFAC  # four floats, and a range check on the offset
 _F32_DENORMALS = 0x30
@@ -68,7 +71,18 @@ def _registers(type):
     return [(1 << min(32, bits - at)) - 1 for at in range(0, bits, 32)] * count
 
 
-def _argument(random, type, number, size, bound):
+def _integers(random, type, shape, bound, text):
+    """No interpreter can excuse poison or a race here, so these keep clear of what the shader's text would make one."""
+    if _TAKES_SMALL.search(text):
+        lowest_words = np.arange(shape[0])[:, None] % type.dwords == 0
+        return random.integers(0, 2, shape) * lowest_words
+    if _WRITES_BUFFER.search(text) and type.bits == 32:
+        return 64 * np.stack([random.permutation(shape[1]) for _ in range(shape[0])])
+    rows = random.integers(0, min(bound, 1 << type.bits - 1 or 2), shape) | bool(_DIVIDES.search(text))
+    return rows | random.integers(1, min(bound, 1 << 15), shape) << 16 if type.bits == 16 else rows
+
+
+def _argument(random, type, number, size, bound, text):
     """A row for each of its registers."""
     shape, scalar, lane = (len(_registers(type)), size), type.scalar, np.arange(size)
     if type.name == "<4 x i32>" or scalar.kind == types.POINTER and scalar.space == types.RESOURCE:
@@ -82,20 +96,20 @@ def _argument(random, type, number, size, bound):
         kind = np.dtype(_FLOATS[scalar.name])
         values = random.normal(0, 2, (size, 4 * shape[0] // kind.itemsize)).astype(kind)
         return values.view(np.uint32).T
-    rows = random.integers(0, min(bound, 1 << scalar.bits - 1 or 2), shape)
-    return rows | random.integers(0, min(bound, 1 << 15), shape) << 16 if scalar.bits == 16 else rows
+    return _integers(random, scalar, shape, bound, text)
 
 
 def make_launch(function, text, ir, wave_size, flavour):
     attributes, (share, bound) = function.attributes, FLAVOURS[flavour]
     size = 64 if "+wavefrontsize64" in attributes.get("target-features", "") else wave_size
     random = np.random.default_rng(zlib.crc32(f"{function.name} {flavour}".encode()))
+    share = 1 if "mma" in text else share  # a matrix multiply needs the whole wave
     lanes = sum(1 << lane for lane in range(size) if random.random() < share) or 1 << 6
     is_pixel = function.convention == "amdgpu_ps"
     sgprs, inputs = [0, 0] if re.search('triple = ".*mesa3d', ir) else [], []  # Mesa's first two point to its rings
     for number, argument in enumerate(function.args):
         for type in _members(argument.type):
-            rows = np.asarray(_argument(random, type, number, size, bound)).astype(np.uint32)
+            rows = np.asarray(_argument(random, type, number, size, bound, text)).astype(np.uint32)
             if argument.attributes and "inreg" in argument.attributes[0].words:
                 sgprs += rows[:, 0].tolist()
             else:

@@ -8,7 +8,7 @@ from fuzz.kinds import program_for
 from fuzz.trial import attempt, compile_with_dagisel, count_instructions, options_for, shrink
 
 SEEDS = range(84)
-COUNTS = {"poison": 60, "csmith": 9, "loops": 9, "pixel": 42}
+COUNTS = {"poison": 60, "csmith": 9, "loops": 9, "pixel": 42, "compute": 14}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -6,8 +6,8 @@ python tools/fuzz 0 20000 --seconds 60 stops early, and says which seed to resum
 python tools/fuzz 417 --shrink found/  one seed; writes the first failure of each kind to found/SEED.ll
 python tools/fuzz 0 100 --llc          llc's code in place of ours, which tests the generator and the simulator
 
-`ir` mixes the kinds `kernel` and `poison`, and `c` mixes `csmith` and `loops`. `pixel` makes pixel shaders.
-Only a `kernel` or a `pixel` is shrunk.
+`ir` mixes the kinds `kernel` and `poison`, and `c` mixes `csmith` and `loops`. `pixel` and `compute` are shaders.
+Only those and a `kernel` are shrunk.
 """
 
 import argparse
@@ -24,7 +24,7 @@ sys.path[:1] = [str(ROOT), str(ROOT / "tools"), str(ROOT / "tests")]
 
 from fuzz.c_program import CProgram  # noqa: E402
 from fuzz.kinds import KINDS, program_for  # noqa: E402
-from fuzz.pixel.shader import PixelShader  # noqa: E402
+from fuzz.pixel.shader import RandomShader  # noqa: E402
 from fuzz.program import Program  # noqa: E402
 from fuzz.trial import attempt, compile_with_dagisel, compile_with_llc, count_instructions, options_for, shrink  # noqa: E402
 
@@ -42,7 +42,7 @@ def write_failure(seed, program, options, compiler, failure, folder):
         program = shrink(program, fails)
         failure = attempt(program, options, compiler)
         notes.append(f"{program.groups} x {program.block} work-items, scalars {program.scalars}")
-    elif isinstance(program, PixelShader):
+    elif isinstance(program, RandomShader):
         program = program.shrunk(fails)
         failure = attempt(program, options, compiler)
     elif isinstance(program, CProgram):

@@ -28,7 +28,7 @@ def options_for(seed, kind=""):
     options |= {} if seed % 3 else _WAVE64
     shift = (0, -7, 0, 5, -4)[seed % 5]  # the spiller's choices change with every register more or less
     options = {name: value + shift if name in _SPILLING else value for name, value in options.items()}
-    if kind == "pixel" and "max_vgprs" in options:
+    if kind in ("pixel", "compute") and "max_vgprs" in options:
         options["max_vgprs"] = max(options["max_vgprs"], _PIXEL_VGPRS)
     return options
 
@@ -44,11 +44,13 @@ def compile_with_dagisel(ir, options):
 def compile_with_llc(ir, options):
     from llc_code import TRIPLE, link, llc_object, triple_of
 
-    level, triple = options.get("opt_level", 2), TRIPLE
-    if "amdgpu_ps" in ir:  # at -O0 llc turns helper lanes back on where branches join, and exports them
-        level, triple = 2, triple_of(ir)
+    level, triple = options.get("opt_level", 2), triple_of(ir)
+    if triple == TRIPLE:
+        ir = ir.replace("amdgpu_gfx", "ccc")
+    else:  # At -O0 llc turns helper lanes back on where branches join. Outside HSA, lld cannot link its calls.
+        level, ir = 2, ir.replace(" convergent {", " convergent alwaysinline {")
     flags = (f"-O{level}", f"-mattr={options.get('mattr', '')}")
-    return link(llc_object(ir.replace("amdgpu_gfx", "ccc"), options["mcpu"], *flags, triple=triple))
+    return link(llc_object(ir, options["mcpu"], *flags, triple=triple))
 
 
 def attempt(program, options, compiler=compile_with_dagisel, ir=None):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuzz.pixel.state import type_of
+from fuzz.pixel.state import Text, type_of
 from fuzz.pixel.statements import Compare, Statement
 
 
@@ -129,3 +129,31 @@ class Return(Break):
         self.test.run(lanes)
         leaving = lanes.decide(self.target)
         lanes.active = lanes.active & ~leaving
+
+
+class Call(Statement):
+    """Its body is a function, which takes every variable and gives them all back."""
+
+    def __init__(self, choose):
+        self.bodies = [choose.callee()]
+
+    def emit(self, text):
+        name, inner = f"@callee.{text.name()}", Text(text.wave_size, text.is_pixel)
+        result = f"{{{', '.join(map(type_of, text.values))}}}"
+
+        def arguments(values):
+            given = [f"{type_of(variable)} {value}" for variable, value in values.items()]
+            return ", ".join(["ptr addrspace(4) inreg %table, i32 %lane", *given])
+
+        inner.values = {variable: f"%{variable}" for variable in text.values}
+        head, whole = f"define internal amdgpu_gfx {result} {name}({arguments(inner.values)}) convergent {{", "poison"
+        emit_all(self.bodies[0], inner)
+        for index, (variable, value) in enumerate(inner.values.items()):
+            whole = inner.let(f"insertvalue {result} {whole}, {type_of(variable)} {value}, {index}")
+        text.callees += [head, "entry:", *inner.lines, f"  ret {result} {whole}", "}"]
+        whole = text.let(f"call amdgpu_gfx {result} {name}({arguments(text.values)})")
+        for index, variable in enumerate(text.values):
+            text.values[variable] = text.let(f"extractvalue {result} {whole}, {index}")
+
+    def run(self, lanes):
+        run_all(self.bodies[0], lanes)

@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 
 from dagisel.loader.code_object import CodeObject
-from dagisel.sim.lanes import WORD, lanes_of
+from dagisel.sim.lanes import WORD, lanes_of, whole_quads
 from dagisel.sim.memory import Region
 from dagisel.sim.shader import ShaderLaunch, run_shader
 from dagisel.sim.textures import Lookup, channel_of
@@ -25,8 +25,11 @@ _WEIGHTS = {
     statements.IsLive: 3, statements.Discard: 7, statements.Sample: 12, statements.Derivative: 7,
     statements.Interpolate: 5, statements.Reduce: 4, statements.Ballot: 2, statements.Access: 9,
     statements.AddToTotal: 1, statements.PrivateAccess: 3, control.If: 12, control.Loop: 6, control.Break: 8,
-    control.Return: 2, statements.Copy: 2, statements.Load: 3, statements.Export: 4,
+    control.Return: 2, statements.Copy: 2, statements.Load: 3, statements.Export: 4, control.Call: 4,
 }  # fmt: skip
+_ONLY_FOR_PIXELS = (statements.IsLive, statements.Discard, statements.Interpolate, statements.Export, statements.Copy,
+                    statements.Derivative)  # fmt: skip
+_NOT_IN_CALLEES = (statements.PrivateAccess, control.Return, control.Call)
 # The pixel inputs: their VGPRs, and what they hold. No statement reads the first, so it is not loaded.
 _INPUTS = (("unused",) * 2, ("i", "j"), ("q0", "q1"), ("lane", "v0", "v1"), ("v2", "v3"), ("v4", "t0"), ("t1", "t2"))
 _COVERAGES = (0.7, 0.35, 0.06)  # the last leaves so few pixels that all may be killed
@@ -34,7 +37,7 @@ _RAW_BUFFER = 0x31016FAC
 
 
 class Choices:
-    def __init__(self, random, returns):
+    def __init__(self, random, returns, is_pixel):
         self.random = random
         self.budget = random.randint(8, 40)
         self.depth = self.loops = 0
@@ -45,6 +48,8 @@ class Choices:
         self.weights[statements.Arithmetic] = _WEIGHTS[statements.Arithmetic]
         if not returns:
             self.weights.pop(control.Return, None)
+        for kind in [control.Call] if is_pixel else _ONLY_FOR_PIXELS:
+            self.weights.pop(kind, None)
 
     def variable(self, kind):
         return self.random.choice(_VARIABLES[kind])
@@ -74,6 +79,13 @@ class Choices:
         self.depth, self.loops, self.splits_quads = outer
         return body
 
+    def callee(self):
+        outer = self.weights, self.loops
+        self.weights, self.loops = {kind: n for kind, n in outer[0].items() if kind not in _NOT_IN_CALLEES}, 0
+        body = self.body("u", 2)
+        self.weights, self.loops = outer
+        return body
+
     def statement(self):
         self.budget -= 1
         barred = [control.If, control.Loop] * (self.depth > 3 or self.budget < 0) + [control.Break] * (not self.loops)
@@ -82,22 +94,23 @@ class Choices:
         return self.random.choices(kinds, [self.weights[kind] for kind in kinds])[0](self)
 
 
-class PixelShader:
+class RandomShader:
     kernel = "main"
 
-    def __init__(self, seed, options):
-        self.seed = seed
+    def __init__(self, seed, options, is_pixel=True):
+        """A compute shader has no helper lanes, and makes calls."""
+        self.seed, self.is_pixel = seed, is_pixel
         self.wave_size = 64 if "wavefrontsize64" in options.get("mattr", "") else 32
         random = Random(seed)
-        self.returns = random.random() < 0.3  # and otherwise it exports
+        self.returns = random.random() < 0.3 or not is_pixel  # and otherwise it exports
         self.row_words = random.choice((1, 16))  # a private array with wide rows is too large for registers
         self.triple = random.choice(("amdgcn-amd-amdpal", "amdgcn--"))
-        choose = Choices(random, self.returns)
+        choose = Choices(random, self.returns, is_pixel)
         self.conditions = [statements.Compare(choose, f"c{kind}") for kind in "uqv"]
         self.body = choose.body("u", 1)
 
     def device_ir(self):
-        text = Text(self.wave_size)
+        text = Text(self.wave_size, self.is_pixel)
         text.finish = lambda: self._finish(text)
         parameters = ["ptr addrspace(4) inreg %table, i32 inreg %primitives, i32 inreg %u0, i32 inreg %u1"]
         for number, names in enumerate(_INPUTS):
@@ -112,8 +125,15 @@ class PixelShader:
                 text.do(f"store i32 %v{slot}, ptr addrspace(5) {row}")
         control.emit_all(self.conditions + self.body, text)
         self._finish(text)
-        head = f"define amdgpu_ps {_RESULT_TYPE if self.returns else 'void'} @main({', '.join(parameters)}) {{"
-        lines = [f'target triple = "{self.triple}"', f"%Row = type [{self.row_words} x i32]", head, "entry:"]
+        convention = "amdgpu_ps" if self.is_pixel else "amdgpu_cs"
+        head = f"define {convention} {_RESULT_TYPE if self.returns else 'void'} @main({', '.join(parameters)}) {{"
+        lines = [
+            f'target triple = "{self.triple}"',
+            f"%Row = type [{self.row_words} x i32]",
+            *text.callees,
+            head,
+            "entry:",
+        ]
         return "\n".join([*lines, *text.lines, "}", ""])
 
     def _finish(self, text):
@@ -130,11 +150,17 @@ class PixelShader:
     def launches(self):
         """Each with its buffer, and the lanes as the statements leave them."""
         random, size = np.random.default_rng(self.seed), self.wave_size
-        for coverage in _COVERAGES:
+        for coverage in _COVERAGES if self.is_pixel else (1, 0.85, 0.3):
             covered = sum(1 << lane for lane in range(size) if random.random() < coverage) or 2
             table = random.integers(0, 1 << 32, (BUFFER + 1, DESCRIPTOR_WORDS), np.uint32)
             words = random.integers(0, 1 << 32, TOTAL + 1, np.uint32)
-            lanes = Lanes(covered, size, table, int(random.integers(0, 1 << 24)) << 7)
+            lanes = Lanes(
+                covered,
+                whole_quads(covered) if self.is_pixel else covered,
+                size,
+                table,
+                int(random.integers(0, 1 << 24)) << 7,
+            )
             for kind, names in _VARIABLES.items():
                 repeats = {"u": size, "q": 4}.get(kind, 1)
                 for name in names:
@@ -143,7 +169,7 @@ class PixelShader:
             lanes.values |= {"lane": lanes.number} | {test.target: np.zeros(size, bool) for test in self.conditions}
             lanes.known = dict.fromkeys(lanes.values, np.ones(size, bool))
             inputs = [np.stack([lanes.values[name] for name in names]) for names in _INPUTS]
-            launch = ShaderLaunch("main", size, covered, {}, inputs)
+            launch = ShaderLaunch("main", size, covered, {}, inputs, self.is_pixel)
             buffer = _add(launch, "the buffer", words)
             table[BUFFER, :4] = buffer.base & WORD, buffer.base >> 32, buffer.size, _RAW_BUFFER
             address = _add(launch, "the descriptors", table).base

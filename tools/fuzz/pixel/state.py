@@ -6,7 +6,7 @@ does a derivative in a quad that is not whole. A lane that branches on such a va
 
 import numpy as np
 
-from dagisel.sim.lanes import lanes_of, whole_quads
+from dagisel.sim.lanes import lanes_of
 
 SLOTS = 4  # the words that each lane has of the buffer, of the image that is written, and of its private array
 TOTAL = 64 * SLOTS  # the word of the buffer that all lanes add to
@@ -20,8 +20,9 @@ def type_of(variable):
 
 
 class Text:
-    def __init__(self, wave_size):
-        self.wave_size = wave_size
+    def __init__(self, wave_size, is_pixel):
+        self.wave_size, self.is_pixel = wave_size, is_pixel
+        self.callees = []  # their texts
         self.lines = []
         self.values = {}  # of each variable
         self.block = "entry"
@@ -58,6 +59,9 @@ class Text:
     def here(self):
         return self.block, dict(self.values)
 
+    def is_live(self):
+        return self.call("i1", "live.mask") if self.is_pixel else "true"
+
     def as_float(self, variable):
         return self.let(f"bitcast i32 {self.values[variable]} to float")
 
@@ -82,13 +86,13 @@ class Cells:
 
 
 class Lanes:
-    def __init__(self, covered, size, table, primitives):
+    def __init__(self, covered, running, size, table, primitives):
         self.size = size
         self.table = table  # the descriptors
         self.primitives = primitives  # M0, for attributes
         self.number = np.arange(size, dtype=np.uint32)
         self.live = lanes_of(covered, size).copy()  # neither helpers nor killed
-        self.active = lanes_of(whole_quads(covered), size).copy()  # those that run this statement, helpers too
+        self.active = lanes_of(running, size).copy()  # those that run this statement, helpers too
         self.lost = np.zeros(size, bool)
         self.broken = self.lost.copy()  # those that have left the innermost loop
         self.values, self.known = {}, {}

@@ -182,14 +182,23 @@ class Sample(Statement):
         self.count = 4 if self.kind == "gather4" else self.dmask.bit_count()
         self.used = random.sample(range(self.count), random.randint(1, self.count))
         self.texture = choose.source("q") if random.random() < 0.12 else random.randrange(TEXTURES)
-        self.has_status = random.random() < 0.15
+        self.has_status, self.takes_halves, self.gives_halves = (random.random() < 0.15 for _ in range(3))
+        self.has_status &= not (self.gives_halves and self.kind == "gather4")  # there is no such instruction
+
+    def _operand(self, text, role, variable):
+        if role == "o":
+            return f"i32 {text.values[variable]}"
+        if role == "c" or not self.takes_halves:
+            return f"float {text.as_float(variable)}"
+        return "half " + text.let(f"bitcast i16 {text.let(f'trunc i32 {text.values[variable]} to i16')} to half")
+
+    def _word(self, text, channel):
+        if not self.gives_halves:
+            return text.as_word(channel)
+        return text.let(f"zext i16 {text.let(f'bitcast half {channel} to i16')} to i32")
 
     def emit(self, text):
-        arguments = [
-            f"i32 {text.values[variable]}" if role == "o" else f"float {text.as_float(variable)}"
-            for role, variables in self.operands.items()
-            for variable in variables
-        ]
+        arguments = [self._operand(text, role, each) for role, variables in self.operands.items() for each in variables]
         texture = self.texture
         if isinstance(texture, str):
             texture = text.let(f"and i32 {text.values[texture]}, {TEXTURES - 1}")
@@ -198,7 +207,8 @@ class Sample(Statement):
             text.descriptor(SAMPLER, 4),
             f"i1 0, i32 {int(self.has_status)}, i32 0",
         ]
-        type = f"<{self.count} x float>" if self.count > 1 else "float"
+        element = "half" if self.gives_halves else "float"
+        type = f"<{self.count} x {element}>" if self.count > 1 else element
         name = ".".join(["image", self.kind, *self.extras, _DIMENSION_NAMES[self.dim]])
         whole = f"{{{type}, i32}}" if self.has_status else type
         texel, total = text.call(whole, name, f"i32 {self.dmask}", *arguments), text.values[self.target]
@@ -207,11 +217,13 @@ class Sample(Statement):
             total = text.let(f"xor i32 {total}, {status}")
         for index in self.used:
             channel = text.let(f"extractelement {type} {texel}, i32 {index}") if self.count > 1 else texel
-            total = text.let(f"add i32 {text.let(f'lshr i32 {total}, 1')}, {text.as_word(channel)}")
+            total = text.let(f"add i32 {text.let(f'lshr i32 {total}, 1')}, {self._word(text, channel)}")
         text.values[self.target] = total
 
     def run(self, lanes):
         words = {role: [lanes.values[variable] for variable in variables] for role, variables in self.operands.items()}
+        for role in words.keys() - {"o", "c"} if self.takes_halves else ():
+            words[role] = [x.astype(np.uint16).view(np.float16).astype(np.float32).view(np.uint32) for x in words[role]]
         extras = {role: values[0] for role, values in words.items() if role not in ("", "d")}
         known = lanes.all_known([variable for variables in self.operands.values() for variable in variables])
         picks = self.texture
@@ -229,7 +241,10 @@ class Sample(Statement):
         absent = is_absent(keys) & self.has_status
         total = lanes.values[self.target] ^ absent
         for index in self.used:
-            total = (total >> 1) + channel_of(keys, channels[index]) * ~absent
+            word = channel_of(keys, channels[index]) * ~absent
+            total = (total >> 1) + (
+                word.view(np.float32).astype(np.float16).view(np.uint16) if self.gives_halves else word
+            )
         known = lanes.in_whole_quad(known) if lookup.needs_neighbours else known
         lanes.set(self.target, total, known & lanes.known[self.target])
 
@@ -302,22 +317,27 @@ class Reduce(Statement):
     def __init__(self, choose):
         self.target, self.source = choose.variable("v"), choose.variable("v")
         self.operation = choose.random.choice([*_REDUCTIONS, "add", "add"])
-        self.form = choose.random.choice(("scan", "readlane", "permlane"))
+        self.form = choose.random.choice(("scan", "shifted scan", "readlane", "permlane"))
 
     def emit(self, text):
         identity = f"i32 {_REDUCTIONS[self.operation][1]}"
-        own = text.let(f"select i1 {text.call('i1', 'live.mask')}, i32 {text.values[self.source]}, {identity}")
+        own = text.let(f"select i1 {text.is_live()}, i32 {text.values[self.source]}, {identity}")
         value = text.call("i32", "set.inactive", f"i32 {own}", identity)
 
         def combine(other):
             return text.let(f"{self.operation} i32 {value}, {other}")
 
         for distance in (1, 2, 4, 8):
-            control = distance | (_ROW_SHIFT_RIGHT if self.form == "scan" else _ROW_XOR)
+            control = distance | (_ROW_SHIFT_RIGHT if "scan" in self.form else _ROW_XOR)
             value = combine(
                 text.call("i32", "update.dpp", identity, f"i32 {value}, i32 {control}, i32 15, i32 15, i1 0")
             )
-        if self.form != "scan":
+        if self.form == "shifted scan":  # by one lane, and across the end of the first row
+            carried = text.call("i32", "readlane", f"i32 {value}, i32 15")
+            shift = f"i32 {value}, i32 {_ROW_SHIFT_RIGHT + 1}, i32 15, i32 15, i1 0"
+            value = text.call("i32", "update.dpp", identity, shift)
+            value = text.call("i32", "writelane", f"i32 {carried}, i32 16, i32 {value}")
+        if "scan" not in self.form:
             value = combine(text.call("i32", "permlanex16", f"i32 {value}, i32 {value}, i32 -1, i32 -1, i1 0, i1 0"))
             if text.wave_size == 64:
                 value = combine(text.call("i32", "permlane64", f"i32 {value}"))
@@ -329,8 +349,11 @@ class Reduce(Statement):
     def run(self, lanes):
         operation, identity = _REDUCTIONS[self.operation]
         own = np.where(lanes.active & lanes.live, lanes.values[self.source], np.uint32(identity % (1 << 32)))
-        if self.form == "scan":
+        if "scan" in self.form:
             value = operation.accumulate(own.reshape(-1, 16), axis=1, dtype=np.uint32).reshape(-1)
+            if self.form == "shifted scan":
+                value = np.roll(value, 1)
+                value[[start for start in (0, 32, 48) if start < lanes.size]] = identity % (1 << 32)
         else:
             value = operation.reduce(own, dtype=np.uint32)
         known = lanes.known[self.target] & lanes.wave_is_known(self.source)
@@ -344,7 +367,7 @@ class Ballot(Statement):
         self.target, self.condition = choose.variable("v"), choose.condition()
 
     def emit(self, text):
-        type, both = f"i{text.wave_size}", f"and i1 {text.values[self.condition]}, {text.call('i1', 'live.mask')}"
+        type, both = f"i{text.wave_size}", f"and i1 {text.values[self.condition]}, {text.is_live()}"
         count = text.let(f"call {type} @llvm.ctpop({type} {text.call(type, 'ballot', f'i1 {text.let(both)}')})")
         count = text.let(f"trunc i64 {count} to i32") if text.wave_size == 64 else count
         text.values[self.target] = text.let(f"add i32 {text.values[self.target]}, {count}")
