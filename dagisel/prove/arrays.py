@@ -1,7 +1,7 @@
-"""Works symbols out: for one choice of the unknowns, or with NumPy for every choice."""
+"""Works symbols out: for one choice of the unknowns, or with NumPy for many or all."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, Final
 
@@ -148,19 +148,34 @@ def _work_out(symbol: Symbol, values: dict[int, Any]) -> Any:
     return int(result[0]) if own is np.bool_ and np.count_nonzero(result) in (0, len(result)) else result
 
 
-def search(condition: Symbol, blocks: list[int] | None = None) -> dict[int, int] | None:
-    """Tries every `position`, or those of some blocks, and gives the first for which the condition holds."""
+def _first_in(condition: Symbol, batches: Iterable[dict[int, Any]]) -> dict[int, int] | None:
     for symbol in symbols_in(condition):
         _check(symbol)
+    for unknowns in batches:
+        with np.errstate(all="ignore"):
+            lanes = np.flatnonzero(array_of(condition, dict(unknowns)))
+        for lane in lanes[:1]:
+            return {serial: int(array[lane]) for serial, array in unknowns.items()}
+    return None
+
+
+def search(condition: Symbol, blocks: list[int] | None = None) -> dict[int, int] | None:
+    """Tries every `position`, or those of some blocks, and gives the first for which the condition holds."""
     unknowns = _unknowns(condition)
     count = 1 << sum(map(size_of, unknowns))
-    spans = [(0, count)] if blocks is None else [(at << BLOCK_BITS, at + 1 << BLOCK_BITS) for at in blocks]
-    for start in (start for span in spans for start in range(*span, 1 << _BATCH_BITS)):
+
+    def batch(start: int) -> dict[int, Any]:
         rest, values = np.arange(start, min(start + (1 << _BATCH_BITS), count), dtype=np.int64), {}
         for symbol in unknowns:
             values[symbol.serial], rest = rest & symbol.high, rest >> size_of(symbol)
-        with np.errstate(all="ignore"):
-            lanes = np.flatnonzero(array_of(condition, values))
-        for lane in lanes[:1]:
-            return {symbol.serial: int(values[symbol.serial][lane]) for symbol in unknowns}
-    return None
+        return values
+
+    spans = [(0, count)] if blocks is None else [(at << BLOCK_BITS, at + 1 << BLOCK_BITS) for at in blocks]
+    return _first_in(condition, (batch(start) for span in spans for start in range(*span, 1 << _BATCH_BITS)))
+
+
+def search_at_random(condition: Symbol, batches: int, seed: int) -> dict[int, int] | None:
+    draw, unknowns = np.random.default_rng(seed).integers, _unknowns(condition)
+    ends = {symbol.serial: min(symbol.high + 1, 1 << 32) for symbol in unknowns}
+    every = ({serial: draw(end, size=1 << _BATCH_BITS) for serial, end in ends.items()} for _ in range(batches))
+    return _first_in(condition, every)

@@ -3,6 +3,7 @@
 No counterexample is believed until it has failed in the compiler's own DAG, or in the simulator.
 """
 
+from contextlib import suppress
 from random import Random
 from typing import Final, NamedTuple
 
@@ -31,6 +32,7 @@ GRADES: Final = (PROVED, EXHAUSTIVE, SAMPLED, UNCHECKED, DEAD, WRONG)  # a rule 
 
 _ATTEMPTS: Final = 100  # at an instance that the guards accept
 _LEAST_ATTEMPTS: Final = 4000
+_BULK_CASES: Final = 2
 _AT_ONCE: Final = 32  # values of a constant in one question
 
 
@@ -115,9 +117,20 @@ class RuleChecker:
             return verdict
         attempts = max(_ATTEMPTS * self.instances, _LEAST_ATTEMPTS)
         compared, failure = self.sampler.sample(random, rule, every, wave_size, self.instances, attempts)
-        if failure:
+        if failure := failure or self._sample_in_bulk(random, rule, narrow, wave_size):
             return Verdict(WRONG, failure)
         return verdict if compared else Verdict(UNCHECKED, f"{verdict.detail}, and no sample met its guards")
+
+    def _sample_in_bulk(self, random: Random, rule: Rule, every: list[Case], wave_size: int) -> str:
+        """Finds a rounding that is seldom wrong."""
+        for case in random.sample(every, min(len(every), _BULK_CASES)):
+            with suppress(NoMeaning, Inexpressible, RecursionError):
+                made = claim(rule, case, rules_for(rule, self.added).isa, wave_size, may_be_poison=False)
+                if any(symbol.op == "float" for symbol in symbols_in(made.is_wrong)):
+                    model = arrays.search_at_random(made.is_wrong, self.instances // 10, random.getrandbits(32))
+                    if model is not None and (failure := self._replay(random, made, model)):
+                        return failure
+        return ""
 
     def _prove_all(self, random: Random, rule: Rule, every: list[Case], wave_size: int) -> Verdict:
         verdict = Verdict(PROVED)

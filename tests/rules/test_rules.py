@@ -54,6 +54,8 @@ def verify(tmp_path, capsys, text):
         "(eq x:i32 y) => (s_cselect_bM 1 0 (s_cmp_eq_u32 x y))",
         "(fpext:f32 x:f16) => (v_lshlrev_b32 13 x)",
         "(fptrunc:f16 x:f64) => (fptrunc:f16 (fptrunc:f32 x))",
+        "(fdiv:f32 1.0 x) => (ldexp (amdgcn.rcp (amdgcn.frexp.mant x)) (sub 0 (amdgcn.frexp.exp:i32 x)))",
+        "(fdiv:f32 x y) if ulp2 denormals => (amdgcn.fdiv.fast x y)",
         "(amdgcn.fract:f32 x) => (v_sub_f32 x (v_floor_f32 x))",
         "(amdgcn.cubeid x y z) => (v_cubeid_f32 y x z)",
         "(amdgcn.cubesc x y z) => (v_cubetc_f32 x y z)",
