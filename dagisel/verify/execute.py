@@ -1,7 +1,7 @@
 """Selects one node by one rule, allocates and encodes the instructions, and runs them in the simulator."""
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
@@ -24,16 +24,18 @@ from dagisel.select.matcher import Matcher
 from dagisel.select.memory import give_fields
 from dagisel.select.operands import Emitter
 from dagisel.sim.access import compile_access, compile_scalar_load
-from dagisel.sim.cross_lane import LANE_ACCESSES, compile_lane_access
+from dagisel.sim.cross_lane import compile_lane_access
+from dagisel.sim.memory import GlobalMemory, Region
 from dagisel.sim.scalar import compile_scalar
 from dagisel.sim.step import DX10_CLAMP, IEEE, Context
 from dagisel.sim.vector import compile_vector
-from dagisel.sim.wave import Registers
+from dagisel.sim.wave import Wave, Workgroup
 from dagisel.verify.meaning import NoMeaning
 
 LANES: Final = 32
 _WORD: Final = 0xFFFFFFFF
 _JUNK: Final = 0xDEADBEEF
+_NO_MEMORY: Final = Region("no memory", 0)
 
 
 def _registers(parts: list[Operand], first: int = 0) -> list[Operand]:
@@ -73,10 +75,10 @@ class Selected:
         lower_moves(machine)
         self.steps = self._prepare(machine.labels[0].insts)
 
-    def _prepare(self, insts: list[Inst]) -> list[Callable[[Any], object]]:
+    def _prepare(self, insts: list[Inst]) -> list[Callable[[Wave], object]]:
         subtarget = self.subtarget
         denormals = subtarget.denormals_f16_f64 << 2 | subtarget.denormals_f32
-        steps: list[Callable[[Any], object]] = []
+        steps: list[Callable[[Wave], object]] = []
         for written in insts:
             op = written.op
             try:
@@ -89,7 +91,7 @@ class Selected:
             if op.name == "s_denorm_mode":
                 denormals = inst.fields["simm16"]
                 continue
-            if self.is_access and op.name in LANE_ACCESSES:
+            if op.name == "v_readfirstlane_b32":  # of an operand that belongs in an SGPR
                 steps.append(compile_lane_access(inst))
                 continue
             if op.effects & (NEEDS_LANES | PERMLANE | WMMA) or "dpp_ctrl" in inst.fields or "dpp8" in inst.fields:
@@ -113,9 +115,9 @@ class Selected:
         with np.errstate(all="ignore"):
             return [bits for at in range(0, len(samples), size) for bits in self.run_wave(samples[at : at + size])]
 
-    def run_wave(self, samples: list[dict[Node, int]], state: Registers | None = None) -> list[int]:
+    def run_wave(self, samples: list[dict[Node, int]], state: Wave | None = None) -> list[int]:
         size = self.subtarget.wave_size
-        state = state or Registers(size, [_JUNK] * 128 + [0] * 128, [np.full(size, _JUNK, np.uint32)] * (VGPR + 1))
+        state = state or Wave(Workgroup((0, 0, 0), 1, GlobalMemory(), _NO_MEMORY), 0, size, _NO_MEMORY, False)
         scalars = state.s
         scalars[NULL], scalars[EXEC], scalars[EXEC + 1] = 0, _WORD, _WORD * (size == 64)
         state.sync_exec()

@@ -365,9 +365,11 @@ def _floats_agree(root: Expression, type: Type, wanted: Number, got: Number, flu
     ulps = 0
     if root.op in _ROUGH or root.flags & (AFN | REASSOC):
         ulps = 1 << max(MANTISSA_BITS[type] + 1 - _ROUGH_BITS, 5)
+        if root.op in ("sin", "cos"):  # the rounding of the angle makes an error that does not shrink with the value
+            ulps = choose(wanted & type.mask >> 1 < rounded(2**-4, type), 8 * ulps, ulps)
     elif root.op in _CLOSE or root.flags & (ULP1 | ULP2 | ARCP):
         ulps = _CLOSE_ULPS
-    is_close = abs(wanted - got) <= ulps if ulps else wanted == got
+    is_close = abs(wanted - got) <= ulps if root.op in _ROUGH or ulps else wanted == got
     if root.flags & NSZ:
         is_close |= (wanted | got) & type.mask >> 1 == 0
     return choose(is_nan(wanted, type) | is_nan(got, type), is_nan(wanted, type) & is_nan(got, type), is_close)

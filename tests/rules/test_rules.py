@@ -13,6 +13,8 @@ import dagisel
 from dagisel.cli.main import main
 from dagisel.ir.floats import rounded
 from dagisel.ir.types import F16, F32, F64
+from dagisel.prove.forms import Form
+from dagisel.verify.meaning import Arithmetic, Evaluator, Value
 
 
 def verify(tmp_path, capsys, text):
@@ -56,6 +58,8 @@ def verify(tmp_path, capsys, text):
         "(fptrunc:f16 x:f64) => (fptrunc:f16 (fptrunc:f32 x))",
         "(fdiv:f32 1.0 x) => (ldexp (amdgcn.rcp (amdgcn.frexp.mant x)) (sub 0 (amdgcn.frexp.exp:i32 x)))",
         "(fdiv:f32 x y) if ulp2 denormals => (amdgcn.fdiv.fast x y)",
+        "(add:i32 x y) => (v_add_nc_u32 y (s_mov_b32 x))",
+        "(sin:f32 x) => (amdgcn.sin (fmul x 0x1.45fp-3))",
         "(amdgcn.fract:f32 x) => (v_sub_f32 x (v_floor_f32 x))",
         "(amdgcn.cubeid x y z) => (v_cubeid_f32 y x z)",
         "(amdgcn.cubesc x y z) => (v_cubetc_f32 x y z)",
@@ -247,6 +251,12 @@ def test_a_number_that_a_type_cannot_hold_matches_nothing(tmp_path):
     (tmp_path / "my.rules").write_text("mine: (fadd x 4294967295.0) => x")
     ir = "define half @f(half %x) { %r = fadd half %x, 4.0\n ret half %r }"
     assert "v_add_f16" in dagisel.compile(ir, "gfx1100", rules=tmp_path / "my.rules").asm
+
+
+def test_a_small_sine_is_held_to_the_error_of_its_angle():
+    root, evaluator = Form("sin", F32, (Form("const", F32, bits=0x41C91FDB),)), Evaluator({}, Arithmetic())
+    assert evaluator.value(root).bits == 0x3C00029A
+    assert [evaluator.accepts(root, Value(bits, (0,)), []) for bits in (0x3BFFF064, 0x3BFF0000)] == [1, 0]
 
 
 def test_listing(capsys):
