@@ -103,10 +103,16 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     counts: Counter[str] = Counter()
+    originals = {rule.name: (stage, rule) for stage, rule in every_built_in_rule()}
     for mutant, verdict in judge_mutants(every_built_in_rule(), args.count, args.seed):
         counts[verdict.grade] += 1
         if verdict.grade not in (PROVED, EXHAUSTIVE, WRONG):
-            print(f"{mutant.name}: {mutant.text}\n  {verdict.grade}: {verdict.detail}", flush=True)
+            stage, original = originals[mutant.name]
+            grade = RuleChecker().check(original, stage).grade
+            print(
+                f"{mutant.name}: {mutant.text}\n  {verdict.grade}: {verdict.detail}; the original is {grade}",
+                flush=True,
+            )
     print(", ".join(f"{count} {grade}" for grade, count in counts.most_common()))
     return int(counts[PROVED] + counts[EXHAUSTIVE] + counts[WRONG] < args.count)
 

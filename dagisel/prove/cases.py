@@ -13,7 +13,7 @@ from dagisel.legalize.integers import PROMOTIONS, is_odd
 from dagisel.prove.accesses import access_of
 from dagisel.rules.parse import COMPUTATION, CONSTANT, NUMBER, OPERATION, VARIABLE, WORD, Rule, Term
 from dagisel.rules.ruleset import LEGALIZE, SELECT, type_fits
-from dagisel.verify.meaning import FIXED_TYPES, PROMISES_OF, allows, signature
+from dagisel.verify.meaning import FIXED_TYPES, PROMISES_OF, NoMeaning, allows, signature
 
 _LEGAL: Final = [I32, I64, I1, F32, F16, F64]
 _USUAL: Final = [*_LEGAL, BF16, *map(integer, (8, 16, 128))]
@@ -112,6 +112,8 @@ def typings(rule: Rule, stage: str) -> list[Typing]:
             raise ValueError(f"'{pattern.name}' takes {len(operands)} operands")
         for arg, (type, _) in zip(pattern.args, operands, strict=True):
             found = [more for each in found for more in _typings(arg, type, each, _LEGAL, _LEGAL)]
+        if not found:  # an address with no base is wider, and data may be of any type
+            raise NoMeaning(f"{pattern.name} with operands of these types")
         return found
     letters = set(signature(pattern.name)) - set(FIXED_TYPES)
     choices = _LEGAL if stage != LEGALIZE else _EVERY if len(letters) == 1 else _USUAL

@@ -117,6 +117,7 @@ def test_a_counterexample_names_the_flag(tmp_path, capsys):
         ),
         ("(fdiv:f32+afn x y) => (fmul x (amdgcn.rcp y))", "an estimate", "0 proved, 0 exhaustive, 1 sampled, 0 wrong"),
         ("(or:i32 x y) => (v_or_b32 x (v_mbcnt_lo_u32_b32 0 y))", "no meaning is stated for v_mbcnt_lo", "0 proved"),
+        ("(load.global:i32 a:i64 b) => (global_load_b32 a b)", "with operands of these types", "0 proved"),
         ("(amdgcn.s.nop n) => (s_nop simm16=n)", "no meaning", "0 proved, 0 exhaustive, 0 sampled, 0 wrong, 1 not"),
     ],
 )
