@@ -107,9 +107,10 @@ def _malformed(what: str) -> DagiselError:
 
 def _inner(outer: Map, *keys: str) -> Map:
     for key in keys:
-        outer = outer.setdefault(key, {})
-        if not isinstance(outer, dict):
+        found = outer.setdefault(key, {})
+        if not isinstance(found, dict):
             raise _malformed(f"{key} is no map")
+        outer = found
     return outer
 
 
