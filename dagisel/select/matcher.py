@@ -18,6 +18,11 @@ from dagisel.select.operands import Emitter, Parts
 
 Wanted = list[Operand | None]  # the registers that users have asked for
 _SETS_SCC: Final = ("and", "or", "xor")
+_SUBTRACTIONS: Final = ("v_sub_f32", "v_sub_nc_u32")
+_IDENTITIES: Final = {
+    "v_add_nc_u32": 0, "v_or_b32": 0, "v_xor_b32": 0, "v_max_u32": 0, "v_and_b32": 0xFFFFFFFF, "v_min_u32": 0xFFFFFFFF,
+    "v_min_i32": 0x7FFFFFFF, "v_max_i32": 0x80000000,
+}  # fmt: skip
 
 
 def _named_part(name: str, wanted: Wanted, twin: Wanted) -> Wanted:
@@ -33,6 +38,7 @@ class Matcher:
         self.rules = rules
         ops = emitter.function.ops
         self.has_dpp = emitter.subtarget.optimize and any("dpp" in op or "bpermute" in op for op in ops)
+        self.before_kill: set[Node] = set()  # these ran with lanes on that are off for the node at hand
         self.emitter = emitter
         self.twins = twins
         self.chooser = Chooser(rules, emitter.subtarget)
@@ -126,20 +132,28 @@ class Matcher:
     def _with_dpp(
         self, op: Opcode, term: Term, match: Match, results: list[list[Operand | None]]
     ) -> list[Parts] | None:
-        """An operation reads another lane's value itself, if a move that writes every lane was only for it."""
+        """An operation reads another lane's value itself, if a move was only for it.
+
+        The move must write every lane, or leave the others with a value that the operation takes no notice of.
+        """
         nodes = [match.bound[arg.index] for arg in term.args if arg.kind == VARIABLE and arg.part < 0]
         if len(nodes) != 2 or "16" in op.name or len(op.results) != 1:
             return None
-        for move, other in (nodes, nodes[::-1]):
+        emitter = self.emitter
+        for move, other in [nodes, nodes[::-1]] if op.effects & COMMUTES else [nodes]:
             if move is None or other is None or other.level == UNIFORM or move.uses > 1:
                 continue
             move = move.args[0] if move.op == "view" else move
             detail = move.detail
-            if isinstance(detail, MachineOp) and detail.fields.get("bound_ctrl") and len(move.args) == 1:
-                is_whole = detail.fields["row_mask"] & detail.fields["bank_mask"] == 15
-                if is_whole and move.uses == 1 and move.args[0].level and move.block.index == self.emitter.block_index:
-                    sources = [self.emitter.parts(move.args[0]), self.emitter.parts(other)]
-                    return self.emitter.emit(op, sources, results, detail.fields)
+            if not isinstance(detail, MachineOp) or "dpp_ctrl" not in detail.fields or move in self.before_kill:
+                continue
+            if move.uses != 1 or not move.args[0].level or move.block.index != emitter.block_index:
+                continue
+            fields, old = detail.fields, move.args[-1]
+            is_whole = len(move.args) == 1 and fields["bound_ctrl"] and fields["row_mask"] & fields["bank_mask"] == 15
+            if is_whole or len(move.args) == 2 and old.op == "const" and old.bits == _IDENTITIES.get(op.name):
+                sources = [emitter.parts(move.args[0]), emitter.parts(other)]
+                return emitter.emit(op, sources if is_whole else [*sources, sources[1]], results, fields)
         return None
 
     def _instruction(
@@ -150,8 +164,8 @@ class Matcher:
             raise ValueError(f"'{term.name}' is not an instruction")
         op = emitter.isa[term.name]
         fields = {name: match.compute(value) for name, value in term.fields} if term.fields else NO_FIELDS
-        if self.has_dpp and op.format == "VOP2" and op.effects & COMMUTES and len(term.args) == 2 and not fields:
-            if (made := self._with_dpp(op, term, match, results)) is not None:
+        if self.has_dpp and op.format == "VOP2" and (op.effects & COMMUTES or op.name in _SUBTRACTIONS):
+            if len(term.args) == 2 and not fields and (made := self._with_dpp(op, term, match, results)) is not None:
                 return made
         sources: list[Parts] = []
         for arg in term.args:

@@ -167,6 +167,8 @@ class _Selector:
     def _units(self, nodes: list[Node]) -> list[Unit]:
         emitter = self.emitter
         units = []
+        if self.matcher.has_dpp:
+            self._note_last_kill(nodes)
         for node in reversed(nodes):
             op = node.op
             if node.parts is NO_PARTS and (node.is_pure or node not in self.roots) or op in _MADE_ELSEWHERE:
@@ -183,6 +185,10 @@ class _Selector:
         units.reverse()
         return units
 
+    def _note_last_kill(self, nodes: list[Node]) -> None:
+        kills = [at for at, node in enumerate(nodes) if node.op == "lanes" and node in self.roots]
+        self.matcher.before_kill = set(nodes[: max(kills, default=0)])
+
     def _special(self, node: Node) -> None:
         emitter, op, detail = self.emitter, node.op, node.detail
         isa = emitter.isa
@@ -193,6 +199,9 @@ class _Selector:
                 from dagisel.select.lanes import select_lanes
 
             select_lanes(emitter, node, detail)
+            if self.matcher.has_dpp and node in self.roots:
+                nodes = self.dag.nodes[node.block.index]
+                self._note_last_kill(nodes[: nodes.index(node)])
         elif isinstance(detail, MachineOp):
             sources = [emitter.parts(arg) for arg in node.args]
             emitter.emit(isa[detail.name], sources, [emitter.results(node)], detail.fields)

@@ -106,6 +106,17 @@ def test_a_branch_to_a_kill_becomes_the_kills_condition(targets):
     agrees(run(CHIPS[0], ir)[0], X, IS_COVERED & ((X > 8) == targets.endswith("dead")))
 
 
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize(("difference", "sign"), [("%moved, %x", 1), ("%x, %moved", -1)])
+@pytest.mark.parametrize("is_killed_between", [False, True])
+def test_a_neighbour_is_read_before_it_is_killed(chip, difference, sign, is_killed_between):
+    steps = [f"%y = sub i32 {difference}", "call void @llvm.amdgcn.kill(i1 %stays)"][:: -1 if is_killed_between else 1]
+    body = "%stays = icmp ugt i32 %x, 8\n%moved = call i32 @llvm.amdgcn.mov.dpp(i32 %x, i32 177, i32 15, i32 15, i1 1)"
+    ir = module("\n".join([body, *steps, returning("%y")]))
+    assert ("v_mov_b32_dpp" in dagisel.compile(ir, chip).asm) == (is_killed_between or sign < 0)
+    agrees(run(chip, ir, lanes=0xFFFFFFFF)[0], (X[LANE ^ 1].astype(np.int64) - X) * sign & 0xFFFFFFFF, X > 8)
+
+
 def test_a_geometry_shader_goes_on_with_no_lane():
     body = "call void @llvm.amdgcn.kill(i1 false)\n%y = add i32 %n, 1\nret i32 %y"
     wave = run(CHIPS[0], module(body, "i32", "amdgpu_gs"), n=6)[0]

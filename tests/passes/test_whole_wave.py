@@ -55,6 +55,24 @@ def test_waiting_lanes_keep_their_values():
     agrees(body, np.where(IS_ON, summed(X, IS_ON), summed(X * (1 + sum(range(3, 15))), ~IS_ON)))
 
 
+@pytest.mark.parametrize(
+    ("operation", "identity", "combine"),
+    [("add", 0, np.add), ("and", -1, np.bitwise_and), ("smin", 2**31 - 1, np.minimum), ("smax", -(2**31), np.maximum)],
+)
+@pytest.mark.parametrize("banks", [15, 6])
+def test_a_step_of_a_scan_is_one_instruction(operation, identity, combine, banks):
+    step = f"call i32 @llvm.{operation}(i32 %all, i32 %moved)" if "m" in operation else f"{operation} i32 %all, %moved"
+    body = under_branch(f"""%all = call i32 @llvm.amdgcn.set.inactive(i32 %x, i32 13)
+%moved = call i32 @llvm.amdgcn.update.dpp(i32 {identity}, i32 %all, i32 273, i32 15, i32 {banks}, i1 0)
+%step = {step}
+%inner = call i32 @llvm.amdgcn.strict.wwm(i32 %step)""")
+    every = np.where(IS_ON, X, 13).astype(np.int64)
+    moved = np.where((LANE % 16 > 0) & (banks >> LANE % 16 // 4 & 1 == 1), np.roll(every, 1), identity)
+    agrees(body, np.where(IS_ON, combine(every, moved), X))
+    between = dagisel.compile(KERNEL.format(body=body), CHIPS[0]).asm.split("s_or_saveexec")[1].split("exec_lo")[0]
+    assert between.count("\tv_") == 2
+
+
 def test_a_value_goes_round_a_uniform_loop_in_every_lane():
     body = """%start = call i32 @llvm.amdgcn.set.inactive(i32 %x, i32 100)
 br label %loop

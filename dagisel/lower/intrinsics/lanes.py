@@ -97,6 +97,8 @@ def dpp(context: Context, call: Value, args: list[Node]) -> Node:
     control, rows, banks, zeroes = (arg.bits for arg in args[-4:])
     if control not in _DPP_CONTROLS:
         raise context.lacks(f"the DPP control {control:#x}")
+    if rows & banks & 15 == 15 and len(args) == 6 and call.args[0].op == "const" and not call.args[0].number:
+        zeroes = 1  # a lane with nothing to read gets the same either way
     fields = {"dpp_ctrl": control, "row_mask": rows & 15, "bank_mask": banks & 15, "bound_ctrl": zeroes}
     writes_every_lane = rows & banks & 15 == 15 and zeroes
     old = None if writes_every_lane or call.args[0].op == "undef" else args[0]

@@ -99,7 +99,7 @@ class _Scan:
             for position, operand in enumerate(list(inst.uses) if mode and inst.op.unit != PSEUDO else []):
                 parts = temps_in([operand])
                 if is_tied and position == inst.tied:
-                    reads = temps_in(inst.uses if inst.op.name == "v_mov_b32" else [operand])
+                    reads = temps_in(inst.uses if inst.fields.keys() & {"dpp_ctrl", "dpp8"} else [operand])
                     is_spare = all(part in made_here and unread.get(part) == reads.count(part) for part in parts)
                     is_ready = is_spare and self._is_in_a_row(parts)
                 else:
