@@ -25,6 +25,7 @@ from dagisel.ir.edit import Expansion, expand
 from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value, Written
 from dagisel.ir.reader import UnreadableLine
 from dagisel.ir.source import Source
+from dagisel.isa.table import EXPORT
 from dagisel.legalize.legalizer import legalize
 from dagisel.lower.abi.header import empty_function
 from dagisel.lower.abi.kernel import KernelLayout
@@ -235,11 +236,12 @@ def _switch_lanes(job: Job) -> None:
 
 
 def _guard_exports(job: Job) -> None:
-    if job.machine.is_graphics or job.machine.has_assembly:
+    machine = job.machine
+    if machine.is_graphics or machine.has_assembly and any(inst.op.unit >= EXPORT for inst in machine.instructions()):
         with NO_FORK:
             from dagisel.passes.exports import guard_exports
 
-        guard_exports(job.machine)
+        guard_exports(machine)
 
 
 def _release(job: Job) -> None:

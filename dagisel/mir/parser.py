@@ -9,17 +9,18 @@ from dagisel.ir.debug import SourceFrame
 from dagisel.ir.model import Function, Global, Module, Unsupported
 from dagisel.isa.expressions import read_integer
 from dagisel.isa.inst import Address
-from dagisel.mir import syntax
+from dagisel.isa.table import EXPORT, LDS_DIRECT
+from dagisel.mir import lanes, syntax
 from dagisel.mir.abi import kept_by_call
 from dagisel.mir.forms import ALLOCATED, PHYSICAL, Stage
-from dagisel.mir.model import CALL_SITE, Frame, MachineFunction, is_tail_call
+from dagisel.mir.model import CALL_SITE, EXACT, IS_ASSEMBLY, QUADS, WAVE, Frame, MachineFunction, is_tail_call
 from dagisel.mir.parse_code import CodeReader
 from dagisel.mir.registers import bits_of, noted
 from dagisel.mir.words import Notes, has_shape, read_name, read_register_set, read_value, split_words
 from dagisel.options import Options
 from dagisel.target.chips import MAX_LDS_BYTES, MAX_SGPRS, MAX_VGPRS
 from dagisel.target.choice import chip_named
-from dagisel.target.subtarget import Subtarget
+from dagisel.target.subtarget import GRAPHICS_STAGES, Subtarget
 
 _SIZE: Final = range(1 << 32)
 _HALF_SIZE: Final = range(1 << 31)
@@ -265,8 +266,11 @@ class _Reader:
     def _complete(self, machine: MachineFunction, stage: Stage, given: set[str]) -> None:
         """What the text need not say. Where it cannot be known, the safe thing is taken."""
         frame, launch = machine.frame, machine.launch
+        machine.is_graphics |= machine.convention in GRAPHICS_STAGES or machine.wide_vgprs != 0
         for inst in machine.instructions():
             assert inst.location is not None
+            if inst.op in lanes.PSEUDOS or inst.op.unit in (EXPORT, LDS_DIRECT) or inst.flags & (EXACT | QUADS | WAVE):
+                machine.is_graphics |= not inst.flags & IS_ASSEMBLY
             for use in inst.uses:
                 if isinstance(use, Address) and isinstance(use.target, str):
                     self.references.append((inst.location.ordinal, use.target))

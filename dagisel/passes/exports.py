@@ -48,12 +48,10 @@ _AFTER_OTHER_CODE: Final = _State((), 0, (VGPR_BITS,), VGPR_BITS)
 
 def guard_exports(machine: MachineFunction) -> None:
     exports = _Exports(machine)
-    units = {inst.op.unit for inst in machine.instructions()}
-    if EXPORT in units or LDS_DIRECT in units or machine.is_graphics:
-        rewrite_forward(machine.labels, _State() if machine.is_entry else _AFTER_OTHER_CODE, exports.transfer, _join)
-    if "export_priority_hazard" in machine.subtarget.features and not machine.is_kernel:
-        if machine.convention != "amdgpu_cs" and machine.is_graphics:
-            exports.lower_priority(EXPORT in units)
+    rewrite_forward(machine.labels, _State() if machine.is_entry else _AFTER_OTHER_CODE, exports.transfer, _join)
+    is_compute = machine.is_kernel or machine.convention == "amdgpu_cs"
+    if "export_priority_hazard" in machine.subtarget.features and not is_compute:
+        exports.lower_priority(any(inst.op.unit == EXPORT for inst in machine.instructions()))
 
 
 class _Exports:

@@ -8,7 +8,7 @@ from dagisel.isa.counters import pack_depctr
 from dagisel.isa.inst import SCALAR, Inst, register
 from dagisel.isa.table import CALL, ENDS, EXEC_OUT, LDS, PERMLANE, SALU, SMEM, TRANS, VALU, VCC_IN, VMEM, WMMA, Opcode
 from dagisel.mir.causes import Cause
-from dagisel.mir.flow import rewrite_forward
+from dagisel.mir.flow import falls_through, rewrite_forward
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS, SGPR_BITS, VCC_BITS, VGPR_BITS, bits_of, noted
 
@@ -43,7 +43,7 @@ def _join(a: _State, b: _State) -> _State:
 def fix_hazards(machine: MachineFunction) -> None:
     hazards = _Hazards(machine)
     entry = _State() if machine.is_entry else _State(masks=hazards.unknown_masks, marked=SGPR_BITS)
-    runs_on = machine.is_entry and machine.has_results
+    runs_on = machine.is_entry and machine.has_results and falls_through(machine.labels[-1])
     if runs_on:
         machine.labels[-1].insts.append(MachineInst(_RUNS_ON, [], []))
     rewrite_forward(machine.labels, entry, hazards.transfer, _join)

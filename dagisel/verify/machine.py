@@ -123,8 +123,6 @@ def _is_well_formed(machine: MachineFunction, inst: MachineInst, form: int) -> b
         return not any(isinstance(each, Temp | Group) or each.bank == CONSTANT for each in defs + uses)
     if op is ASSEMBLY:
         return all(each.bank != CONSTANT for each in defs + uses)
-    if op in lanes.PSEUDOS and not machine.is_graphics:
-        return False
     return (
         len(defs) == len(op.results) and len(uses) == len(op.sources) and (op is not ORDER or "counters" in inst.fields)
     )

@@ -117,6 +117,22 @@ def test_a_neighbour_is_read_before_it_is_killed(chip, difference, sign, is_kill
     agrees(run(chip, ir, lanes=0xFFFFFFFF)[0], (X[LANE ^ 1].astype(np.int64) - X) * sign & 0xFFFFFFFF, X > 8)
 
 
+def test_a_helper_does_not_trap_once_it_is_not_needed():
+    body = f"""{neighbour("other", "%x")}
+%far = icmp ugt i32 %other, 0
+br i1 %far, label %inner, label %on
+inner:
+%again = call i32 @llvm.amdgcn.wqm(i32 %x)
+%is_helper = icmp ne i32 %again, {X[5]}
+br i1 %is_helper, label %bad, label %on
+bad:
+call void @llvm.trap()
+br label %on
+on:
+{returning("%other")}"""
+    agrees(run(CHIPS[1], module(body), lanes=0x20)[0], X[LANE ^ 1], LANE == 5)
+
+
 def test_a_geometry_shader_goes_on_with_no_lane():
     body = "call void @llvm.amdgcn.kill(i1 false)\n%y = add i32 %n, 1\nret i32 %y"
     wave = run(CHIPS[0], module(body, "i32", "amdgpu_gs"), n=6)[0]

@@ -22,7 +22,7 @@ from typing import Final
 from dagisel.ir.model import Unsupported
 from dagisel.ir.types import FLAT
 from dagisel.isa.inst import EXEC, SCALAR, VECTOR, Inst, Operand, register
-from dagisel.isa.table import ATOMIC, CALL, EXPORT, LDS_DIRECT, LOAD, STORE, WHOLE_QUAD
+from dagisel.isa.table import ATOMIC, CALL, EXPORT, LDS_DIRECT, LOAD, NEEDS_LANES, STORE, VALU, WHOLE_QUAD
 from dagisel.mir import lanes
 from dagisel.mir.abi import LANE_SGPRS, LIVE_LANES
 from dagisel.mir.blocks import head_length, tail_start
@@ -69,8 +69,9 @@ def _may_fault(inst: MachineInst) -> bool:
 
 
 def _takes_all_lanes(inst: MachineInst) -> bool:
-    """Whether it cannot be given fewer lanes than its block has."""
-    return inst.op.effects & CALL != 0 or inst.op is lanes.KILL or inst.op is lanes.DEMOTE
+    """Whether it acts for all of its block's lanes at once: a call, a kill, a trap or a message."""
+    op = inst.op
+    return op.effects & (CALL | NEEDS_LANES) != 0 and op.unit != VALU and op.unit != EXPORT and op is not RETURN
 
 
 def _is_strict_in_quads(inst: MachineInst) -> bool:
