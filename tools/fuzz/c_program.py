@@ -79,6 +79,7 @@ class CProgram:
     def _ir(self):
         target = ["--target=amdgcn-amd-amdhsa", f"-mcpu={self.options['mcpu']}", "-nogpulib"]
         target += ["-mwavefrontsize64"] * ("mattr" in self.options)
+        target += ["-mllvm", "-hints-allow-reordering=false"]  # or a pragma that vectorizes would reorder float sums
         flags = (*_BOTH_SIDES, *target, self.level, "-S", "-emit-llvm", "-o-", "-")
         return run_tool("clang-22", *flags, input=self.source).decode()
 

@@ -12,14 +12,12 @@ from random import Random
 import numpy as np
 from oracles import tool
 
-from dagisel.sim.launch import Output
 from fuzz.c_program import LEVELS, CProgram
 from fuzz.host import interesting_words
 
 # Reading one member of a union after a store to a smaller one gives bytes that C leaves open.
 _FLAGS = "--concise --no-argc --no-unions --max-array-dim 2 --max-array-len-per-dim 4 --max-struct-fields 5".split()
 _INPUTS = 16  # words for each work-item
-_STATE_WORDS = 512  # the most that a work-item has in LDS or in global memory
 _FEWEST_BRANCHES = 6  # clang folds most of csmith's programs to less
 _HEADER = """\
 #define STATIC static
@@ -37,8 +35,9 @@ _VARIABLE = re.compile(r"^static ([^=(\n]*\b(g_\d+)[^=\n]*) = (.*);.*\n", re.M)
 _PLACES = (
     "struct State own, *state = &own;",
     "struct State own, *state = &own;",
-    f"""struct State own, *state = sizeof own > 4 * {_STATE_WORDS} ? &own :
-    (struct State *)(uint32_t *)(in + {_INPUTS} * LANES + {_STATE_WORDS} * lane);""",
+    # Not in a buffer of the launch, where the simulator refuses the never-set padding of a struct that is copied.
+    """static GLOBAL struct State all[LANES];
+    struct State *state = (struct State *)&all[lane];""",
     """static LDS struct State all[sizeof(struct State) * LANES > 60000 ? 1 : LANES];
     struct State own, *state = sizeof own * LANES > 60000 ? &own : (struct State *)&all[lane];""",
 )
@@ -92,9 +91,8 @@ def generate(seed, options):
         text = _csmith(random)
         if not 8000 < len(text) < 50_000 or not (body := _with_own_state(text, random)):
             continue
-        words = interesting_words(np.random.default_rng(seed), (_INPUTS + _STATE_WORDS) * lanes)
+        words = interesting_words(np.random.default_rng(seed), _INPUTS * lanes)
         buffers = {"in": words, "out": np.zeros(4 * lanes, np.uint32), "reals": np.zeros(4, np.float32)}
         program = CProgram(body, random.choice(LEVELS), options, lanes, buffers, 0, trips=400)
         if program.device_ir().count("br i1") >= _FEWEST_BRANCHES and program.case:
-            program.case.outputs["in"] = Output()  # it may hold pointers
             return program
