@@ -12,6 +12,7 @@ After allocation `lower_masks` sets EXEC around such accesses, so that no copy o
 
 from typing import Final
 
+from dagisel.isa.constants import word
 from dagisel.isa.costs import costs_of
 from dagisel.isa.inst import CONSTANT, EXEC, NULL, SCALAR, VECTOR, Address, Inst, Operand, register
 from dagisel.isa.table import (
@@ -59,7 +60,7 @@ _SEES_LANES: Final = NEEDS_LANES | PERMLANE | WMMA | EXEC_IN | EXEC_OUT | MODE_O
 
 def mask_guarded_accesses(machine: MachineFunction) -> None:
     blocks = machine.blocks
-    if sum([block.labels[0].insts[-1].op is BRANCH_LANES for block in blocks if block.succs]) < 2:
+    if sum([len(block.succs) == 2 for block in blocks]) < 2:
         return
     entries = [0] * len(blocks)
     for block in blocks:
@@ -97,7 +98,7 @@ def _is_guard(machine: MachineFunction, at: int, entries: list[int]) -> bool:
     block, guarded, join = machine.blocks[at : at + 3]
     if sorted(block.succs) != [at + 1, at + 2] or guarded.succs != [at + 2] or entries[at + 1 : at + 3] != [1, 2]:
         return False
-    if block.labels[0].insts[-1].op is not BRANCH_LANES or guarded.phis or any(not phi.bank for phi in join.phis):
+    if guarded.phis or any(not phi.bank for phi in join.phis):
         return False
     costs = costs_of(machine.subtarget.chip)
     masks: set[Temp] = set()  # made here, so that only the lanes that are on have their bits set
@@ -162,8 +163,8 @@ class _Merger:
         self.insts: list[Inst] = []
         self.made: dict[tuple[object, ...], Operand] = {}  # by the arithmetic of earlier guards, since `all_lanes` was
 
-    def _add(self, name: str, result: Operand, uses: list[Operand], place: MachineInst) -> Operand:
-        self.insts.append(MachineInst(self.machine.subtarget.isa[name], [result], uses).at(place))
+    def _add(self, name: str, result: Operand, uses: list[Operand], place: MachineInst, flags: int = 0) -> Operand:
+        self.insts.append(MachineInst(self.machine.subtarget.isa[name], [result], uses, flags=flags).at(place))
         return result
 
     def _new_mask(self) -> Operand:
@@ -199,9 +200,13 @@ class _Merger:
         assert isinstance(branch, MachineInst)
         while insts and insts[-1].op is EDGE:
             insts.pop()
-        lanes = branch.uses[0]
-        if block.succs[0] == join.index:
-            lanes = self._add("s_not" + self.suffix, self._new_mask(), [lanes], branch)
+        is_inverted = block.succs[0] == join.index
+        if branch.op is BRANCH_LANES:
+            lanes = branch.uses[0]
+            lanes = self._add("s_not" + self.suffix, self._new_mask(), [lanes], branch) if is_inverted else lanes
+        else:
+            choices = [word(0), word(0xFFFFFFFF)][:: 1 if is_inverted else -1]
+            lanes = self._add("s_cselect" + self.suffix, self._new_mask(), choices, branch, GLUED)
         if self.all_lanes is None:
             everyone = register(EXEC, self.machine.subtarget.mask_dwords)
             self.all_lanes = self._add("s_mov" + self.suffix, self._new_mask(), [everyone], branch)

@@ -75,6 +75,7 @@ class _Hazards:
         trans, before_exec, recent, quiet, masks, after_cmpx, matrix, marked, by_salu, by_valu = state
         none = _NO_TRANS
         any_trans = trans != none
+        last_trans = -1  # the place in `trans` of the latest, if that is in this label and so on every path
         out: list[Inst] = []
         waits: list[tuple[str, Cause]] = []
         for inst in insts:
@@ -123,7 +124,10 @@ class _Hazards:
             out.append(inst)
             if unit == VALU:
                 if self.trans_use and (any_trans or effects & TRANS):
+                    if effects & TRANS and last_trans > 0:  # two of them are enough after an earlier one
+                        trans = none[:last_trans] + trans[last_trans:]
                     trans = (*trans[1:], writes & VGPR_BITS if effects & TRANS else 0)
+                    last_trans = _TRANS_WINDOW - 1 if effects & TRANS else last_trans - 1
                     any_trans = any(trans)
                 if self.forwarding:
                     recent, quiet = recent | writes & VGPR_BITS, max(quiet - 1, 0)

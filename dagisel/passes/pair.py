@@ -4,7 +4,7 @@ from typing import Final
 
 from dagisel.isa.inst import CONSTANT, LITERAL, SCALAR, VCC, VECTOR, Inst, Operand
 from dagisel.isa.limits import VGPR_BANKS, ports, ports_collide
-from dagisel.isa.table import CALL, SALU, VALU, Opcode
+from dagisel.isa.table import CALL, SALU, VALU, VMEM, Opcode
 from dagisel.mir.model import MachineFunction, MachineInst
 from dagisel.mir.registers import EXEC_BITS
 
@@ -32,15 +32,18 @@ def pair_instructions(machine: MachineFunction) -> None:
     for label in machine.labels:
         out: list[MachineInst] = []
         unpaired: dict[MachineInst, list[_Form]] = {}
+        loading = 0  # registers whose first reader will wait
         for inst in label.insts:
             assert isinstance(inst, MachineInst)
             name, uses = inst.op.name, inst.uses
+            waits = inst.reads & loading != 0
+            loading = loading | inst.writes if inst.op.unit == VMEM else loading & ~inst.reads if waits else loading
             if name in PAIRABLE and not inst.fields and may_be_half(inst):
                 dual = isa["v_dual" + name[1:]]
                 forms = [(dual, uses)]
                 if uses[0].bank == VECTOR and name in SWAPPABLE:
                     forms.append((isa[_OPPOSITE_ORDER.get(name, dual.name)], [uses[1], uses[0], *uses[2:]]))
-                if unpaired and _join_earlier(out, unpaired, inst, forms, banks, x_may_overwrite):
+                if unpaired and _join_earlier(out, unpaired, inst, forms, banks, x_may_overwrite, waits):
                     continue
                 unpaired[inst] = forms
             out.append(inst)
@@ -68,15 +71,16 @@ def _join_earlier(
     forms: list[_Form],
     banks: int,
     x_may_overwrite: bool,
+    waits: bool,
 ) -> bool:
-    """Moves `inst` up to a partner or, failing that, a partner down to it."""
+    """Moves `inst` up to a partner or, failing that, a partner down to it. If it `waits`, it passes no access."""
     read = written = 0  # by the instructions between the two
     passed_memory = False
     for at in range(len(out) - 1, max(len(out) - WINDOW, 0) - 1, -1):
         other = out[at]
         others = unpaired.get(other)
         if others and (other.defs[0].code ^ inst.defs[0].code) & 1 and not other.writes & inst.reads:
-            rises = not (written & (inst.reads | inst.writes) or read & inst.writes)
+            rises = not (written & (inst.reads | inst.writes) or read & inst.writes or waits and passed_memory)
             sinks = not (written & (other.reads | other.writes) or read & other.writes) and not passed_memory
             # The later one is the X half only where the earlier cannot be.
             is_allowed = x_may_overwrite or others[0][0].number < _FIRST_Y_ONLY or not inst.writes & other.reads

@@ -20,6 +20,7 @@ from dagisel.passes.schedule.units import Unit
 _FURTHEST_RISE: Final = 600  # units
 _LARGEST_ADDRESS: Final = 32  # units that a load takes up with it
 _MOST_PASSED: Final = 16  # loads that cannot go yet
+_ARITHMETIC: Final = 12  # cycles; a result that is this late is no reason to leave a load out
 _RETRY: Final = 12  # units between attempts
 _MOST_STORES: Final = 32
 _MOST_SCALARS_AHEAD: Final = 48
@@ -35,6 +36,7 @@ class Bursts:
         self.result: list[Unit] = []
         self.is_tight = False  # more VGPRs would have made a burst longer
         self.loads = [unit for unit in reversed(order.units) if unit.is_load]
+        self.far = [unit for unit in self.loads if unit.kind == VMEM]  # worth looking further for
         self.calls = [unit for unit in reversed(order.units) if unit.effects & CALL]
         self.stores: list[Unit] = []  # those that are put off; they count as done
         self.stored = 0  # the VGPRs that these keep
@@ -107,7 +109,7 @@ class Bursts:
             return None
         needed = [load]
         for unit in needed:
-            if self._arrival(unit) > patience:
+            if self._arrival(unit) > patience + _ARITHMETIC:
                 return None
             for earlier in unit.after:
                 if earlier.done:
@@ -134,6 +136,9 @@ class Bursts:
         is_due = units[front].is_load
         patience = self._arrival(units[front]) if is_due else self.now
         end = min(front + _FURTHEST_RISE, calls[-1].position if calls else len(units))
+        while self.far and self.far[-1].done:
+            self.far.pop()
+        last_far = self.far[0].position if self.far and self.far[-1].position <= end else 0
         burst: list[Unit] = []
         arithmetic: list[Unit] = []
         level = self.ahead + self.stored  # over the profile, at the position `scanned`
@@ -143,9 +148,9 @@ class Bursts:
         is_cut = needs_stores = False
         for at in range(len(loads) - 1, -1, -1):
             load = loads[at]
-            if load.position > end or passed > _MOST_PASSED:
+            if load.position > end or passed > _MOST_PASSED and load.position > last_far or passed > 2 * _MOST_PASSED:
                 break
-            if load.done:
+            if load.done or passed > _MOST_PASSED and load.kind != VMEM:
                 continue
             is_forced = load.position == front
             address = self._address(load, burst, patience)
