@@ -17,8 +17,8 @@ from dagisel.ir.types import CONSTANT, GLOBAL, I1
 from dagisel.opt.loop_copies import Counted, Exits, copy_trip, counted, incoming
 
 _AT_ONCE: Final = 4
-_LARGEST_LOOP: Final = 24  # instructions of the IR
-_MOST_LOADED: Final = 6  # dwords on a trip, each of which then holds four registers
+_LARGEST_LOOP: Final = 48  # instructions of the IR
+_MOST_LOADED: Final = 10  # dwords on a trip, each of which then holds four registers
 _EFFECTS: Final = frozenset("store atomicrmw cmpxchg fence call asm alloca udiv sdiv urem srem fdiv".split())
 
 
