@@ -99,7 +99,8 @@ class _Allocator:
         if peak <= allowed.bit_count():
             if bank == VECTOR:
                 coalescer.keep_clear_of_other_lanes()
-            colouring = best_colouring(coalescer, allowed, peak, FIRST_TRIES)
+            colouring = self._without_saves(coalescer, allowed, peak) if bank == VECTOR else None
+            colouring = colouring or best_colouring(coalescer, allowed, peak, FIRST_TRIES)
             if colouring is not None and colouring.count <= allowed.bit_length():
                 self._finish_bank(coalescer, colouring)
                 return 0
@@ -110,6 +111,22 @@ class _Allocator:
         for value in survey.distinct:
             value.drop_gaps()
         return slots
+
+    def _without_saves(self, coalescer: Coalescer, allowed: int, peak: int) -> Colouring | None:
+        """A function that calls nothing skips the VGPRs that it would have to save, if that costs no occupancy."""
+        machine, chip, wave_size = self.machine, self.subtarget.chip, self.subtarget.wave_size
+        if machine.is_entry or machine.frame.has_calls:
+            return None
+        goal = min(chip.vgprs_for_waves(chip.waves_for_vgprs(peak, wave_size), wave_size), allowed.bit_length())
+        allowed &= ~(CALLEE_SAVED_VGPRS & ~(machine.unsaved >> VGPR))
+        goal = min(goal, allowed.bit_length())
+        if peak > (allowed & (1 << goal) - 1).bit_count():
+            return None
+        colouring = best_colouring(coalescer, allowed, peak, FIRST_TRIES[:1])
+        if colouring is not None and colouring.count > goal:
+            colouring.clear()
+            return None
+        return colouring
 
     def _spill(self, survey: Survey, peak: int, limit: int, most: int, reserved: int) -> int:
         """Tuples leave gaps, and the more so the more is spilled. Each round that fails aims lower."""
