@@ -13,7 +13,7 @@ from typing import Final
 from dagisel.ir.edit import append, constant, derived, jump
 from dagisel.ir.intrinsics import intrinsic_of
 from dagisel.ir.model import Block, Function, Value
-from dagisel.ir.types import F64, I1, VECTOR
+from dagisel.ir.types import F64, GLOBAL, I1, VECTOR
 
 _MOST_EDGES: Final = 64  # into a join: each conversion rewrites its phis whole
 _MOST_IF_DIVERGENT: Final = 24  # instructions, with the selects
@@ -59,9 +59,14 @@ def _weight(inst: Value) -> int:
     return weight * max([1, type.dwords, type.count, *[arg.type.dwords for arg in inst.args]])
 
 
+def _loads(block: Block) -> bool:
+    """A branch between two such blocks keeps their trips to memory from overlapping."""
+    return any(inst.op == "load" and inst.level and inst.args[0].type.space == GLOBAL for inst in block.insts)
+
+
 def _convert(head: Block, arms: list[Block], join: Block) -> bool:
     branch = head.insts[-1]
-    budget = _MOST_IF_DIVERGENT if head.diverges else _MOST_IF_UNIFORM
+    budget = _MOST_IF_DIVERGENT if head.diverges or _loads(head) and _loads(join) else _MOST_IF_UNIFORM
     if any(len(arm.insts) > 2 * budget for arm in arms) or len(join.phis) > budget:
         return False
     work = [inst for arm in arms for inst in arm.insts[:-1]]

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Final
 
-from dagisel.isa.inst import Address, Inst, Label, Operand, register
+from dagisel.isa.inst import LITERAL, Address, Inst, Label, Operand, register
 from dagisel.isa.table import (
     ATOMIC,
     BARRIER,
@@ -160,12 +160,15 @@ def relax_branches(machine: MachineFunction) -> None:
     """A long jump overwrites SCC, which is dead at every branch's target."""
     if sum(len(label.insts) for label in machine.labels) * _LONGEST_INSTRUCTION < _REACH:
         return
+    sizes = [sum([_most_bytes(inst) for inst in label.insts]) for label in machine.labels]
+    if sum(sizes) < _REACH:
+        return
     starts = {}
     size = 0
-    for label in machine.labels:
+    for label, own in zip(machine.labels, sizes, strict=True):
         starts[label] = size
-        # Everything is counted at its longest, so that nothing is encoded and one pass is enough.
-        size += sum([_LONGEST_INSTRUCTION if inst.target is None else 64 for inst in label.insts])
+        # Each branch is counted at its longest, so that one pass is enough.
+        size += own + 64 * (bool(label.insts) and label.insts[-1].target is not None)
     labels = []
     for at, label in enumerate(machine.labels):
         labels.append(label)
@@ -186,6 +189,17 @@ def relax_branches(machine: MachineFunction) -> None:
             label.insts.pop()
         labels[-1].insts += jump
     machine.labels = labels
+
+
+def _most_bytes(inst: Inst) -> int:
+    """A bound that needs no encoding."""
+    op = inst.op
+    if op.format == "SOPP":
+        return 4
+    if op.unit > VALU or inst.fields or inst.partner is not None:
+        return _LONGEST_INSTRUCTION
+    has_literal = any(use.code == LITERAL or isinstance(use, Address) for use in inst.uses)
+    return (8 if op.unit == VALU else 4) + 4 * (has_literal or any(slot.kind == "l" for slot in op.sources))
 
 
 def _long_jump(machine: MachineFunction, target: Label) -> list[Inst]:

@@ -2,6 +2,7 @@
 
 Each guard is a branch, and the scheduler sees no further than a block, so a kernel that tests its bounds at every
 access makes one trip to memory after another. The arithmetic under a guard is done for all lanes, which is harmless.
+A uniform guard's mask is all lanes or none.
 
           edge 0; branch_lanes %m, then, join
     then: %x = global_load_b32 %a; edge %x      ->    %z = v_mov_b32 0

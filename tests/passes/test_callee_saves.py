@@ -52,6 +52,11 @@ def test_a_function_that_another_module_can_reach_saves_all(before):
     assert dwords_saved(before, caller(0, "f")) >= 32
 
 
+def test_a_leaf_takes_registers_that_it_need_not_save():
+    assert dwords_saved(function("f", "", 55), caller(0, "f")) == 0
+    assert run("gfx1100", caller(20, "f"), before=function("f", "", 55)) == (75 * LANE).tolist()
+
+
 @pytest.mark.parametrize("chip", CHIPS)
 def test_values_survive_a_chain_of_local_calls(chip):
     before = function("leaf", "internal", 120) + function("middle", "internal", 5, "leaf")

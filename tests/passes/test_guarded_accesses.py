@@ -22,14 +22,16 @@ def guarded_kernel(rng):
     before = np.array([[rng.getrandbits(32) for _ in lane] for _ in range(ROWS)], np.uint32)
     data, total = before.copy(), lane.copy()
     lines = ["j0:", "%lane = call i32 @llvm.amdgcn.workitem.id.x()", "%t0 = add i32 %lane, 0"]
+    lines += ["%group = call i32 @llvm.amdgcn.workgroup.id.x()", "%twenty = xor i32 %group, 20"]
     steps = rng.randrange(3, 12)
     for n in range(steps):
         bound, row, is_inverted = rng.choice([0, 9, 9, 40, 64]), rng.randrange(ROWS), rng.random() < 0.3
-        on = (lane < bound) != is_inverted
+        is_uniform = rng.random() < 0.3
+        on = ((20 if is_uniform else lane) < bound) != is_inverted
         targets, indices = [f"label %g{n}", f"label %j{n + 1}"], [f"i32 {row * LANES}", f"i32 {FAR}"]
         order = -1 if is_inverted else 1
         lines += [
-            f"%c{n} = icmp ult i32 %lane, {bound}",
+            f"%c{n} = icmp ult i32 {'%twenty' if is_uniform else '%lane'}, {bound}",
             f"%r{n} = select i1 %c{n}, {', '.join(indices[::order])}",
             f"br i1 %c{n}, {', '.join(targets[::order])}",
             f"g{n}:",

@@ -10,7 +10,7 @@ from dagisel.ir import types
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Unsupported
 from dagisel.ir.types import CONSTANT, FAT_BUFFER, FLAT, GLOBAL, LOCAL, PRIVATE, VECTOR, VOID, Type
 from dagisel.legalize import parts
-from dagisel.lower.memory.addressing import fit_address, fit_buffer_offset, split_constant
+from dagisel.lower.memory.addressing import fit_address, fit_buffer_offset, split_constant, within_scratch
 from dagisel.lower.memory.chains import Chains
 from dagisel.lower.memory.forms import give_form, widest_for, widths
 from dagisel.mir.access import Access
@@ -48,7 +48,10 @@ class Memory:
             place.descriptor = parts.in_a_row(dag, descriptor)
             return place
         # The base register alone decides which memory a flat address is in.
-        return Place(pointer) if space == FLAT else Place(*split_constant(dag, pointer))
+        place = Place(pointer) if space == FLAT else Place(*split_constant(dag, pointer))
+        if space == PRIVATE and not place.offset:
+            place.base = within_scratch(dag, place.base)
+        return place
 
     def _choose_family(self, access: Access, place: Place, is_load: bool) -> None:
         if access.family:

@@ -166,6 +166,12 @@ def add_index(dag: Dag, address: Node, index: Node, stride: int) -> Node:
     return _add_to_address(dag, address, dag.pair(offset, dag.i32(0)))
 
 
+def within_scratch(dag: Dag, address: Node) -> Node:
+    """The promise that it points into a private object, which lets gfx11 add an instruction's offset to it."""
+    is_needed = dag.combining and "signed_scratch_base" not in dag.subtarget.features and address.op != "const"
+    return dag.bounded(address, (1 << 31) - 1) if is_needed else address
+
+
 def _offset_limit(dag: Dag, format: str) -> int:
     return offset_limit(dag.subtarget.chip.generation, format)
 

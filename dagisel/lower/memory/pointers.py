@@ -25,7 +25,7 @@ from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
 from dagisel.lower.context import Context
 from dagisel.lower.memory.accesses import Place
-from dagisel.lower.memory.addressing import add_index, split_constant
+from dagisel.lower.memory.addressing import add_index, split_constant, within_scratch
 from dagisel.mir.abi import STACK_POINTER
 from dagisel.mir.access import Access
 from dagisel.prepare.linkage import KERNEL_ID
@@ -54,6 +54,8 @@ def _scalar_address(context: Context, gep: Value, args: list[Node]) -> Node:
     elif pointer.type.bits > 64:
         raise context.unsupported(f"getelementptr in address space {space} is not supported")
     address, offset = split_constant(dag, pointer)
+    if space == PRIVATE and gep.flags & INBOUNDS and gep.number and not gep.numbers and not offset:
+        address = within_scratch(dag, address)
     offset += gep.number
     for index, stride in zip(args[1:], gep.numbers, strict=True):
         variable, constant = split_constant(dag, resized(dag, index, pointer.type, "sext"))

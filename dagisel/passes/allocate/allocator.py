@@ -99,7 +99,7 @@ class _Allocator:
         if peak <= allowed.bit_count():
             if bank == VECTOR:
                 coalescer.keep_clear_of_other_lanes()
-            colouring = self._without_saves(coalescer, allowed, peak) if bank == VECTOR else None
+            colouring = self._without_saves(coalescer, allowed, peak)
             colouring = colouring or best_colouring(coalescer, allowed, peak, FIRST_TRIES)
             if colouring is not None and colouring.count <= allowed.bit_length():
                 self._finish_bank(coalescer, colouring)
@@ -113,13 +113,16 @@ class _Allocator:
         return slots
 
     def _without_saves(self, coalescer: Coalescer, allowed: int, peak: int) -> Colouring | None:
-        """A function that calls nothing skips the VGPRs that it would have to save, if that costs no occupancy."""
+        """A function that calls nothing skips the registers that it would have to save, if that costs no occupancy."""
         machine, chip, wave_size = self.machine, self.subtarget.chip, self.subtarget.wave_size
         if machine.is_entry or machine.frame.has_calls:
             return None
-        goal = min(chip.vgprs_for_waves(chip.waves_for_vgprs(peak, wave_size), wave_size), allowed.bit_length())
-        allowed &= ~(CALLEE_SAVED_VGPRS & ~(machine.unsaved >> VGPR))
-        goal = min(goal, allowed.bit_length())
+        if coalescer.bank == SCALAR:
+            allowed &= ~(preserved_sgprs(machine.convention) & ~machine.unsaved)
+            goal = allowed.bit_length()
+        else:
+            allowed &= ~(CALLEE_SAVED_VGPRS & ~(machine.unsaved >> VGPR))
+            goal = min(chip.vgprs_for_waves(chip.waves_for_vgprs(peak, wave_size), wave_size), allowed.bit_length())
         if peak > (allowed & (1 << goal) - 1).bit_count():
             return None
         colouring = best_colouring(coalescer, allowed, peak, FIRST_TRIES[:1])
