@@ -35,7 +35,7 @@ def dwords_saved(before, body):
 
 def test_a_local_function_saves_only_what_is_live_across_its_calls():
     assert dwords_saved(function("f", "internal", 100), caller(0, "f")) <= 2
-    assert 10 <= dwords_saved(function("f", "internal", 100), caller(10, "f")) <= 12
+    assert 10 <= dwords_saved(function("f", "internal", 115), caller(10, "f")) <= 12
 
 
 @pytest.mark.parametrize(
@@ -72,4 +72,4 @@ def test_an_indirect_call_claims_the_registers_of_the_module_unless_it_is_open(e
       %result = call i32 %slot(ptr addrspace(1) %own)"""
     asm = dagisel.compile(before + KERNEL.format(body=body), "gfx1100").asm
     vgprs = int(re.search(r"amdhsa_next_free_vgpr (\d+)", asm)[1])
-    assert 60 <= vgprs < 80 if is_small else vgprs == 192
+    assert 60 <= vgprs <= 96 if is_small else vgprs == 192

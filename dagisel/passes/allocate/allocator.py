@@ -35,6 +35,7 @@ _MOST_ROUNDS: Final = 24
 _ROOMY_ROUNDS: Final = 6  # later ones give up early reloads and wide accesses
 _LEAD: Final = 4  # a reload is early by as many dwords of reading as this share of the registers
 _UNUSED: Final = 5  # VGPRs; a first round that leaves more has spilled too much
+_FEW: Final = 30  # registers of either bank, which a C function need not save
 
 
 def allocate_registers(machine: MachineFunction, callers: list[MachineFunction]) -> None:
@@ -117,6 +118,7 @@ class _Allocator:
         machine, chip, wave_size = self.machine, self.subtarget.chip, self.subtarget.wave_size
         if machine.is_entry or machine.frame.has_calls:
             return None
+        peak = max(pressure(coalescer.liveness)) if peak > _FEW else peak  # it may be a bound
         if coalescer.bank == SCALAR:
             allowed &= ~(preserved_sgprs(machine.convention) & ~machine.unsaved)
             goal = allowed.bit_length()
