@@ -247,8 +247,10 @@ def compare_shaders(ir, chip, store, wave_size=32):
     for function, body in shaders:
         verdict = as_written.of_shader(function, body)
         if shader_runs.OPEN_VALUE.search(body) and defined.can_run:
-            excused = (OPEN, verdict[1]) if verdict[0] == DIFFERENT else verdict
-            verdict = _gravest([excused, defined.of_shader(function, body)])
+            strict = defined.of_shader(function, body)
+            if verdict[0] == DIFFERENT:
+                verdict = strict if strict[0] == SKIPPED else (OPEN, verdict[1])
+            verdict = _gravest([verdict, strict])
         verdicts.append((function.name, *verdict))
     return verdicts + list(as_written.findings())
 

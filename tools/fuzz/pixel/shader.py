@@ -134,7 +134,7 @@ class RandomShader:
             head,
             "entry:",
         ]
-        return "\n".join([*lines, *text.lines, "}", ""])
+        return "\n".join([*lines, *text.first_lines, *text.lines, "}", ""])
 
     def _finish(self, text):
         results = [f"float {text.as_float(variable)}" for variable in _RESULTS]

@@ -23,7 +23,7 @@ class Text:
     def __init__(self, wave_size, is_pixel):
         self.wave_size, self.is_pixel = wave_size, is_pixel
         self.callees = []  # their texts
-        self.lines = []
+        self.first_lines, self.lines = [], []
         self.values = {}  # of each variable
         self.block = "entry"
         self.breaks = []  # from the innermost loop: the block and the values

@@ -296,6 +296,8 @@ class Interpolate(Statement):
 
     def emit(self, text):
         packed = text.call("float", "lds.param.load", f"i32 {self.channel}, i32 {self.attribute}, i32 %primitives")
+        if self.attribute < 2:  # loaded at the start, so its helper lanes must last until here
+            text.first_lines.append(text.lines.pop())
         if self.vertex is None:
             part = text.call("float", "interp.inreg.p10", f"float {packed}, float %i, float {packed}")
             value = text.as_word(text.call("float", "interp.inreg.p2", f"float {packed}, float %j, float {part}"))
