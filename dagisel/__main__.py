@@ -1,6 +1,6 @@
 """python -m dagisel"""
 
-from dagisel.cli.main import main
+from dagisel.start import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    run()

@@ -4,12 +4,24 @@ import gc
 import os
 import sys
 from _thread import RLock
-from typing import Final
 
 # A fork waits for this. It is held over steps that a fork must not copy half done, such as an import: the copy has
 # the module's lock, but not the thread that would release it.
-NO_FORK: Final = RLock()
-_PAUSES: Final[set[object]] = set()
+NO_FORK = RLock()
+_PAUSES: set[object] = set()
+
+
+class suppress:
+    """As contextlib's, which takes 2 ms to import."""
+
+    def __init__(self, kind: type[BaseException]) -> None:
+        self.kind = kind
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+        return isinstance(error, self.kind)
 
 
 def pause_collector(pause: object) -> None:

@@ -37,14 +37,9 @@ from dagisel.lower.shuffles import shuffle_in_registers
 from dagisel.lower.variables import add_data
 from dagisel.mir import forms
 from dagisel.mir.model import MachineFunction, MachineInst
-from dagisel.opt.overlap import overlap_trips
 from dagisel.opt.scalars import load_both_choices, move_to_scalars
-from dagisel.opt.shared_atomics import share_atomic
 from dagisel.opt.short_division import add_short_divisions
 from dagisel.opt.small_branches import convert_branches
-from dagisel.opt.strength import reduce_strength
-from dagisel.opt.unroll import unroll_loops
-from dagisel.opt.versions import version_loops
 from dagisel.options import Options
 from dagisel.passes import branches
 from dagisel.passes.allocate.allocator import allocate_registers
@@ -75,6 +70,7 @@ from dagisel.prepare.uniform import serve_each_value
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
 from dagisel.select.selector import Record, select_function
+from dagisel.target.chips import Chip
 from dagisel.target.choice import choose_chip, choose_code_object_version, choose_triple
 from dagisel.target.features import check_features
 from dagisel.target.subtarget import Subtarget
@@ -137,13 +133,21 @@ def _share_allocas(job: Job) -> None:
 
 
 def _unroll(job: Job) -> None:
-    while unroll_loops(job.module, job.function):
-        canonicalize(job.function)
+    if job.function.loops:
+        with NO_FORK:
+            from dagisel.opt.unroll import unroll_loops
+
+        while unroll_loops(job.module, job.function):
+            canonicalize(job.function)
 
 
 def _overlap_trips(job: Job) -> None:
-    if overlap_trips(job.module, job.function):
-        canonicalize(job.function)
+    if job.function.loops:
+        with NO_FORK:
+            from dagisel.opt.overlap import overlap_trips
+
+        if overlap_trips(job.module, job.function):
+            canonicalize(job.function)
 
 
 def _find_levels(job: Job) -> None:
@@ -182,6 +186,9 @@ def _waterfall(job: Job) -> None:
 
 def _share_atomics(job: Job) -> None:
     if "atomicrmw" in job.function.ops and not job.subtarget.single_lane:
+        with NO_FORK:
+            from dagisel.opt.shared_atomics import share_atomic
+
         _expand_by_level(job, lambda inst: share_atomic(inst, job.subtarget))
 
 
@@ -191,9 +198,21 @@ def _expand_late(job: Job) -> None:
 
 
 def _version_loops(job: Job) -> None:
-    if version_loops(job.function, job.subtarget):
-        canonicalize(job.function)
-        _find_levels(job)
+    if job.function.loops:
+        with NO_FORK:
+            from dagisel.opt.versions import version_loops
+
+        if version_loops(job.function, job.subtarget):
+            canonicalize(job.function)
+            _find_levels(job)
+
+
+def _reduce_strength(job: Job) -> None:
+    if job.function.loops:
+        with NO_FORK:
+            from dagisel.opt.strength import reduce_strength
+
+        reduce_strength(job.function, job.subtarget)
 
 
 def _build(job: Job) -> None:
@@ -285,8 +304,8 @@ PASSES: Final = (
     Pass("share-atomics", "lets one lane do an atomic for the wave", _share_atomics, optional=True),
     Pass("expand-late", "expands wave reductions, and the atomics that must be retried", _expand_late),
     Pass("version-loops", "copies a loop for when its indices do not wrap", _version_loops, optional=True),
-    Pass("reduce-strength", "steps a loop's indices and addresses with shared counters",
-         lambda job: reduce_strength(job.function, job.subtarget), optional=True),
+    Pass("reduce-strength", "steps a loop's indices and addresses with shared counters", _reduce_strength,
+         optional=True),
     Pass("build", "builds the generic DAG", _build, form=forms.DAG),
     Pass("combine", "applies the combining rules", lambda job: combine_dag(job.context.dag), optional=True),
     Pass("legalize", "lowers types, operations, memory and calls", _legalize),
@@ -391,6 +410,25 @@ def _is_machine_ir(source: Source) -> bool:
     return "dagisel-mir" in source.text and re.match(r"\s*+(?:;.*+\s*+)*+dagisel-mir", source.text) is not None
 
 
+class Batch(NamedTuple):
+    """Functions that can be compiled in any order, or side by side."""
+
+    functions: list[Function]
+    chip: Chip
+    subtarget_of: Callable[[Function], Subtarget]
+    compile: Callable[[Function], Job]
+
+
+def _independent(callers: dict[Function, list[Function]]) -> list[list[Function]]:
+    """Cuts the order where a function needs a caller from since the last cut."""
+    batches: list[dict[Function, None]] = [{}]
+    for function, own in callers.items():
+        if any(caller in batches[-1] for caller in own):
+            batches.append({})
+        batches[-1][function] = None
+    return [list(batch) for batch in batches]
+
+
 class Compilation:
     """Of LLVM IR, or of machine IR from the pass that it stands after."""
 
@@ -403,6 +441,8 @@ class Compilation:
         self.is_machine_ir = _is_machine_ir(self.source)
         self.options = options
         self.only: str | None = None  # with `stop_after`: the one function to compile
+        self.spread: Callable[[Batch], dict[Function, MachineFunction]] | None = None  # may compile some elsewhere
+        self.after_reading: Callable[[], None] | None = None
         self.machines: list[MachineFunction] = []
         self.timings: dict[str, float] = {}
         self._lines: dict[str, list[int]] = {}  # of machine IR: where each function and each of its blocks start
@@ -495,6 +535,8 @@ class Compilation:
         options = self.options
         self.source.prepare(options)
         module = self.module = self.source.read()
+        if self.after_reading is not None:
+            self.after_reading()
         self._enter("link")
         triple = choose_triple(module, options)
         chip = choose_chip(module, options)
@@ -503,22 +545,34 @@ class Compilation:
         changed = changed_modes(linkage.calls)
         calls = linkage.calls
         done: dict[Function, MachineFunction] = {}
-        for function, callers in callers_first(calls.callees, lambda f: f.symbol.is_local and f not in calls.escaping):
-            if self.only is not None and function.name != self.only:
-                continue
+        order = dict(callers_first(calls.callees, lambda f: f.symbol.is_local and f not in calls.escaping))
+
+        def subtarget_of(function: Function) -> Subtarget:
+            return Subtarget(chip, triple, module, function, options, changed[function])
+
+        def compile_function(function: Function) -> Job:
             self._function = function.name
             linkage.lds.check_size(function)
-            subtarget = Subtarget(chip, triple, module, function, options, changed[function])
+            subtarget = subtarget_of(function)
             job = Job(function.name, subtarget)
             job.module, job.linkage, job.function = module, linkage, function
             job.rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)
             job.layout = KernelLayout(module, function, subtarget, linkage, version) if function.is_kernel else None
+            callers = order[function]
             job.callers = [done[caller] for caller in callers] if all(each in done for each in callers) else []
             self._run_passes(job, 0, stop_after, observe)
-            if not stop_after or stop_after in MACHINE_PASSES:
-                done[function] = job.machine
             if observe is None and not stop_after:
                 _release(job)
+            return job
+
+        for functions in _independent(order):
+            if self.spread is not None:
+                done.update(self.spread(Batch(functions, chip, subtarget_of, compile_function)))
+            for function in functions:
+                if function not in done and (self.only is None or function.name == self.only):
+                    compiled = compile_function(function)
+                    if not stop_after or stop_after in MACHINE_PASSES:
+                        done[function] = compiled.machine
         self.machines = [done[function] for function in module.functions if function in done]
         self._function = ""
         self.program = Program(chip, triple, version, [], [], [])

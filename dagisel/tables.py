@@ -1,25 +1,65 @@
 """Finds and reads the plain-text tables in targets/ and intrinsics/."""
 
-from pathlib import Path
+import marshal
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import dagisel.version
 from dagisel.errors import DagiselError
 
-_PACKAGE = Path(dagisel.version.__file__).parent
+_PACKAGE = os.path.dirname(dagisel.version.__file__)
 # An install holds the tables inside the package; a checkout holds them beside it.
-ROOT = _PACKAGE if (_PACKAGE / "targets").is_dir() else _PACKAGE.parent
+ROOT = _PACKAGE if os.path.isdir(os.path.join(_PACKAGE, "targets")) else os.path.dirname(_PACKAGE)
+AHEAD = os.path.join(_PACKAGE, "tables.marshal")  # start/ahead.py writes it as the package is built
+_INSTALLING = 3  # seconds between the first file and the last
+WORK: dict[str, Callable[[], Any]] = {}  # what `worked_out` has had to do
+
+
+@cache
+def _ahead() -> dict[str, bytes]:
+    """Empty in a checkout, and if a table was edited after it was installed."""
+    if not os.path.exists(AHEAD):
+        return {}
+    tables = [entry for folder in ("targets", "intrinsics") for entry in os.scandir(os.path.join(ROOT, folder))]
+    if max([entry.stat().st_mtime for entry in tables if entry.is_file()]) > os.path.getmtime(AHEAD) + _INSTALLING:
+        return {}
+    with open(AHEAD, "rb", buffering=0) as file:
+        results: dict[str, bytes] = marshal.loads(file.read())
+    return results
+
+
+def worked_out(key: str, work: Callable[[], Any]) -> Any:
+    """What `work` returns, which must be plain data that follows from the tables alone. An install has it ready."""
+    ready = _ahead().get(key)
+    return WORK.setdefault(key, work)() if ready is None else marshal.loads(ready)
+
+
+def read_text(relative_path: str) -> str:
+    with open(os.path.join(ROOT, relative_path), "rb", buffering=0) as file:
+        return file.read().decode()
 
 
 def read_header(relative_path: str) -> list[str]:
     """The names of the columns, for a table whose first row gives them."""
-    with open(ROOT / relative_path, encoding="utf-8") as lines:
-        return next(line for line in lines if line[0] != "#" and line.strip()).split()
+    names: list[str] = worked_out(f"{relative_path} header", lambda: _first_row(relative_path))
+    return names
+
+
+def _first_row(relative_path: str) -> list[str]:
+    return next(line for line in read_text(relative_path).splitlines() if line.strip() and line[0] != "#").split()
 
 
 def read_table(relative_path: str, columns: int) -> dict[str, list[str]]:
     """The rows of a table by their first word. The last column may have spaces in it."""
+    table: dict[str, list[str]] = worked_out(f"{relative_path} {columns}", lambda: _split(relative_path, columns))
+    return table
+
+
+def _split(relative_path: str, columns: int) -> dict[str, list[str]]:
     table: dict[str, list[str]] = {}
-    for number, line in enumerate((ROOT / relative_path).read_text(encoding="utf-8").splitlines(), 1):
+    for number, line in enumerate(read_text(relative_path).splitlines(), 1):
         if line and line[0] != "#" and not line.isspace():
             row = line.split(None, columns - 1)
             if len(row) < columns:
@@ -31,7 +71,7 @@ def read_table(relative_path: str, columns: int) -> dict[str, list[str]]:
 
 def line_of_row(relative_path: str, name: str) -> int:
     """Where the row whose first word is `name` stands; 0 if there is none."""
-    text = "\n" + (ROOT / relative_path).read_text(encoding="utf-8").replace("\t", " ")
+    text = "\n" + read_text(relative_path).replace("\t", " ")
     return text.count("\n", 0, text.find(f"\n{name} ") + 1)
 
 

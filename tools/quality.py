@@ -36,6 +36,7 @@ from tqdm import tqdm  # noqa: E402
 
 import dagisel  # noqa: E402
 from dagisel.check.checker import check_code, find_routines, reached_from  # noqa: E402
+from dagisel.cli.arguments import Command  # noqa: E402
 from dagisel.cli.options import add_compile_options, options_from, positive  # noqa: E402
 from dagisel.cli.output import write_output  # noqa: E402
 from dagisel.errors import DagiselError  # noqa: E402
@@ -264,7 +265,9 @@ def main(argv: list[str] | None = None) -> int:
     add("--worst", type=int, default=10, metavar="N", help="list the N worst kernels (default: 10)")
     add("--sort", choices=MEASURES, default="throughput", help="the measure that orders the list")
     add("--markdown", action="store_true", help="print Markdown tables")
-    add_compile_options(parser)
+    compiling = Command("")
+    add_compile_options(compiling)
+    compiling.add_to(parser)
     args = parser.parse_intermixed_args(argv)
     for folder in args.folders:
         if not folder.is_dir():

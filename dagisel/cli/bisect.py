@@ -1,13 +1,12 @@
 """dagisel bisect: the rule application or optional pass that makes a case fail."""
 
-import argparse
-
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
 from dagisel.views.bisection import Bisection
 from dagisel.views.subject import Subject
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.epilog = "example:\n  dagisel bisect examples/vector_add -mcpu=gfx1100 --rules my.rules"
     parser.add_argument("case", metavar="CASE", help="a folder with case.json, data.npz and the kernel's IR")
     parser.add_argument("--withhold", action="store_true", help="withhold each load's result until its wait")
@@ -15,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_compile_options(parser)
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     # Imported here, so that the other commands start without NumPy.
     from dagisel.sim.launch import load_case
     from dagisel.sim.run import run_case

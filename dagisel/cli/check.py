@@ -1,15 +1,15 @@
 """dagisel check: look for missing waits, hazards and register overruns in any compiler's code."""
 
-import argparse
 import sys
 from pathlib import Path
 
 from dagisel.check.checker import check_code
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.options import add_compile_options, compile_file
 from dagisel.errors import DagiselError
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.add_argument("file", help="a code object, a relocatable object, or LLVM IR to compile first")
     parser.add_argument(
         "--wave-size",
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_compile_options(parser)
 
 
-def read_code(args: argparse.Namespace) -> bytes:
+def read_code(args: Arguments) -> bytes:
     """The ELF file that the arguments name, or else the object that its IR compiles to."""
     path: str = args.file
     if path != "-" and not path.endswith((".ll", ".bc")):
@@ -33,7 +33,7 @@ def read_code(args: argparse.Namespace) -> bytes:
     return data
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     findings = check_code(read_code(args), args.file, args.wave_size)
     errors = sum(finding.is_error for finding in findings)
     warnings = len(findings) - errors

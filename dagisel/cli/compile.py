@@ -1,22 +1,23 @@
 """dagisel compile: one file to one output, or many files into a folder."""
 
-import argparse
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from time import perf_counter
 from typing import Final
 
 from dagisel.api import Result
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
 from dagisel.cli.output import protect_inputs, write_output
 from dagisel.errors import DagiselError
+from dagisel.ir import llvm
+from dagisel.ir.model import Function
 from dagisel.isa.table import CONTROL, EXPORT, LDS, LDS_DIRECT, SALU, SMEM, VALU, VMEM
+from dagisel.mir.model import MachineFunction
 from dagisel.options import Options
+from dagisel.pipeline import Batch
 from dagisel.rules.ruleset import read_rule_file
 
 # For each -filetype: the attribute of Result that holds it, and its suffix under --output-dir.
@@ -24,6 +25,7 @@ _FILE_TYPES: Final = {"asm": ("asm", ".s"), "obj": ("object", ".o"), "hsaco": ("
 _TYPE_OF_SUFFIX: Final = {".o": "obj", ".hsaco": "hsaco", ".co": "hsaco"}
 _UNITS: Final = {SALU: "SALU", VALU: "VALU", SMEM: "SMEM", LDS: "LDS", VMEM: "VMEM", CONTROL: "control"}
 _UNITS.update({EXPORT: "export", LDS_DIRECT: "LDS parameter"})
+_WORTH_A_FORK = 4000  # instructions beside the largest function's; starting the workers takes as long as 2,000
 _EXAMPLES: Final = """\
 examples:
   dagisel compile kernel.ll -mcpu=gfx1100
@@ -33,14 +35,21 @@ examples:
   dagisel compile kernels/*.ll -mcpu=gfx1100 -filetype=obj --output-dir build -j 8"""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.epilog = _EXAMPLES
     add = parser.add_argument
     add("files", nargs="*", default=["-"], metavar="FILE", help="LLVM IR or machine IR (default: standard input)")
     add("-o", dest="output", metavar="FILE", help="where to write (default: standard output)")
     add("-filetype", choices=_FILE_TYPES, help="assembly, an object, a code object or nothing (default: as -o ends)")
     add("--output-dir", metavar="DIR", help="write each file's output under DIR, keeping relative folders")
-    add("-j", dest="jobs", type=positive, default=1, metavar="N", help="compile N files at a time")
+    add(
+        "-j",
+        dest="jobs",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="compile N files, or N of one file's functions, at a time",
+    )
     add("-time-passes", action="store_true", help="report the time of each pass on standard error")
     add("--stats", action="store_true", help="report instructions, registers and spills on standard error")
     add("-stop-after", default="", metavar="STAGE", help="write the functions as text after a pass or a DAG stage")
@@ -52,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_compile_options(parser)
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     suffix = "" if args.stop_after or args.run_pass else os.path.splitext(args.output or "")[1]
     args.filetype = args.filetype or _TYPE_OF_SUFFIX.get(suffix, "asm")
     if args.rules:
@@ -66,6 +75,7 @@ def main(args: argparse.Namespace) -> int:
         args.filetype,
         args.time_passes,
         args.stats,
+        args.jobs if len(args.files) == 1 else 0,
     )
     if args.stop_after or args.run_pass or args.print_after or args.print_after_all or args.trace_rules:
         from dagisel.cli.dumps import compile_with_dumps
@@ -103,6 +113,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _with_progress(outcomes: Iterator[tuple[bool, str]], count: int) -> Iterator[tuple[bool, str]]:
+    from contextlib import nullcontext
+
     from tqdm import tqdm
 
     for outcome in tqdm(outcomes, total=count, unit="file", leave=False):
@@ -112,6 +124,8 @@ def _with_progress(outcomes: Iterator[tuple[bool, str]], count: int) -> Iterator
 
 def _mirror(files: list[str], folder: str, suffix: str) -> list[str]:
     """Each file's output: its path from the inputs' common folder, under `folder`. Makes the folders."""
+    from pathlib import Path
+
     paths = [Path(os.path.abspath(file)) for file in files]
     root = os.path.commonpath([path.parent for path in paths])
     outputs = [Path(folder, path.parent.relative_to(root), path.stem + suffix) for path in paths]
@@ -125,10 +139,25 @@ def _mirror(files: list[str], folder: str, suffix: str) -> list[str]:
     return [str(output) for output in outputs]
 
 
-def _compile_one(options: Options, filetype: str, timed: bool, stats: bool, path: str, output: str) -> tuple[bool, str]:
-    """Whether the file compiled, and what to tell the user about it."""
+def _spread(jobs: int, filetype: str, batch: Batch) -> dict[Function, MachineFunction]:
+    sizes = [sum([len(block.insts) for block in function.blocks]) for function in batch.functions]
+    if sum(sizes) - max(sizes, default=0) < _WORTH_A_FORK:
+        return {}
+    from dagisel.cli.spread import compile_in_forks
+
+    return compile_in_forks(jobs, filetype == "asm", batch, sizes)
+
+
+def _compile_one(
+    options: Options, filetype: str, timed: bool, stats: bool, jobs: int, path: str, output: str
+) -> tuple[bool, str]:
+    """Whether the file compiled, and what to tell the user about it. `jobs` is 0 if it is one of several."""
     try:
         compilation = open_compilation(path, options)
+        if jobs:
+            compilation.after_reading = llvm.dismiss_fork
+        if jobs > 1 and not timed and not stats:  # those need every pass and every instruction here
+            compilation.spread = partial(_spread, jobs, filetype)
         compilation.run()
         result = Result(compilation)
         if attribute := _FILE_TYPES[filetype][0]:
@@ -154,6 +183,8 @@ def _timings(result: Result) -> Iterator[str]:
 
 
 def _statistics(result: Result) -> Iterator[str]:
+    from collections import Counter
+
     for function in result.program.functions:
         units = Counter(inst.op.unit for block in function.blocks for inst in block.insts)
         by_unit = ", ".join(f"{count} {_UNITS[unit]}" for unit, count in units.most_common())

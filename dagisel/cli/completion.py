@@ -1,10 +1,9 @@
 """dagisel completion: a script that teaches a shell the commands and their options."""
 
-import argparse
-
 import shtab
 
-from dagisel.cli.main import whole_parser
+from dagisel.cli.arguments import Arguments, Command
+from dagisel.cli.overview import whole_parser
 from dagisel.target.chips import CHIPS
 
 _EXAMPLES = """\
@@ -14,13 +13,13 @@ examples:
 _PATHS = {"FILE": shtab.FILE, "LIB": shtab.FILE, "DIR": shtab.DIRECTORY, "CASE": shtab.DIRECTORY}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.epilog = _EXAMPLES
     parser.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
 
 
-def main(args: argparse.Namespace) -> int:
-    parser, commands = whole_parser()
+def main(args: Arguments) -> int:
+    parser, commands = whole_parser(with_options=True)
     for action in [action for command in commands for action in command._actions]:
         if action.dest == "mcpu":
             action.choices = list(CHIPS)

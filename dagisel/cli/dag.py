@@ -1,10 +1,10 @@
 """dagisel dag: draw or list a function's DAG at any stage."""
 
-import argparse
 import sys
 from pathlib import Path
 from typing import Final
 
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
 from dagisel.cli.output import protect_inputs, write_output
 from dagisel.views.control_flow import cfg_of
@@ -25,7 +25,7 @@ examples:
   dagisel dag kernel.ll -mcpu=gfx1100 -o kernel.html     (every stage, side by side)"""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.epilog = _EXAMPLES
     add = parser.add_argument
     add("file", metavar="FILE", help="LLVM IR, as text or bitcode, or - for standard input")
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_compile_options(parser)
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     format = args.format or ("dot" if args.output == "-" else _SUFFIXES.get(Path(args.output).suffix.lower(), ""))
     if not format:
         args.usage_error(f"-o takes a name that ends in {', '.join(_SUFFIXES)}; for another, give --format")

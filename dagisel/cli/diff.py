@@ -1,11 +1,10 @@
 """dagisel diff: where two chips, two sets of options, or dagisel and another compiler part."""
 
-import argparse
 import shlex
-from copy import deepcopy
+from copy import copy
 from typing import Final
 
-from dagisel.cli.main import parse_options
+from dagisel.cli.arguments import HIDDEN, Arguments, Command
 from dagisel.cli.options import add_compile_options, open_compilation, options_from
 from dagisel.cli.output import write_output
 from dagisel.loader.code_object import read_code_object
@@ -19,7 +18,7 @@ examples:
   dagisel diff kernel.ll --code llc.hsaco"""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.epilog = _EXAMPLES
     add = parser.add_argument
     add("file", metavar="FILE", help="LLVM IR, as text or bitcode, or - for standard input")
@@ -29,19 +28,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_compile_options(parser)
 
 
-def _with_more(args: argparse.Namespace) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="dagisel diff --vs", usage=argparse.SUPPRESS, allow_abbrev=False)
+def _with_more(args: Arguments) -> Arguments:
+    parser = Command("dagisel diff --vs", usage=HIDDEN)
     add_compile_options(parser)
     try:
         words = shlex.split(args.vs)
     except ValueError as error:
         parser.error(str(error))
-    more = parse_options(parser, words, argparse.Namespace(**deepcopy(vars(args) | {"usage_error": None})))
+    more = parser.parse(words, copy(args))
     more.retarget |= more.mcpu != args.mcpu
     return more
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     chips = args.mcpu.split(",")
     if (len(chips) > 1) + (args.vs is not None) + bool(args.code) != 1 or len(chips) > 2 or "" in chips[1:]:
         args.usage_error('give one of: two chips, as in -mcpu=gfx1100,gfx1200; --vs="OPTIONS"; --code OTHER.hsaco')

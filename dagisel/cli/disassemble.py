@@ -1,16 +1,15 @@
 """dagisel disassemble: print the code in any compiler's code object or relocatable object."""
 
-import argparse
-
 from dagisel.check.listing import disassemble
 from dagisel.cli import check
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.output import write_output
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     check.add_arguments(parser)
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     write_output("-", disassemble(check.read_code(args), args.file, args.wave_size))
     return 0

@@ -1,19 +1,17 @@
 """dagisel compile with -stop-after, -run-pass, -print-after or --trace-rules. A plain compile never loads this."""
 
-import argparse
 import sys
 from collections.abc import Callable
 
 from dagisel.api import Result
+from dagisel.cli.arguments import Arguments
 from dagisel.cli.options import open_compilation, options_from
 from dagisel.cli.output import protect_inputs, write_output
 from dagisel.pipeline import AFTER, MACHINE_PASSES, Job
 from dagisel.views.dumps import STOPS, Dumps
 
 
-def compile_with_dumps(
-    args: argparse.Namespace, attribute: str, report: Callable[[str, Result, bool, bool], str]
-) -> int:
+def compile_with_dumps(args: Arguments, attribute: str, report: Callable[[str, Result, bool, bool], str]) -> int:
     """`attribute` is that of Result which holds the output, if one is wanted."""
     output = args.output or "-"
     if len(args.files) > 1 or args.output_dir is not None:

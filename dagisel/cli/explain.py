@@ -1,8 +1,8 @@
 """dagisel explain: what became of a value, or why a line of assembly is there."""
 
-import argparse
 from typing import Final
 
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
 from dagisel.cli.output import write_output
 from dagisel.views.account import explanation
@@ -15,7 +15,7 @@ examples:
   dagisel explain kernel.ll -mcpu=gfx1100 --asm-line 17"""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.epilog = _EXAMPLES
     add = parser.add_argument
     add("file", metavar="FILE", help="LLVM IR, as text or bitcode, or - for standard input")
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_compile_options(parser)
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     if bool(args.value) + bool(args.line) + bool(args.asm_line) != 1:
         args.usage_error("name one of a value, a --line and an --asm-line")
     options = options_from(args)

@@ -1,17 +1,13 @@
 """Picks the subcommand, runs it, and turns the way it ends into an exit status."""
 
-import argparse
-import signal
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
-from importlib import import_module
-from typing import Final
+from collections.abc import Callable, Sequence
+from typing import Any, Final
 
-from dagisel.cli.streams import dependable_streams
+from dagisel.cli.arguments import Arguments, Command
+from dagisel.cli.streams import DependableStreams
 from dagisel.errors import DagiselError
-from dagisel.ir import llvm
-from dagisel.version import VERSION
+from dagisel.host import suppress
 
 # Each is the module dagisel.cli.NAME, with add_arguments(parser) and main(args). Only the one in use is imported.
 COMMANDS: Final = {
@@ -29,112 +25,48 @@ COMMANDS: Final = {
     "disassemble": "print the code in an object or a code object",
     "completion": "print a script for a shell's tab completion",
 }
-_EXAMPLES: Final = """\
-examples:
-  dagisel compile kernel.ll -mcpu=gfx1100
-  dagisel compile kernel.ll -mcpu=gfx1200 -o kernel.hsaco
-  dagisel run examples/vector_add -mcpu=gfx1100
-  dagisel check kernel.hsaco
-
-"dagisel COMMAND --help" lists a command's options. Each takes one dash or two.
-The exit status is 0 for success, 1 for bad input or a failed check, and 2 for wrong usage."""
-_READ_IR: Final = ("compile", "dag", "explain", "diff", "pressure")
-_INTERRUPTED: Final = 128 + signal.SIGINT
-_PIPE_CLOSED: Final = 141  # what a shell reports for SIGPIPE
+# What a shell reports for SIGINT and SIGPIPE.
+_INTERRUPTED: Final = 130
+_PIPE_CLOSED: Final = 141
 
 
-def whole_parser(
-    only: Sequence[str] = tuple(COMMANDS),
-) -> tuple[argparse.ArgumentParser, list[argparse.ArgumentParser]]:
-    """The parser, and those of the commands in `only`. No other command gets its options."""
-    layout = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
-        prog="dagisel",
-        description="A miniature SelectionDAG back end: LLVM IR in, code for AMD's gfx11 and gfx12 chips out.",
-        epilog=_EXAMPLES,
-        formatter_class=layout,
-    )
-    build = "plain Python" if llvm.__file__.endswith(".py") else "compiled with mypyc"
-    parser.add_argument("--version", "-version", action="version", version=f"dagisel {VERSION} ({build})")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    filled = []
-    for name in only or COMMANDS:
-        summary = COMMANDS[name]
-        command = commands.add_parser(
-            name, help=summary, description=summary, formatter_class=layout, allow_abbrev=False
-        )
-        if only:
-            module = import_module(f"dagisel.cli.{name.replace('-', '_')}")
-            module.add_arguments(command)
-            command.set_defaults(command_main=module.main, usage_error=command.error)
-            filled.append(command)
-    return parser, filled
+def _module_of(name: str) -> Any:
+    return __import__(f"dagisel.cli.{name.replace('-', '_')}", fromlist=["main"])
 
 
-def _parse(words: Sequence[str]) -> argparse.Namespace:
-    if not words or words[0] not in COMMANDS:
-        return whole_parser(())[0].parse_args(words)  # prints the help, the version or what is wrong, and exits
-    if words[0] in _READ_IR:
-        llvm.start_child()
-    (command,) = whole_parser(words[:1])[1]
-    return parse_options(command, words[1:], argparse.Namespace())
+def declared(name: str) -> Command:
+    command = Command(f"dagisel {name}", COMMANDS[name])
+    _module_of(name).add_arguments(command)
+    return command
 
 
-def parse_options(
-    parser: argparse.ArgumentParser, words: Sequence[str], given: argparse.Namespace
-) -> argparse.Namespace:
-    """Adds to the options that are given already."""
-    return parser.parse_intermixed_args(_with_known_dashes(words, parser), given)
-
-
-def _is_option(word: str) -> bool:
-    """Neither standard input nor a negative number is one."""
-    return word.startswith("-") and word != "-" and not word[1].isdigit()
-
-
-def _with_known_dashes(words: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
-    """Respells each option as the parser knows it, since llc takes one dash or two for all of them.
-
-    Others are refused here, as argparse would read -opt-bisect-limit=3 as -o with a file's name attached.
-    """
-    known = {spelling.lstrip("-"): spelling for spelling in parser._option_string_actions}
-    end = words.index("--") if "--" in words else len(words)
-    respelled = []
-    for word in words[:end]:
-        name, equals, value = word.lstrip("-").partition("=")
-        if word.startswith("-") and name in known:
-            action = parser._option_string_actions[known[name]]
-            if action.nargs == "?" and not equals:  # llc's flags take a value only after "="
-                equals, value = "=", action.const
-            word = known[name] + equals + value
-        elif word.startswith("-") and name[:1] in ("O", "j") and name[1:].isdigit() and not equals:
-            word = f"-{name}"
-        elif _is_option(word):
-            parser.error(f"unrecognized arguments: {word}")
-        respelled.append(word)
-    # argparse's intermixed parsing forgets the "--", so the files after it must not look like options.
-    return [*respelled, *[f"./{word}" if _is_option(word) else word for word in words[end + 1 :]]]
-
-
-def _run(words: Sequence[str]) -> int:
+def _run(words: Sequence[str], on_loaded: Callable[[], object] | None) -> int:
     try:
-        args = _parse(words)
-        status: int = args.command_main(args)
+        if not words or words[0] not in COMMANDS:
+            from dagisel.cli.overview import whole_parser
+
+            whole_parser(with_options=False)[0].parse_args(words)  # prints the help, the version or the fault; exits
+        command = declared(words[0])
+        args = command.parse(words[1:], Arguments())
+        args.usage_error = command.error
+        if on_loaded is not None:
+            on_loaded()
+        status: int = _module_of(words[0]).main(args)
         return status
     finally:  # after --help too, which leaves by SystemExit
         sys.stdout.flush()
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    with dependable_streams():
+def main(argv: Sequence[str] | None = None, on_loaded: Callable[[], object] | None = None) -> int:
+    with DependableStreams():
         try:
-            return _run(sys.argv[1:] if argv is None else argv)
+            return _run(sys.argv[1:] if argv is None else argv, on_loaded)
         except KeyboardInterrupt:
             return _INTERRUPTED
         except BrokenPipeError:
             return _PIPE_CLOSED
-        except DagiselError as error:
-            failure = error
+        except DagiselError as refusal:
+            failure = refusal
         except OSError as error:
             failure = DagiselError(error.strerror or str(error), error.filename or "")
         with suppress(OSError):

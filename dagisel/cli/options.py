@@ -1,15 +1,15 @@
 """The options of every command that compiles, and reading the file that they apply to."""
 
-import argparse
 import sys
 from typing import Final
 
 from dagisel.api import Result
+from dagisel.cli.arguments import HIDDEN, Arguments, Command
 from dagisel.errors import DagiselError
 from dagisel.ir.source import MAX_INPUT_BYTES
 from dagisel.options import Options
 from dagisel.pipeline import Compilation
-from dagisel.tables import ROOT
+from dagisel.tables import read_text
 from dagisel.target.chips import CHIPS
 
 _PASS_FLAGS: Final = {
@@ -27,13 +27,13 @@ _PERMISSIONS: Final = (
 
 def _boolean(text: str) -> bool:
     if text.lower() not in ("0", "1", "false", "true"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not 0, 1, false or true")
+        raise ValueError(f"{text!r} is not 0, 1, false or true")
     return text.lower() in ("1", "true")
 
 
 def _only_off(text: str) -> bool:
     if _boolean(text):
-        raise argparse.ArgumentTypeError("dagisel selects instructions only on a DAG")
+        raise ValueError("dagisel selects instructions only on a DAG")
     return False
 
 
@@ -46,19 +46,20 @@ def _chip(text: str) -> str:
 
 def _features(text: str) -> str:
     if text in ("help", "+help"):
-        print((ROOT / "targets/features.txt").read_text(encoding="utf-8"), end="")
+        print(read_text("targets/features.txt"), end="")
         sys.exit()
     return text
 
 
 def positive(text: str) -> int:
     if not (text.isascii() and text.isdigit() and int(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
+        raise ValueError(f"{text!r} is not a positive integer")
     return int(text)
 
 
-def add_compile_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("compiler options").add_argument
+def add_compile_options(parser: Command) -> None:
+    add = parser.add_argument
+    parser.group = "compiler options"
     add(
         "-mcpu",
         type=_chip,
@@ -88,17 +89,17 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add("--max-vgprs", type=positive, default=0, metavar="N", help="use at most N vector registers")
     add("--max-sgprs", type=positive, default=0, metavar="N", help="use at most N scalar registers")
 
-    add = parser.add_argument_group("llc's flags (docs/toolchain.md)").add_argument
+    parser.group = "llc's flags (docs/toolchain.md)"
     add("-march", choices=("amdgcn",), help="the only architecture")
     add("-relocation-model", choices=("static", "pic", "dynamic-no-pic"), help="the code suits any address")
     add("-code-model", choices=("tiny", "small", "kernel", "medium", "large"), help="the code suits any distance")
     add("-global-isel", "-fast-isel", nargs="?", const="1", type=_only_off, metavar="0", help="there is one selector")
     for flag, name in _PASS_FLAGS.items():
         add(flag, dest=flag, nargs="?", const="1", type=_boolean, metavar="0|1", help=f"0 is --disable {name}")
-    add(*_PERMISSIONS, nargs="?", const="1", type=_boolean, help=argparse.SUPPRESS)
+    add(*_PERMISSIONS, nargs="?", const="1", type=_boolean, help=HIDDEN)
 
 
-def options_from(args: argparse.Namespace) -> Options:
+def options_from(args: Arguments) -> Options:
     turned_off = [name for flag, name in _PASS_FLAGS.items() if getattr(args, flag) is False]
     return Options(
         mcpu=args.mcpu,
@@ -132,7 +133,7 @@ def open_compilation(path: str, options: Options) -> Compilation:
         raise DagiselError(error.strerror or "cannot be read", path) from None
 
 
-def compile_file(path: str, args: argparse.Namespace) -> Result:
+def compile_file(path: str, args: Arguments) -> Result:
     compilation = open_compilation(path, options_from(args))
     compilation.run()
     return Result(compilation)

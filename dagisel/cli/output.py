@@ -5,11 +5,10 @@ import re
 import stat
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
-from typing import Final, TextIO
+from typing import Any, Final
 
 from dagisel.errors import DagiselError
+from dagisel.host import suppress
 
 _MOST_LINKS: Final = 40  # that Linux follows in one path
 
@@ -22,7 +21,7 @@ def protect_inputs(inputs: Iterable[str], outputs: Iterable[str]) -> None:
             raise DagiselError(f"the output would overwrite an input: {read[identity]}", "" if path == "-" else path)
 
 
-def _identity(path: str, stream: TextIO) -> tuple[int, int] | None:
+def _identity(path: str, stream: Any) -> tuple[int, int] | None:
     """Only a regular file has one: a terminal or a socket may well be both read and written."""
     with suppress(OSError):
         status = os.stat(stream.fileno() if path == "-" else path)
@@ -43,9 +42,9 @@ def write_output(path: str, content: str | bytes) -> None:
             with open(opened, "wb", closefd=False) if isinstance(opened, int) else open(opened, "ab") as file:
                 file.write(data)
         elif os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe, which must not be replaced
-            Path(path).write_bytes(data)
+            _write(path, data)
         else:
-            _replace(Path(os.path.realpath(path)), data)
+            _replace(os.path.realpath(path), data)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -68,12 +67,18 @@ def _open_file_behind(path: str) -> int | str | None:
     return None
 
 
-def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".dagisel-{os.urandom(8).hex()}")
+def _write(path: str, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(data)
+
+
+def _replace(target: str, data: bytes) -> None:
+    draft = os.path.join(os.path.dirname(target), f".dagisel-{os.urandom(8).hex()}")
     try:
-        draft.write_bytes(data)
-        if target.exists():
-            draft.chmod(stat.S_IMODE(target.stat().st_mode))
-        draft.replace(target)
+        _write(draft, data)
+        if os.path.exists(target):
+            os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
+        os.replace(draft, target)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(draft)

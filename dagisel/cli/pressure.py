@@ -1,15 +1,15 @@
 """dagisel pressure: live registers along the code, the peak, occupancy and spills."""
 
-import argparse
 from pathlib import Path
 
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.options import add_compile_options, open_compilation, options_from
 from dagisel.cli.output import protect_inputs, write_output
 from dagisel.views.live_registers import pressure_of
 from dagisel.views.subject import Subject
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.epilog = "example:\n  dagisel pressure kernel.ll -mcpu=gfx1100 -o pressure.svg"
     add = parser.add_argument
     add("file", metavar="FILE", help="LLVM IR, as text or bitcode, or - for standard input")
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_compile_options(parser)
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     suffix = Path(args.output).suffix.lower()
     if suffix not in ("", ".svg", ".txt"):
         args.usage_error("-o takes a name that ends in .svg or .txt")

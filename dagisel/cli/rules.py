@@ -1,14 +1,14 @@
 """`dagisel rules`: lists rules, or proves them."""
 
-import argparse
 from collections import Counter
 
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.errors import DagiselError
 from dagisel.rules.parse import RuleText, expand_families, parse_rule
 from dagisel.rules.ruleset import every_built_in_rule, read_rule_file
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="FILE", help="files of rules; without any, the built-in rules")
     add("--verify", action="store_true", help="prove each rule, or where that fails, run or sample it")
@@ -23,11 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _count(text: str) -> int:
     if not text.isdigit() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a positive number")
+        raise ValueError(f"'{text}' is not a positive number")
     return int(text)
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     added = tuple([rule for path in args.files for rule in read_rule_file(path)])
     rules = [("", rule) for rule in added] if args.files else every_built_in_rule()
     for name in args.rule:
@@ -43,7 +43,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _verify(rules: list[tuple[str, RuleText]], added: tuple[RuleText, ...], args: argparse.Namespace) -> int:
+def _verify(rules: list[tuple[str, RuleText]], added: tuple[RuleText, ...], args: Arguments) -> int:
     from dagisel.verify.rules import DEAD, GRADES, PROVED, UNCHECKED, WRONG, RuleChecker
 
     checker = RuleChecker(added, args.instances, args.seed, args.effort, 32 if args.exhaustive else 16)

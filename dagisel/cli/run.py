@@ -1,14 +1,14 @@
 """dagisel run: runs a case in the simulator and says whether its outputs match."""
 
-import argparse
 from dataclasses import replace
 
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.options import add_compile_options, compile_file, open_compilation, options_from, positive
 from dagisel.errors import DagiselError
 from dagisel.loader.code_object import CodeObject, read_code_object
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.add_argument("case", metavar="CASE", help="a folder with case.json, data.npz and the kernel's IR")
     parser.add_argument("--code", metavar="FILE.hsaco", help="run this code object in place of compiling the IR")
     parser.add_argument("--profile", action="store_true", help="estimate the cycles, and show where they go")
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_compile_options(parser)
 
 
-def _named(spots: list[tuple[float, str]], path: str, args: argparse.Namespace) -> list[tuple[float, str]]:
+def _named(spots: list[tuple[float, str]], path: str, args: Arguments) -> list[tuple[float, str]]:
     from dagisel.views.stalls import Stalls
     from dagisel.views.subject import Subject
 
@@ -26,7 +26,7 @@ def _named(spots: list[tuple[float, str]], path: str, args: argparse.Namespace) 
     return [(share, f"\n{'':11}".join([place, *stalls.describe(place)])) for share, place in spots]
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     # Imported here, so that the other commands start without NumPy.
     from dagisel.sim.launch import load_case
     from dagisel.sim.run import run_case

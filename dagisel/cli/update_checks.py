@@ -1,20 +1,20 @@
 """dagisel update-checks: write the CHECK lines of tests."""
 
-import argparse
 import sys
 from pathlib import Path
 
+from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.output import write_output
 from dagisel.errors import DagiselError
 from dagisel.testing.update import updated_text
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.epilog = "example:\n  dagisel update-checks tests/isel/barrier.ll"
     parser.add_argument("files", nargs="+", metavar="FILE", help="a .ll or .mir file with RUN lines; it is rewritten")
 
 
-def main(args: argparse.Namespace) -> int:
+def main(args: Arguments) -> int:
     status = 0
     for file in args.files:
         try:

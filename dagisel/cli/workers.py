@@ -4,10 +4,14 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from multiprocessing import parent_process
+from multiprocessing import get_context, parent_process
 from threading import Thread
+from typing import TypeVar
 
 from dagisel.errors import DagiselError
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
 def _start_worker() -> None:
@@ -25,15 +29,16 @@ def _end_with_parent() -> None:
 
 
 def run_in_workers(
-    task: Callable[[str, str], tuple[bool, str]], files: list[str], outputs: list[str], jobs: int
-) -> Iterator[tuple[bool, str]]:
-    pool = ProcessPoolExecutor(min(jobs, len(files)), initializer=_start_worker)
+    task: Callable[[Item, Item], Outcome], firsts: list[Item], seconds: list[Item], jobs: int, method: str | None = None
+) -> Iterator[Outcome]:
+    """As `map`. `method` is how multiprocessing starts a process."""
+    pool = ProcessPoolExecutor(min(jobs, len(firsts)), get_context(method), initializer=_start_worker)
     try:
         # A forked worker has this process's handler until it sets its own, so Ctrl-C is put off while they start.
         interrupts: list[int] = []
         handler = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
         try:
-            results = pool.map(task, files, outputs)
+            results = pool.map(task, firsts, seconds)
         finally:
             signal.signal(signal.SIGINT, handler)
         if interrupts:

@@ -7,7 +7,7 @@ from typing import Any, Final
 from dagisel.emit import hsa
 from dagisel.emit.code import PREFETCHED_BYTES, S_CODE_END, Text
 from dagisel.emit.comments import commented, label_comments, spill_comment
-from dagisel.emit.program import Function, Kernel, Program, Symbol, Variable
+from dagisel.emit.program import FINISHED, Function, Kernel, Program, Symbol, Variable, run_of
 from dagisel.host import NO_FORK
 from dagisel.isa.inst import Address, Inst, Label
 from dagisel.isa.printer import format_inst
@@ -115,7 +115,11 @@ class _Printer:
                     reference = self._address(inst, number)
                 if spill := spill_comment(inst.partner or inst) or spill_comment(inst):
                     comment = f"{comment}; {spill}" if comment else spill
-                lines.append("\t" + commented(format_inst(inst, self.isa, reference), comment))
+                if inst.op is FINISHED:
+                    run = run_of(inst).lines
+                    lines += ["\t" + line for line in [commented(run[0], comment), *run[1:]]]
+                else:
+                    lines.append("\t" + commented(format_inst(inst, self.isa, reference), comment))
                 comment = ""
                 if inst.op is getpc:
                     has_getpc = True

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from dagisel.emit.program import Function, Program
+from dagisel.emit.program import FINISHED, Function, Program, run_of
 from dagisel.errors import DagiselError
 from dagisel.isa.encode import encode
 from dagisel.isa.inst import Address, Label
@@ -61,7 +61,7 @@ class Text:
             offsets[block] = len(code)
             for inst in block.insts:
                 starts.append(len(code))
-                code += encode(inst, isa)
+                code += run_of(inst).encoded if inst.op is FINISHED else encode(inst, isa)
                 if inst.target is not None:
                     branches.append((len(code), inst.target))
                 elif inst.op is getpc:

@@ -3,7 +3,8 @@
 from typing import Final, NamedTuple
 
 from dagisel.ir.debug import SourceFrame
-from dagisel.isa.inst import Label
+from dagisel.isa.inst import CONSTANT, LITERAL, Inst, Label, Operand
+from dagisel.isa.table import Opcode
 from dagisel.target.chips import Chip
 
 # The arrays list constructors and destructors. A linker joins them in the order of their numbers, the plain one last.
@@ -60,6 +61,24 @@ class Shader(NamedTuple):
     pixel_inputs: tuple[int, int]  # those that are enabled, and those that have registers
     clamps_nans: bool
     has_dynamic_vgprs: bool
+
+
+FINISHED: Final = Opcode("finished", "PSEUDO", "-", "-", 0, "0")  # stands for a run of instructions: see finished.py
+
+
+class Run(Operand):
+    __slots__ = ("encoded", "lines")
+
+    def __init__(self, encoded: bytes, lines: list[str]) -> None:
+        super().__init__(CONSTANT, LITERAL)
+        self.encoded = encoded
+        self.lines = lines
+
+
+def run_of(finished: Inst) -> Run:
+    run = finished.uses[0]
+    assert isinstance(run, Run)
+    return run
 
 
 class Function:

@@ -12,6 +12,6 @@ def fingerprint() -> str:
     """A digest of this compiler's code and tables, so that a stack's cache never serves another build's output."""
     package = Path(__file__).parents[1]
     digest = hashlib.sha256()
-    for path in sorted([*package.rglob("*.py"), *ROOT.glob("targets/*.*"), *ROOT.glob("intrinsics/*.*")]):
+    for path in sorted([*package.rglob("*.py"), *Path(ROOT).glob("targets/*.*"), *Path(ROOT).glob("intrinsics/*.*")]):
         digest.update(path.read_bytes())
     return f"dagisel_{digest.hexdigest()[:16]}"

@@ -7,13 +7,18 @@ which takes 20 ms to start where `import llvmlite.binding` takes 65; pyproject.t
 import os
 import sys
 from _thread import stack_size, start_new_thread
-from ctypes import CDLL, byref, c_char_p, c_size_t, c_void_p
+
+TYPE_CHECKING = False  # the parent imports this too, and has no use for ctypes
+if TYPE_CHECKING:
+    from ctypes import CDLL, c_void_p
 
 SECONDS = 120  # for one module: ample for the largest input, so it ends only a parser that hangs
 MEMORY_BYTES = 8 << 30  # a few bytes of damaged bitcode can ask for all that the machine has
 
 
-def print_module(llvm: CDLL, context: c_void_p, kind: bytes, data: bytes) -> tuple[bytes, bytes]:
+def print_module(llvm: "CDLL", context: "c_void_p", kind: bytes, data: bytes) -> tuple[bytes, bytes]:
+    from ctypes import byref, c_char_p, c_size_t, c_void_p
+
     text = c_char_p()
     if kind == b"b":
         module = c_void_p(llvm.LLVMPY_ParseBitcode(context, data, c_size_t(len(data)), byref(text)))
@@ -45,7 +50,18 @@ def limit_memory() -> None:
         resource.setrlimit(limit, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
 
 
-def load(library: str) -> CDLL:
+def find_library() -> str:
+    """Empty if llvmlite is not installed."""
+    for finder in sys.meta_path:
+        if (spec := finder.find_spec("llvmlite", None)) and spec.origin:
+            folder = os.path.join(os.path.dirname(spec.origin), "binding")
+            return next((os.path.join(folder, name) for name in os.listdir(folder) if "llvmlite." in name), "")
+    return ""
+
+
+def load(library: str) -> "CDLL":
+    from ctypes import CDLL
+
     if sys.platform == "win32":
         # The wheel keeps the DLLs that this one needs beside the package; only importing it would register them.
         needed = os.path.abspath(os.path.join(library, os.pardir, os.pardir, os.pardir, "llvmlite.libs"))
@@ -59,12 +75,14 @@ def end_with_input() -> None:
     import select
 
     hangup = select.poll()
-    hangup.register(sys.stdin, select.POLLHUP)
+    hangup.register(0, select.POLLHUP)
     hangup.poll()
     os._exit(0)
 
 
 def serve(library: str) -> None:
+    from ctypes import CDLL, c_void_p
+
     llvm = load(library)
     for make in (llvm.LLVMPY_ContextCreate, llvm.LLVMPY_ParseAssembly, llvm.LLVMPY_ParseBitcode):
         make.restype = c_void_p
@@ -73,7 +91,7 @@ def serve(library: str) -> None:
     if sys.platform == "linux":
         limit_memory()
     alarm = CDLL(None).alarm if sys.platform != "win32" else int  # the signal module is slow to import
-    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    requests, replies = open(0, "rb", closefd=False), open(1, "wb", closefd=False)  # noqa: SIM115
     replies.write(b"+")  # it has started
     replies.flush()
     if sys.platform != "win32":
@@ -93,6 +111,35 @@ def serve(library: str) -> None:
         replies.write(kind + len(printed).to_bytes(8) + printed)
         replies.flush()
         llvm.LLVMPY_ContextDispose(context)  # and the module with it, while the compiler goes on
+
+
+def fork() -> tuple[int, int, int] | None:
+    """Serves in a copy of this process, which must be young and have one thread. That saves starting Python again.
+
+    Returns the copy's id and the descriptors for requests and replies, or None if a new program must do instead.
+    """
+    # A closed stream's number would go to a pipe.
+    if sys.platform != "linux" or None in (sys.stdin, sys.stdout, sys.stderr):
+        return None
+    try:
+        its_input, requests = os.pipe()
+        replies, its_output = os.pipe()
+        pid = os.fork()
+    except OSError:
+        return None
+    if pid:
+        os.close(its_input)
+        os.close(its_output)
+        return pid, requests, replies
+    try:
+        os.setsid()
+        for number, opened in enumerate((its_input, its_output, os.open(os.devnull, os.O_WRONLY))):
+            os.dup2(opened, number)
+        for opened in (its_input, its_output, requests, replies):
+            os.close(opened)
+        serve(find_library())
+    finally:
+        os._exit(0)
 
 
 if __name__ == "__main__":

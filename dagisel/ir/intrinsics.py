@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 
 from dagisel.ir.model import Unsupported, Value
 from dagisel.ir.types import F16, F32, F64, Type
-from dagisel.tables import read_table, row_error
+from dagisel.tables import read_table, row_error, worked_out
 
 TABLES: Final = ("intrinsics/llvm.txt", "intrinsics/amdgcn.txt")
 _MANGLED_TYPE: Final = re.compile(r"(v\d+)?(i\d+|f\d+|bf16|p\d+)|s_.*|sl_.*|a\d+.*")
@@ -30,6 +30,11 @@ class Intrinsic(NamedTuple):
 
 @cache
 def rows() -> dict[str, str]:
+    joined: dict[str, str] = worked_out("intrinsics", _join_tables)
+    return joined
+
+
+def _join_tables() -> dict[str, str]:
     joined: dict[str, str] = {}
     for table in TABLES:
         for name, row in read_table(table, 2).items():

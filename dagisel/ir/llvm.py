@@ -6,18 +6,14 @@ Much bad IR makes LLVM abort or overflow its stack, so it runs in a child proces
 import atexit
 import marshal
 import os
-import signal
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from importlib.util import find_spec
-from io import BufferedWriter
-from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen
-from typing import Final, cast
+from io import BufferedReader, BufferedWriter
+from typing import Any, Final
 
 from dagisel.errors import CompileError, DagiselError
-from dagisel.host import NO_FORK
+from dagisel.host import NO_FORK, suppress
+from dagisel.ir import _llvm_process
 
 BITCODE_MAGIC: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 # The signals that LLVM's own faults and the child's time limit raise. Any other comes from outside.
@@ -32,23 +28,48 @@ class Crashed(Exception):
     """LLVM died, or ran out of time or memory."""
 
 
-def _folder_of(package: str) -> Path:
-    spec = find_spec(package)
-    if spec is None or spec.origin is None:
-        raise DagiselError(f"{package} is not installed")
-    return Path(spec.origin).parent
+def _command() -> list[str]:
+    library = _llvm_process.find_library()
+    if not library:
+        raise DagiselError("llvmlite is not installed")
+    return [sys.executable, "-I", "-S", _llvm_process.__file__, library]
+
+
+class _Fork:
+    """As much of Popen as is needed for a child of `_llvm_process.fork`."""
+
+    def __init__(self, pid: int, requests: int, replies: int) -> None:
+        self.pid = pid
+        self.stdin, self.stdout = open(requests, "wb"), open(replies, "rb")  # noqa: SIM115
+        self.returncode: int | None = None
+
+    def kill(self) -> None:
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, 9)
+
+    def wait(self) -> int:
+        if self.returncode is None:
+            try:
+                self.returncode = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            except ChildProcessError:  # SIGCHLD is ignored
+                self.returncode = 0
+        return self.returncode
+
+
+def _spawn() -> Any:
+    from subprocess import DEVNULL, PIPE, Popen
+
+    # In a session of its own, a Ctrl-C does not reach it. It ends when its input does.
+    return Popen(_command(), stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
 
 
 class _Child:
-    def __init__(self) -> None:
-        program = _folder_of("dagisel.ir") / "_llvm_process.py"
-        libraries = _folder_of("llvmlite").glob("binding/*llvmlite.*")
-        self.command = [sys.executable, "-I", "-S", str(program), *map(str, libraries)]
-        # In a session of its own, a Ctrl-C does not reach it. It ends when its input does.
+    def __init__(self, forked: tuple[int, int, int] | None = None) -> None:
         with NO_FORK:  # Popen waits for a pipe to close, which a fork would hold open
-            self.process = Popen(self.command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True)
-            assert self.process.stdout is not None
-            self.requests, self.replies = cast(BufferedWriter, self.process.stdin), self.process.stdout
+            self.process: Any = _spawn() if forked is None else _Fork(*forked)
+            self.requests: BufferedWriter = self.process.stdin
+            self.replies: BufferedReader = self.process.stdout
             _RUNNING.add(self)
         self.has_started = False
 
@@ -71,8 +92,11 @@ class _Child:
 
     def fatal_signal(self) -> str:
         """Of a child that has died; empty if it exited."""
-        number = -self.process.wait()
-        return {known.value: known.name for known in signal.Signals}.get(number, f"signal {number}" * (number > 0))
+        with NO_FORK:
+            from signal import Signals
+
+        number: int = -self.process.wait()
+        return {known.value: known.name for known in Signals}.get(number, f"signal {number}" * (number > 0))
 
     def stop(self) -> None:
         self.process.kill()
@@ -88,9 +112,16 @@ _IDLE: Final[dict[int, list[_Child]]] = {}
 _RUNNING: Final[set[_Child]] = set()
 
 
-def start_child() -> None:
-    """Lets LLVM load while the caller does something else."""
-    _IDLE.setdefault(os.getpid(), []).append(_Child())
+def start_child(forked: tuple[int, int, int] | None = None) -> None:
+    """Lets LLVM load while the caller does something else. `forked` is a child that has begun already."""
+    _IDLE.setdefault(os.getpid(), []).append(_Child(forked))
+
+
+def dismiss_fork() -> None:
+    """Lets the command's own child end while the command goes on. Any further request starts another."""
+    for child in _IDLE.get(os.getpid(), []):
+        if isinstance(child.process, _Fork):
+            child.process.kill()
 
 
 def stop_children() -> None:
@@ -150,7 +181,7 @@ def _ask(kind: bytes, data: bytes, meanwhile: Callable[[], None] | None) -> tupl
     if cause and cause not in _OWN_SIGNALS:
         raise CompileError(f"LLVM's parser was killed from outside, by {cause}; memory may have run out")
     if not child.has_started:
-        raise DagiselError(f"LLVM's parser does not start; to see why, run: {' '.join(child.command)}")
+        raise DagiselError(f"LLVM's parser does not start; to see why, run: {' '.join(_command())}")
     raise Crashed
 
 

@@ -1,7 +1,6 @@
-"""The rules that hold for one chip, indexed by root operation. A rule is parsed when its root is first met."""
+"""The rules that hold for one chip, indexed by root operation. A rule is parsed when a node first has its outline."""
 
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Final
 
 from dagisel.errors import RuleError
@@ -22,7 +21,7 @@ from dagisel.rules.parse import (
     root_of,
     split_rules,
 )
-from dagisel.tables import ROOT, line_of_row
+from dagisel.tables import line_of_row, read_text, worked_out
 
 COMBINE: Final = "combine"
 LEGALIZE: Final = "legalize"
@@ -31,6 +30,9 @@ STAGES: Final = (COMBINE, LEGALIZE, SELECT)
 
 Shape = tuple[str, Type, Type, str, str, str]  # operation, type, first operand's type, and three operands' operations
 Candidate = tuple[Rule, Term]  # with one order of its pattern
+# Enough to pass a rule over without parsing it: whether it takes every node of its types, and for each order of its
+# pattern, the types of the root and the first operand and the operations of three operands. Empty stands for any.
+Outline = tuple[bool, list[list[str]]]
 
 
 def type_fits(term: Term, type: Type) -> bool:
@@ -45,12 +47,13 @@ def type_fits(term: Term, type: Type) -> bool:
 @cache
 def built_in_rules(stage: str) -> list[RuleText]:
     path = f"targets/{stage}.rules"
-    return split_rules((ROOT / path).read_text(encoding="utf-8"), path)
+    return split_rules(read_text(path), path)
 
 
 def read_rule_file(path: str) -> tuple[RuleText, ...]:
     try:
-        return tuple(split_rules(Path(path).read_text(encoding="utf-8-sig", errors="replace"), path))
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return tuple(split_rules(file.read(), path))
     except OSError as error:
         raise RuleError(f"cannot read the rules: {error.strerror}", path) from None
 
@@ -67,6 +70,44 @@ def _built_in_index(stage: str) -> dict[str, list[RuleText]]:
         for root in _roots(source):
             index.setdefault(root, []).append(source)
     return index
+
+
+@cache
+def built_in_roots(stage: str) -> frozenset[str]:
+    return frozenset(worked_out(stage, lambda: list(_built_in_index(stage))))
+
+
+def _needed_op(operand: Term) -> str:
+    return operand.name if operand.kind == OPERATION else "const" if operand.kind in (CONSTANT, NUMBER) else ""
+
+
+def _needs(pattern: Term) -> list[str]:
+    types = ["" if term.type is None else term.type.name for term in [pattern, *pattern.args[:1]]]
+    return [*types, *[_needed_op(arg) for arg in pattern.args[:3]]]
+
+
+def _outline(rule: Rule) -> Outline:
+    is_general = all(arg.kind == VARIABLE for arg in rule.pattern.args) and not rule.pattern.flags and not rule.guards
+    return is_general, [_needs(order) for order in rule.orders()]
+
+
+@cache
+def outlined_rules(stage: str, op: str) -> list[tuple[RuleText, str, Outline]]:
+    """The built-in rules for a root: the source of each, its text as a member of its family, and its outline."""
+
+    def work() -> list[tuple[str, str, str, int, list[tuple[str, Outline]]]]:
+        found = []
+        for source in _built_in_index(stage)[op]:
+            texts = [text for text in expand_families(source) if root_of(text) == op]
+            members = [(text, _outline(parse_rule(source, text, 32))) for text in texts]
+            found.append((source.name, source.text, source.file, source.line, members))
+        return found
+
+    rules = []
+    for name, text, file, line, members in worked_out(f"{stage} {op}", work) if op in built_in_roots(stage) else []:
+        source = RuleText(name, text, file, line)
+        rules += [(source, member, outline) for member, outline in members]
+    return rules
 
 
 def intrinsic_rule(name: str) -> RuleText | None:
@@ -93,6 +134,16 @@ def every_built_in_rule() -> list[tuple[str, RuleText]]:
     return [(stage, rule) for stage in STAGES for rule in built_in_rules(stage)] + rows
 
 
+class _Entry:
+    """A rule of a set."""
+
+    def __init__(self, source: RuleText, text: str, outline: Outline, rule: Rule | None = None) -> None:
+        self.source, self.text = source, text
+        self.is_general, self.needs = outline
+        self.rule = rule
+        self.orders: list[Term] | None = None  # none at all if the chip lacks an instruction
+
+
 class RuleSet:
     def __init__(self, isa: InstructionSet, wave_size: int, added: tuple[RuleText, ...], disabled: tuple[str, ...]):
         self.isa = isa
@@ -104,42 +155,55 @@ class RuleSet:
             if source.name not in disabled
             for text in expand_families(source)
         ]
-        self._rules: dict[tuple[str, str], list[Candidate]] = {}
+        self._entries: dict[tuple[str, str], list[_Entry]] = {}
         self.plans: dict[Shape, object] = {}  # what the DAG and the selector have worked out for each shape
         self.widths: dict[tuple[str, str], list[int]] = {}  # of each form and family of access
         self.selections: dict[tuple[Shape, bool], list[Candidate]] = {}
 
+    def _entries_for(self, stage: str, op: str) -> list[_Entry]:
+        entries = self._entries.get((stage, op))
+        if entries is None:
+            added = [rule for rule in self.added if rule.pattern.name == op and self.stage_of(rule) == stage]
+            entries = [_Entry(rule.source, "", _outline(rule), rule) for rule in added]
+            for source, text, outline in outlined_rules(stage, op):
+                if source.name not in self.hidden:
+                    entries.append(_Entry(source, text, outline))
+            if stage == SELECT and (row := intrinsic_rule(op)) and row.name not in self.hidden:
+                rules = [parse_rule(row, text, self.wave_size) for text in expand_families(row)]
+                entries += [_Entry(row, "", _outline(rule), rule) for rule in rules]
+            self._entries[stage, op] = entries
+        return entries
+
+    def _parsed(self, entry: _Entry) -> Rule:
+        rule = entry.rule
+        if rule is None:
+            rule = entry.rule = parse_rule(entry.source, entry.text, self.wave_size)
+        return rule
+
     def parse_all(self, stage: str, op: str) -> list[Rule]:
         """Every rule for this root, a user's first, whether or not the chip has its instructions."""
-        rules = [rule for rule in self.added if rule.pattern.name == op and self.stage_of(rule) == stage]
-        sources = _built_in_index(stage).get(op, [])
-        if stage == SELECT and (row := intrinsic_rule(op)):
-            sources = [*sources, row]
-        for source in sources:
-            if source.name not in self.hidden:
-                texts = [text for text in expand_families(source) if root_of(text) == op]
-                rules += [parse_rule(source, text, self.wave_size) for text in texts]
-        return rules
+        return [self._parsed(entry) for entry in self._entries_for(stage, op)]
 
     def stage_of(self, added: Rule) -> str:
         if added.instructions:
             return SELECT
         return LEGALIZE if any(source.name == added.name for source in built_in_rules(LEGALIZE)) else COMBINE
 
-    def candidates(self, stage: str, shape: Shape) -> list[Candidate]:
+    def candidates(self, stage: str, shape: Shape, only_general: bool = False) -> list[Candidate]:
         """The rules whose patterns agree with a node as far as its shape shows."""
         op, type, operand_type = shape[:3]
-        rules = self._rules.get((stage, op))
-        if rules is None:
-            usable = [rule for rule in self.parse_all(stage, op) if all(map(self.isa.get, rule.instructions))]
-            rules = self._rules[stage, op] = [(rule, order) for rule in usable for order in rule.orders()]
-        return [
-            (rule, pattern)
-            for rule, pattern in rules
-            if type_fits(pattern, type)
-            and (not pattern.args or type_fits(pattern.args[0], operand_type))
-            and all(map(_may_match, pattern.args, shape[3:]))
-        ]
+        facts = [type.name, operand_type.name, shape[3], shape[4], shape[5]]
+        found = []
+        for entry in self._entries_for(stage, op):
+            for index, needs in enumerate(entry.needs if entry.is_general or not only_general else []):
+                if _meets(needs, facts):
+                    rule = self._parsed(entry)
+                    if entry.orders is None:
+                        entry.orders = rule.orders() if all(map(self.isa.get, rule.instructions)) else []
+                    for pattern in entry.orders[index : index + 1]:
+                        if type_fits(pattern, type) and (not pattern.args or type_fits(pattern.args[0], operand_type)):
+                            found.append((rule, pattern))
+        return found
 
     def makes_scalar(self, rule: Rule) -> bool:
         """Whether a selection rule's result is uniform by construction."""
@@ -149,18 +213,15 @@ class RuleSet:
 
     def banks(self, shape: Shape) -> tuple[bool, bool]:
         """Whether some rule selects every node of this operation and type, and whether a scalar one does."""
-        general = [
-            rule
-            for rule, pattern in self.candidates(SELECT, shape)
-            if all(arg.kind == VARIABLE for arg in pattern.args) and not pattern.flags and not rule.guards
-        ]
+        general = [rule for rule, _ in self.candidates(SELECT, shape, only_general=True)]
         return bool(general), any(map(self.makes_scalar, general))
 
 
-def _may_match(term: Term, op: str) -> bool:
-    if term.kind == OPERATION:
-        return term.name == op
-    return op == "const" or term.kind not in (CONSTANT, NUMBER)
+def _meets(needs: list[str], facts: list[str]) -> bool:
+    for need, fact in zip(needs, facts, strict=False):  # noqa: SIM110 (a generator is slower)
+        if need and need != fact:
+            return False
+    return True
 
 
 @lru_cache(maxsize=32)

@@ -6,7 +6,7 @@ from typing import Final
 
 from dagisel.ir.model import Unsupported
 from dagisel.isa.table import InstructionSet, Opcode, instruction_set
-from dagisel.tables import ROOT
+from dagisel.tables import read_text
 from dagisel.target.chips import Chip
 
 _PLAIN: Final = ("wavefrontsize32", "wavefrontsize64", "cumode")  # these need no look at the table
@@ -17,7 +17,7 @@ _WITH_DETAIL: Final = ("pass", "workaround", "rows")
 def known_features() -> dict[str, tuple[str, str]]:
     """The kind of each, and its third column."""
     known = {}
-    for line in (ROOT / "targets/features.txt").read_text(encoding="utf-8").splitlines():
+    for line in read_text("targets/features.txt").splitlines():
         if line and line[0] != "#":
             kind, *names = line.split()
             detail = names.pop() if kind in _WITH_DETAIL else ""

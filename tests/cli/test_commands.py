@@ -101,12 +101,12 @@ def test_a_failure_leaves_the_output_as_it_was(cli, tmp_path):
 
 
 def test_an_interrupted_write_leaves_the_output_as_it_was(cli, tmp_path, monkeypatch):
-    def write_half(path, data):
-        path.write_text("half")
+    def interrupt(draft, mode):
+        assert Path(draft).read_text() == compiled().asm
         raise KeyboardInterrupt
 
     (tmp_path / "out.s").write_text("before")
-    monkeypatch.setattr(Path, "write_bytes", write_half)
+    monkeypatch.setattr(os, "chmod", interrupt)
     assert cli("compile", KERNEL, "-mcpu=gfx1100", "-o", tmp_path / "out.s") == (130, "", "")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["before"]
 
@@ -146,7 +146,7 @@ def test_wrong_usage(cli, words):
 
 
 def test_version_and_help(cli):
-    build = "compiled with mypyc" if "dagisel.compiled__mypyc" in sys.modules else "plain Python"
+    build = "compiled with mypyc" if "dagisel__mypyc" in sys.modules else "plain Python"
     assert cli("--version") == (0, f"dagisel {dagisel.__version__} ({build})\n", "")
     status, output, _ = cli("--help")
     assert status == 0 and "examples:" in output

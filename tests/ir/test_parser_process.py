@@ -1,5 +1,6 @@
 """The life and death of LLVM's parser, and of the workers that start one."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -101,7 +102,7 @@ def test_workers_and_their_parsers_end_with_the_command(tmp_path, number):
 
 def test_a_busy_parser_ends_with_its_input():
     busy = "import sys, time; from dagisel.ir import _llvm_process as p; p.print_module = lambda *_: time.sleep(60)"
-    library = next(llvm._folder_of("llvmlite").glob("binding/*llvmlite.*"))
+    library = _llvm_process.find_library()
     command = [sys.executable, "-c", f"{busy}; p.serve(sys.argv[1])", library]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parser:
         assert parser.stdout.read(1) == b"+"
@@ -139,6 +140,6 @@ def test_on_windows_the_wheels_dlls_are_found_first(tmp_path, monkeypatch, is_wh
     with monkeypatch.context() as windows, pytest.raises(Loading):
         windows.setattr(sys, "platform", "win32")
         windows.setattr(os, "add_dll_directory", folders.append, raising=False)
-        windows.setattr(_llvm_process, "CDLL", load)
+        windows.setattr(ctypes, "CDLL", load)
         _llvm_process.serve(str(tmp_path / "llvmlite/binding/llvmlite.dll"))
     assert folders == [str(needed)] * is_wheel

@@ -25,7 +25,7 @@ LAYERS = [
     "api verify prove",
     "views integrations __init__",
     "cli testing",
-    "__main__",
+    "start __main__",
 ]
 RANK = {name: rank for rank, row in enumerate(LAYERS) for name in row.split()}
 # The simulator and the checker judge the compiler, so they share only the tables and the file formats with it.

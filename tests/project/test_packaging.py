@@ -11,7 +11,7 @@ from oracles import ROOT
 
 
 def test_the_wheel_holds_the_tables(tmp_path, monkeypatch):
-    monkeypatch.delenv("DAGISEL_COMPILE", raising=False)
+    monkeypatch.setenv("DAGISEL_COMPILE", "0")
     unwanted = shutil.ignore_patterns(".*", "tests", "build", "dist", "*.egg-info", "*.so", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=unwanted)
     subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=source, check=True, capture_output=True)
@@ -24,7 +24,8 @@ def test_the_wheel_holds_the_tables(tmp_path, monkeypatch):
         return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
 
     tables = {Path(name, path) for name in ("targets", "intrinsics") for path in files(source / name)}
-    assert files(site / "dagisel") == files(source / "dagisel") | tables
+    ahead = {path for path in files(site / "dagisel") if path.suffix == ".marshal"}
+    assert len(ahead) == 2 and files(site / "dagisel") == files(source / "dagisel") | tables | ahead
 
     script = "import sys, dagisel.tables as t, dagisel.cli.main as m; print(t.ROOT); m.main(sys.argv[1:])"
     command = [sys.executable, "-c", script, "run", ROOT / "examples/vector_add"]

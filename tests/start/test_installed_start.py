@@ -1,0 +1,114 @@
+"""An install starts with work done ahead and with stand-ins for standard modules, and behaves as a checkout does."""
+
+import _sre
+import marshal
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from oracles import ROOT
+
+import dagisel
+from dagisel.start import stand_ins
+
+KERNEL = ROOT / "examples/vector_add/kernel.ll"
+pytestmark = pytest.mark.skipif(sys.version_info >= (3, 14), reason="has no stand-ins")
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A folder with the package in it, laid out as setup.py does. Under tools/check_compiled, it is compiled."""
+    folder = tmp_path_factory.mktemp("site")
+    shutil.copytree(ROOT / "dagisel", folder / "dagisel", ignore=shutil.ignore_patterns("*.marshal"))
+    for name in ("targets", "intrinsics"):
+        shutil.copytree(ROOT / name, folder / "dagisel" / name)
+    for library in ROOT.glob("dagisel__mypyc.*"):
+        shutil.copy(library, folder)
+    python(folder, "-m", "dagisel.start.ahead", folder / "dagisel", check=True)
+    return folder
+
+
+def python(site, *words, **how):
+    env = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": ""}
+    return subprocess.run([sys.executable, "-P", *words], env=env, capture_output=True, **how)
+
+
+def command(site, *words, then=""):
+    """Runs the program. `then` is an expression that it prints last, on standard error."""
+    script = f"import atexit, os, sys; atexit.register(lambda: os.write(2, repr({then}).encode()))\n" * bool(then)
+    return python(site, "-c", script + "from dagisel.start import run; run()", *words)
+
+
+@pytest.mark.parametrize(("filetype", "form"), [("asm", "asm"), ("obj", "object"), ("hsaco", "hsaco")])
+def test_a_compile_loads_nothing_slow_and_reads_no_rule_file(site, filetype, form):
+    before = set(python(site, "-c", "import sys; print(*sys.modules)", text=True).stdout.split())
+    seen = "([*sys.modules], [*sys.modules['dagisel.tables'].WORK])"
+    done = command(site, "compile", KERNEL, "-mcpu=gfx1100", f"-filetype={filetype}", then=seen)
+    expected = getattr(dagisel.compile(KERNEL.read_text(), "gfx1100"), form)
+    assert done.stdout == (expected.encode() if form == "asm" else expected)
+    modules, work = eval(done.stderr)
+    slow = {"argparse", "collections", "contextlib", "enum", "pathlib", "re._parser", "subprocess", "_typing"}
+    assert slow & set(modules) <= before or sys.platform != "linux"
+    assert [key for key in work if not key.startswith("targets/")] == []
+
+
+@pytest.mark.parametrize("flags", [["--stats"], ["-verify-machineinstrs", "-print-after=select"], ["--optimize"]])
+def test_modules_that_load_after_the_stand_ins_have_left(site, flags):
+    words = ["compile", ROOT / "examples/tutorial.ll", "-mcpu=gfx1200", *flags]
+    installed, checkout = command(site, *words), command(ROOT, *words)
+    assert (installed.returncode, installed.stdout, installed.stderr) == (0, checkout.stdout, checkout.stderr)
+
+
+def test_other_peoples_code_gets_the_real_modules(site):
+    script = """
+from dagisel.start import stand_ins
+stand_ins.install()
+import dagisel.api, re as ours, sys
+assert not hasattr(ours, "__file__")
+import tomllib
+assert all(hasattr(module, "__file__") for module in (tomllib._re.re, sys.modules["typing"], sys.modules["functools"]))
+assert ours.escape(".") == "\\\\." and ours.sub("(a+)b", "\\\\1", "aab") == "aa"
+"""
+    assert python(site, "-c", script, text=True).stderr == ""
+
+
+def test_an_edit_to_an_installed_table_takes_effect(site, tmp_path):
+    copy = Path(shutil.copytree(site, tmp_path / "site"))
+    rules = copy / "dagisel/targets/select.rules"
+    rules.write_text("add_by_fma: (fadd:f32 x y) => (v_fma_f32 x 1.0 y)\n" + rules.read_text())
+    os.utime(rules, (0, rules.stat().st_mtime + 10))
+    assert b"v_fma" in command(copy, "compile", KERNEL, "-mcpu=gfx1100").stdout
+
+
+def test_stored_patterns_are_those_of_re(site):
+    programs = marshal.loads((site / "dagisel/start" / Path(stand_ins.PATTERNS).name).read_bytes())
+    assert len(programs) > 50 and all(getattr(re, name) == bit for name, bit in stand_ins.FLAGS.items())
+    for (pattern, flags), program in programs.items():
+        ours, theirs = _sre.compile(pattern, *marshal.loads(program)), re.compile(pattern, flags)
+        assert (ours, ours.groups, ours.groupindex) == (theirs, theirs.groups, theirs.groupindex)
+
+
+def test_the_stand_in_for_named_tuples():
+    class Row(stand_ins._typing()["NamedTuple"]):
+        name: str
+        size: int = 4
+
+        @property
+        def bits(self):
+            return 8 * self.size
+
+    assert (Row("a"), Row(size=2, name="b").bits, Row("a")._replace(size=1).size) == (("a", 4), 16, 1)
+    assert repr(Row("a")) == "Row(name='a', size=4)" and Row("a")._asdict() == {"name": "a", "size": 4}
+    with pytest.raises(TypeError):
+        Row()
+
+
+@pytest.mark.parametrize("bad", [b"BC\xc0\xde" + bytes(40), b"@a = global " + b"[1 x " * 200_000])
+def test_a_forked_parser_that_fails_is_an_error_message(site, tmp_path, bad):
+    (tmp_path / "bad.ll").write_bytes(bad)
+    done = command(site, "compile", tmp_path / "bad.ll", "-mcpu=gfx1100")
+    assert done.returncode == 1 and done.stderr.count(b"\n") == 1 and b"bad.ll: error:" in done.stderr
