@@ -15,6 +15,7 @@ _READ_IR = ("compile", "dag", "explain", "diff", "pressure", "run", "bisect")
 
 def _collect_what_is_new() -> None:
     gc.freeze()
+    gc.set_threshold(500_000)  # the views keep millions of objects, which each collection would walk
     gc.enable()
 
 

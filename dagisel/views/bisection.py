@@ -44,6 +44,16 @@ def _sift(job: Job, allowed: set[Application], value: Value, candidates: list[Ca
     return [each for each in candidates if each[0] in needed or (job.name, each[0].source, key) in allowed]
 
 
+def _likely_counts(steps: list[str | Firing], added: dict[RuleText, str]) -> list[list[int]]:
+    """Lists of counts to halve in turn. A wrong step is mostly wrong the first time, and most often a user's."""
+    firsts: dict[str | RuleText, int] = {}
+    for at, step in enumerate(steps):
+        firsts.setdefault(step if isinstance(step, str) else step.rule.source, at)
+    own = [at for kind, at in firsts.items() if kind in added]
+    around = [[count for at in places for count in (at, at + 1)] for places in (own, firsts.values())]
+    return [*around, list(range(len(steps)))]
+
+
 class Bisection:
     def __init__(self, subject: Subject, judge: Judge) -> None:
         self.subject = subject
@@ -93,10 +103,11 @@ class Bisection:
         if not (problem := self._with_only(steps)):
             return False, ["The case fails, but not when only the rules that fired are offered. Try --disable by hand."]
         passes, fails = 0, len(steps)
-        while fails - passes > 1:
-            middle = (passes + fails) // 2
-            found = self._with_only(steps[:middle])
-            passes, fails, problem = (passes, middle, found) if found else (middle, fails, problem)
+        for counts in _likely_counts(steps, stages):
+            while between := [count for count in counts if passes < count < fails]:
+                middle = between[len(between) // 2]
+                found = self._with_only(steps[:middle])
+                passes, fails, problem = (passes, middle, found) if found else (middle, fails, problem)
         return True, self._report(steps, fails, problem)
 
     def _report(self, steps: list[str | Firing], count: int, problem: str) -> list[str]:
