@@ -1,7 +1,7 @@
 """What pyproject.toml cannot say: the tables ship inside the package, and mypyc compiles it.
 
 An editable install is plain Python, as is one on a machine with no C compiler. DAGISEL_COMPILE=0 asks for that too, and
-DAGISEL_COMPILE=1 makes a missing C compiler an error. DAGISEL_C_LEVEL=1 builds sooner, and gives slower code.
+DAGISEL_COMPILE=1 makes a missing C compiler an error. DAGISEL_C_LEVEL=2 gains 2%, and builds 40% longer.
 """
 
 import os
@@ -51,7 +51,7 @@ def extensions():
     modules += [f"dagisel/{name}.py" for name in ALSO_COMPILED]
     # The build environment has none of the run-time dependencies, so it cannot check the modules that use them.
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
-    level = os.environ.get("DAGISEL_C_LEVEL", "2")
+    level = os.environ.get("DAGISEL_C_LEVEL", "1")
     library, *stubs = mypycify(flags + modules, opt_level=level, debug_level="0", multi_file=True, group_name="dagisel")
     library.sources = joined(library.sources)
     if sys.platform != "win32":
