@@ -11,19 +11,6 @@ NO_FORK = RLock()
 _PAUSES: set[object] = set()
 
 
-class suppress:
-    """As contextlib's, which takes 2 ms to import."""
-
-    def __init__(self, kind: type[BaseException]) -> None:
-        self.kind = kind
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
-        return isinstance(error, self.kind)
-
-
 def pause_collector(pause: object) -> None:
     """`pause` is a new object. Only a caller that finds the collector on touches it.
 

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Final
 
 from dagisel.cli.arguments import Arguments, Command
-from dagisel.cli.streams import DependableStreams
+from dagisel.cli.streams import dependable_streams
 from dagisel.errors import DagiselError
-from dagisel.host import suppress
 
 # Each is the module dagisel.cli.NAME, with add_arguments(parser) and main(args). Only the one in use is imported.
 COMMANDS: Final = {
@@ -58,7 +58,7 @@ def _run(words: Sequence[str], on_loaded: Callable[[], object] | None) -> int:
 
 
 def main(argv: Sequence[str] | None = None, on_loaded: Callable[[], object] | None = None) -> int:
-    with DependableStreams():
+    with dependable_streams():
         try:
             return _run(sys.argv[1:] if argv is None else argv, on_loaded)
         except KeyboardInterrupt:

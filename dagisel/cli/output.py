@@ -5,10 +5,10 @@ import re
 import stat
 import sys
 from collections.abc import Iterable
-from typing import Any, Final
+from contextlib import suppress
+from typing import Final, TextIO
 
 from dagisel.errors import DagiselError
-from dagisel.host import suppress
 
 _MOST_LINKS: Final = 40  # that Linux follows in one path
 
@@ -21,7 +21,7 @@ def protect_inputs(inputs: Iterable[str], outputs: Iterable[str]) -> None:
             raise DagiselError(f"the output would overwrite an input: {read[identity]}", "" if path == "-" else path)
 
 
-def _identity(path: str, stream: Any) -> tuple[int, int] | None:
+def _identity(path: str, stream: TextIO) -> tuple[int, int] | None:
     """Only a regular file has one: a terminal or a socket may well be both read and written."""
     with suppress(OSError):
         status = os.stat(stream.fileno() if path == "-" else path)

@@ -7,13 +7,13 @@ import gc
 import io
 import multiprocessing
 import pickle
+from contextlib import suppress
 from functools import partial
 from typing import Any, Final
 
 from dagisel.cli.workers import run_in_workers
 from dagisel.emit.finished import finish
 from dagisel.emit.program import FINISHED, Run
-from dagisel.host import suppress
 from dagisel.ir.debug import SourceFrame, SourcePoint
 from dagisel.ir.model import Function
 from dagisel.isa.inst import Address, Label, Operand

@@ -2,10 +2,10 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import TextIOWrapper
-from typing import Any, Final
-
-from dagisel.host import suppress
+from typing import Final, TextIO
 
 # How the null device stands in for a closed stream. It is opened the wrong way round for input and output, so that
 # using them fails. Messages are dropped, as whoever closed standard error asked.
@@ -25,18 +25,18 @@ def _substitute(name: str) -> TextIOWrapper | None:
     return TextIOWrapper(buffer, stream.encoding, stream.errors, None, stream.line_buffering or stream.write_through)
 
 
-class DependableStreams:
+@contextmanager
+def dependable_streams() -> Iterator[None]:
     """The caller flushes. What cannot be written by the end is dropped, or Python would complain as it exits."""
-
-    def __enter__(self) -> None:
-        self.originals: dict[str, Any] = {}
-        for name in _STAND_INS:
-            if substitute := _substitute(name):
-                self.originals[name] = getattr(sys, name)
-                setattr(sys, name, substitute)
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        for name, original in self.originals.items():
+    originals: dict[str, TextIO | None] = {}
+    for name in _STAND_INS:
+        if substitute := _substitute(name):
+            originals[name] = getattr(sys, name)
+            setattr(sys, name, substitute)
+    try:
+        yield
+    finally:
+        for name, original in originals.items():
             with suppress(OSError):
                 getattr(sys, name).close()
             setattr(sys, name, original)

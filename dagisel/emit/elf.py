@@ -5,7 +5,6 @@ from typing import Final
 
 from dagisel.emit import hsa
 from dagisel.emit.code import ENTRY_ALIGN, Text
-from dagisel.emit.message_pack import pack
 from dagisel.emit.program import Program, Symbol, Variable
 from dagisel.emit.sections import Definition, Section, SymbolTable
 from dagisel.errors import DagiselError
@@ -47,7 +46,7 @@ class _Contents:
             self._define(symbol, elf.STT_NOTYPE, self.data if is_bound else None, bounds.get(symbol.name, 0), 0)
         self._add_aliases(program)
         if hsa.is_hsa(program):
-            self._add_note(elf.NOTE_OWNER, elf.NT_AMDGPU_METADATA, pack(hsa.metadata(program)))
+            self._add_metadata(hsa.metadata(program))
         else:
             self._describe_to_driver(program)
         self.debug: dict[Section, list[tuple[int, int, Section, int]]] = {}  # each with its links, as in dwarf.py
@@ -112,14 +111,20 @@ class _Contents:
             same = self.find(target)
             self._define(symbol, same.type, same.section, same.offset + offset, same.size)
 
+    def _add_metadata(self, metadata: dict[str, object]) -> None:
+        with NO_FORK:
+            import msgpack
+
+        self._add_note(
+            elf.NOTE_OWNER, elf.NT_AMDGPU_METADATA, msgpack.packb(metadata, unicode_errors="surrogateescape")
+        )
+
     def _add_note(self, owner: bytes, type: int, contents: bytes) -> None:
         self.note.data += elf.NOTE.pack(len(owner) + 1, len(contents), type) + owner + bytes(4 - len(owner) % 4)
         self.note.data += contents + bytes(-len(contents) % 4)
 
     def _describe_to_driver(self, program: Program) -> None:
         with NO_FORK:
-            import msgpack
-
             from dagisel.emit import stages
 
         if not stages.is_pal(program):
@@ -127,9 +132,7 @@ class _Contents:
         elif program.pal_registers is not None:
             self._add_note(b"AMD", elf.NT_AMD_PAL_METADATA, stages.as_bytes(stages.legacy_metadata(program)))
         else:
-            # The IR's own metadata is part of it, and may hold any type.
-            packed = msgpack.packb(stages.pal_metadata(program), unicode_errors="surrogateescape")
-            self._add_note(elf.NOTE_OWNER, elf.NT_AMDGPU_METADATA, packed)
+            self._add_metadata(stages.pal_metadata(program))
 
     def find(self, name: str) -> Definition:
         if name not in self.symbols:

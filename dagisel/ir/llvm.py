@@ -8,11 +8,12 @@ import marshal
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from io import BufferedReader, BufferedWriter
 from typing import Any, Final
 
 from dagisel.errors import CompileError, DagiselError
-from dagisel.host import NO_FORK, suppress
+from dagisel.host import NO_FORK
 from dagisel.ir import _llvm_process
 
 BITCODE_MAGIC: Final = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")

@@ -24,10 +24,6 @@ def run() -> None:
     # First of all, so that LLVM loads on another core while this process imports the compiler.
     parser = _llvm_process.fork() if command in _READ_IR else None
     gc.disable()  # importing makes no garbage
-    if command == "compile":
-        from dagisel.start import stand_ins
-
-        stand_ins.install()
     from dagisel.cli.main import main
     from dagisel.ir import llvm
 

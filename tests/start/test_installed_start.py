@@ -1,9 +1,6 @@
-"""An install starts with work done ahead and with stand-ins for standard modules, and behaves as a checkout does."""
+"""An install starts with work done ahead, and behaves as a checkout does."""
 
-import _sre
-import marshal
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -13,10 +10,8 @@ import pytest
 from oracles import ROOT
 
 import dagisel
-from dagisel.start import stand_ins
 
 KERNEL = ROOT / "examples/vector_add/kernel.ll"
-pytestmark = pytest.mark.skipif(sys.version_info >= (3, 14), reason="has no stand-ins")
 
 
 @pytest.fixture(scope="module")
@@ -51,29 +46,16 @@ def test_a_compile_loads_nothing_slow_and_reads_no_rule_file(site, filetype, for
     expected = getattr(dagisel.compile(KERNEL.read_text(), "gfx1100"), form)
     assert done.stdout == (expected.encode() if form == "asm" else expected)
     modules, work = eval(done.stderr)
-    slow = {"argparse", "collections", "contextlib", "enum", "pathlib", "re._parser", "subprocess", "_typing"}
+    slow = {"argparse", "dataclasses", "numpy", "pathlib", "subprocess"}
     assert slow & set(modules) <= before or sys.platform != "linux"
     assert [key for key in work if not key.startswith("targets/")] == []
 
 
 @pytest.mark.parametrize("flags", [["--stats"], ["-verify-machineinstrs", "-print-after=select"], ["--optimize"]])
-def test_modules_that_load_after_the_stand_ins_have_left(site, flags):
+def test_an_install_gives_what_a_checkout_gives(site, flags):
     words = ["compile", ROOT / "examples/tutorial.ll", "-mcpu=gfx1200", *flags]
     installed, checkout = command(site, *words), command(ROOT, *words)
     assert (installed.returncode, installed.stdout, installed.stderr) == (0, checkout.stdout, checkout.stderr)
-
-
-def test_other_peoples_code_gets_the_real_modules(site):
-    script = """
-from dagisel.start import stand_ins
-stand_ins.install()
-import dagisel.api, re as ours, sys
-assert not hasattr(ours, "__file__")
-import tomllib
-assert all(hasattr(module, "__file__") for module in (tomllib._re.re, sys.modules["typing"], sys.modules["functools"]))
-assert ours.escape(".") == "\\\\." and ours.sub("(a+)b", "\\\\1", "aab") == "aa"
-"""
-    assert python(site, "-c", script, text=True).stderr == ""
 
 
 def test_an_edit_to_an_installed_table_takes_effect(site, tmp_path):
@@ -82,29 +64,6 @@ def test_an_edit_to_an_installed_table_takes_effect(site, tmp_path):
     rules.write_text("add_by_fma: (fadd:f32 x y) => (v_fma_f32 x 1.0 y)\n" + rules.read_text())
     os.utime(rules, (0, rules.stat().st_mtime + 10))
     assert b"v_fma" in command(copy, "compile", KERNEL, "-mcpu=gfx1100").stdout
-
-
-def test_stored_patterns_are_those_of_re(site):
-    programs = marshal.loads((site / "dagisel/start" / Path(stand_ins.PATTERNS).name).read_bytes())
-    assert len(programs) > 50 and all(getattr(re, name) == bit for name, bit in stand_ins.FLAGS.items())
-    for (pattern, flags), program in programs.items():
-        ours, theirs = _sre.compile(pattern, *marshal.loads(program)), re.compile(pattern, flags)
-        assert (ours, ours.groups, ours.groupindex) == (theirs, theirs.groups, theirs.groupindex)
-
-
-def test_the_stand_in_for_named_tuples():
-    class Row(stand_ins._typing()["NamedTuple"]):
-        name: str
-        size: int = 4
-
-        @property
-        def bits(self):
-            return 8 * self.size
-
-    assert (Row("a"), Row(size=2, name="b").bits, Row("a")._replace(size=1).size) == (("a", 4), 16, 1)
-    assert repr(Row("a")) == "Row(name='a', size=4)" and Row("a")._asdict() == {"name": "a", "size": 4}
-    with pytest.raises(TypeError):
-        Row()
 
 
 @pytest.mark.parametrize("bad", [b"BC\xc0\xde" + bytes(40), b"@a = global " + b"[1 x " * 200_000])
