@@ -35,6 +35,7 @@ _MOST_ROUNDS: Final = 24
 _ROOMY_ROUNDS: Final = 6  # later ones give up early reloads and wide accesses
 _LEAD: Final = 4  # a reload is early by as many dwords of reading as this share of the registers
 _UNUSED: Final = 5  # VGPRs; a first round that leaves more has spilled too much
+_ENOUGH_WAVES: Final = 12  # more are not worth saving registers at each call
 _FEW: Final = 30  # registers of either bank, which a C function need not save
 
 
@@ -114,7 +115,7 @@ class _Allocator:
         return slots
 
     def _without_saves(self, coalescer: Coalescer, allowed: int, peak: int) -> Colouring | None:
-        """A function that calls nothing skips the registers that it would have to save, if that costs no occupancy."""
+        """A function that calls nothing skips the registers that it would have to save, if that costs little occupancy."""
         machine, chip, wave_size = self.machine, self.subtarget.chip, self.subtarget.wave_size
         if machine.is_entry or machine.frame.has_calls:
             return None
@@ -124,7 +125,8 @@ class _Allocator:
             goal = allowed.bit_length()
         else:
             allowed &= ~(CALLEE_SAVED_VGPRS & ~(machine.unsaved >> VGPR))
-            goal = min(chip.vgprs_for_waves(chip.waves_for_vgprs(peak, wave_size), wave_size), allowed.bit_length())
+            waves = min(chip.waves_for_vgprs(peak, wave_size), _ENOUGH_WAVES)
+            goal = min(chip.vgprs_for_waves(waves, wave_size), allowed.bit_length())
         if peak > (allowed & (1 << goal) - 1).bit_count():
             return None
         colouring = best_colouring(coalescer, allowed, peak, FIRST_TRIES[:1])

@@ -11,11 +11,12 @@ from itertools import accumulate
 from typing import Final
 
 from dagisel.isa.inst import SCALAR, VCC, VECTOR, Operand
-from dagisel.isa.table import EARLY_CLOBBER, MAD64, PSEUDO, VALU, VCC_IN
+from dagisel.isa.table import EARLY_CLOBBER, MAD64, PSEUDO, SMEM, VALU, VCC_IN
 from dagisel.mir.abi import SCRATCH_SGPRS
 from dagisel.mir.model import INPUTS, OUTPUTS, RELOAD, Group, MachineFunction, MachineInst, Temp, temps_in
 from dagisel.mir.statement import Statement
 
+_IN_FLIGHT: Final = 24  # slots
 _NO_RANGES: Final[list[int]] = []
 _SHARES_A_REGISTER: Final = ("v_fma_f32", "v_mov_b32", "s_mov_b32")  # with its last source, it is shorter or needless
 
@@ -56,6 +57,7 @@ class Liveness:
             self._follow_lanes()
         else:
             self._cover_loops()
+            self._hold_unread_parts()
 
     def lives_of(self, operand: Operand) -> list[Life]:
         if isinstance(operand, Group):
@@ -145,6 +147,15 @@ class Liveness:
             for temp in temps_in(inst.early_results()):
                 if temp.bank == self.bank:
                     lives[temp].start = slot - 1
+
+    def _hold_unread_parts(self) -> None:
+        """A write to a register that a load has yet to fill would wait for the load."""
+        for slot, inst in self.constrained if self.machine.subtarget.sgpr_limit > VCC // 2 else ():
+            if inst.op.unit == SMEM and inst.defs:
+                parts = self.lives_of(inst.defs[0])
+                end = min([life.end for life in parts if life.end > slot + 1], default=slot + 1)
+                for life in parts:
+                    life.end = max(life.end, min(end, slot + _IN_FLIGHT))
 
     def _cover_loops(self) -> None:
         assert self.bank == SCALAR

@@ -45,7 +45,7 @@ class Wave:
         # When each kind of instruction can next start.
         self.vector = self.scalar = self.memory = self.trans = 0
         self.lds_lands = 0
-        self.after_scalar = 0  # the last scalar write
+        self.after_scalar = -_NEVER  # the last scalar write
         # With the hazard on SGPRs: those that a reader must wait for, and until when.
         self.by_vector: set[Temp] = set()
         self.by_scalar: set[Temp] = set()
