@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lane_kernel import LANE, folded, run
+from lane_kernel import LANE, count, folded, run
 from oracles import CHIPS
 
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
@@ -34,3 +34,13 @@ def test_more_uniform_values_than_sgprs_flow_into_divergent_phis(chip):
     )
     body += folded([f"%p{k}" for k in range(count)])
     assert run(chip, body, n=1) == np.where(LANE % 2, count * (count + 1) // 2, count * LANE).tolist()
+
+
+def test_a_burst_takes_no_more_bases_than_there_are_sgprs(chip):
+    body = "%stride = sext i32 %n to i64\n%row0 = getelementptr i32, ptr addrspace(1) %data, i64 0\n"
+    for k in range(64):
+        body += f"""%row{k + 1} = getelementptr i32, ptr addrspace(1) %row{k}, i64 %stride
+          %at{k} = getelementptr i32, ptr addrspace(1) %row{k + 1}, i32 %lane
+          %v{k} = load i32, ptr addrspace(1) %at{k}
+        """
+    assert count(chip, body + folded([f"%v{k}" for k in range(64)]), "v_writelane") == 0

@@ -127,8 +127,9 @@ def _filling(dag: Dag, members: list[Node], size: int) -> _Group | None:
     for node in members:
         access = access_of(node)
         at = access.offset - start
-        # Results stay aligned in their registers: SGPR pairs must be, and anything else would need shifting.
+        # Results stay aligned in their registers, but for those of a vector load that one shift brings out.
         is_placed = at % min(access.size & -access.size, 16 if is_scalar else 4) == 0
+        is_placed = is_placed or is_load and not is_scalar and access.size <= 4
         if access.offset + access.size > start + size or not is_placed or not is_load and access.offset != end:
             break
         taken.append(node)
@@ -258,11 +259,15 @@ class _Merger:
         for member in group.members:
             access = access_of(member)
             index, within = divmod(start + access.offset, 4)
-            if access.size >= 4:
+            if access.size >= 4 and not within:
                 member.stand_for(wide, dag.i32(index))
                 continue
             dag.source = member.source
-            bits = dag.binary("lshr", dag.word(wide, index), 8 * within) if within else dag.word(wide, index)
+            bits = dag.word(wide, index)
+            if within + access.size > 4:
+                bits = dag.node("fshr", I32, (dag.word(wide, index + 1), bits, dag.i32(8 * within)))
+            elif within:
+                bits = dag.binary("lshr", bits, 8 * within)
             member.became = dag.binary("and", bits, (1 << 8 * access.size) - 1)
             self.distance[member] = 0
         dag.source = source

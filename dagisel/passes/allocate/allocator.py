@@ -115,7 +115,7 @@ class _Allocator:
         return slots
 
     def _without_saves(self, coalescer: Coalescer, allowed: int, peak: int) -> Colouring | None:
-        """A function that calls nothing skips the registers that it would have to save, if that costs little occupancy."""
+        """A function that calls nothing skips the registers that it would save, if that costs little occupancy."""
         machine, chip, wave_size = self.machine, self.subtarget.chip, self.subtarget.wave_size
         if machine.is_entry or machine.frame.has_calls:
             return None

@@ -24,6 +24,7 @@ _ARITHMETIC: Final = 12  # cycles; a result that is this late is no reason to le
 _RETRY: Final = 12  # units between attempts
 _MOST_STORES: Final = 32
 _MOST_SCALARS_AHEAD: Final = 48
+_FEWEST_BASES: Final = 16  # SGPRs
 
 
 class Bursts:
@@ -42,6 +43,7 @@ class Bursts:
         self.stored = 0  # the VGPRs that these keep
         self.ahead = 0  # the VGPRs taken by units that went early
         self.scalars_ahead = 0
+        self.spare_sgprs = max(target.sgprs - max(order.sgprs), _FEWEST_BASES)  # for the addresses of a burst
         self.scalar_room = min(target.sgprs - max(order.sgprs), _MOST_SCALARS_AHEAD)
         self.last_size = 0  # of the last burst, in VGPRs
         self.landed = now + 1 if now else 0  # when every vector load will have
@@ -144,7 +146,7 @@ class Bursts:
         level = self.ahead + self.stored  # over the profile, at the position `scanned`
         scanned = front
         at_start = peak = (profile[front - 1] if front else profile[0]) + level
-        size = scalars = passed = 0
+        size = scalars = bases = passed = 0
         is_cut = needs_stores = False
         for at in range(len(loads) - 1, -1, -1):
             load = loads[at]
@@ -164,6 +166,9 @@ class Bursts:
             if load.kind == SMEM and not is_forced and self.scalars_ahead + scalars + load.sgprs > self.scalar_room:
                 passed += 1
                 continue
+            bases += sum([unit.sgprs for unit in address if unit.sgprs and unit in load.after])
+            if bases > self.spare_sgprs and burst:
+                break
             # An address that only this load reads lasts until the burst; any other result until its old place.
             held, passing = load.vgprs, 0
             for unit in address:
