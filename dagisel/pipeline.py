@@ -113,9 +113,9 @@ def _expand(job: Job) -> None:
         forbid_fusion(job.function)
     if job.function.convention == "amdgpu_ps":
         with NO_FORK:
-            from dagisel.prepare.live_atomics import keep_helpers_from_atomics
+            from dagisel.prepare.live_effects import keep_helpers_from_effects
 
-        keep_helpers_from_atomics(job.module, job.function)
+        keep_helpers_from_effects(job.module, job.function)
     expand_all(job.module, job.function, job.subtarget)
 
 

@@ -117,7 +117,7 @@ def read_fragment(
         if value.text == "self":
             value.op, value.text, value.flags, value.number = model.op, model.text, model.flags, model.number
             value.attributes, value.metadata, value.ordering = model.attributes, model.metadata, model.ordering
-            value.numbers = model.numbers
+            value.numbers, value.constraints = model.numbers, model.constraints
         value.name = ""
         value.block = block
         (block.phis if value.op == "phi" else block.insts).append(value)
@@ -127,7 +127,10 @@ def read_fragment(
 
 def _with_spaced(lines: list[str]) -> Iterable[tuple[str, str]]:
     """Each line, and its `spaced` form, in which a tab starts the attachments."""
-    return zip(lines, spaced("\n".join(lines).replace(", !", "\t")).split("\n"), strict=True)
+    text = "\n".join(lines)
+    if '"' in text:  # such a line is read another way, and a bracket in its string must not reach into the next
+        text = "\n".join(["" if '"' in line else line for line in lines])
+    return zip(lines, spaced(text.replace(", !", "\t")).split("\n"), strict=True)
 
 
 class _Reader(Cursor):

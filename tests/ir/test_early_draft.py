@@ -49,6 +49,12 @@ def test_any_other_spelling_is_read_again(canonical, written, readings):
     assert result.object == dagisel.compile(KERNEL, "gfx1100").object
 
 
+def test_a_string_does_not_change_the_next_line():
+    lines = '  %"ptr addrspace(" = fneg float %x\n  %y = call float @llvm.fabs.f32(float %x)\n  ret void'
+    result = dagisel.compile(KERNEL.replace("  ret void", lines), "gfx1100")
+    assert result.object == dagisel.compile(KERNEL, "gfx1100").object
+
+
 @pytest.mark.parametrize(
     "line",
     [

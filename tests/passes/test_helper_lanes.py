@@ -70,6 +70,43 @@ def test_helpers_follow_a_call_whose_result_they_need(chip):
     agrees(run(chip, module(body, before=callee))[0], 3 * X[LANE ^ 1])
 
 
+@pytest.mark.parametrize(
+    "use", ["call amdgpu_gfx i32 @same(i32 %cell)", 'call i32 asm "v_mov_b32 $0, $1", "={v9},{v8}"(i32 %cell)']
+)
+def test_helpers_load_what_reaches_them_through_named_registers(use):
+    before = f"""@table = internal addrspace(4) constant [32 x i32] [{", ".join(f"i32 {5 * at}" for at in LANE)}]
+define amdgpu_gfx i32 @same(i32 %x) noinline {{\nret i32 %x\n}}"""
+    body = "%at = getelementptr i32, ptr addrspace(4) @table, i32 %x\n%cell = load i32, ptr addrspace(4) %at\n"
+    body += f"%y = {use}\n{neighbour('other', '%y')}\n{returning('%other')}"
+    agrees(run(CHIPS[0], module(body, before=before))[0], 5 * X[LANE ^ 1])
+
+
+COUNTER = """define amdgpu_gfx i32 @count(ptr addrspace(1) %total, ptr addrspace(5) %own, i32 %x) noinline {
+%old = atomicrmw add ptr addrspace(1) %total, i32 1 monotonic
+store i32 %x, ptr addrspace(5) %own
+ret i32 %x
+}"""
+COUNT = "%y = call amdgpu_gfx i32 @count(ptr addrspace(1) %data, ptr addrspace(5) %own, i32 %x)"
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [COUNT, 'call void asm sideeffect "global_atomic_add_u32 $0, $1, off", "v,v"(ptr addrspace(1) %data, i32 1)'],
+)
+def test_helpers_stay_out_of_code_that_writes(effect):
+    body = f"%own = alloca i32, addrspace(5)\n{effect}\n{neighbour('other', '%x')}\n{returning('%other')}"
+    wave, _, total = run(CHIPS[0], module(body, before=COUNTER))
+    agrees(wave, X[LANE ^ 1])
+    assert total == COVERED.bit_count()
+
+
+@pytest.mark.parametrize("value", ["%y", "%stored"])
+def test_helpers_enter_code_that_writes_if_they_need_what_it_makes(value):
+    body = f"%own = alloca i32, addrspace(5)\n{COUNT}\n%stored = load i32, ptr addrspace(5) %own\n"
+    ir = module(f"{body}{neighbour('other', value)}\n{returning('%other')}", before=COUNTER)
+    agrees(run(CHIPS[0], ir)[0], X[LANE ^ 1])
+
+
 @pytest.mark.parametrize("chip", CHIPS)
 def test_outputs_for_a_later_derivative_have_whole_quads(chip):
     ir = module(f"%y = add i32 %x, 5\n{returning('%y')}", attributes='"amdgpu-ps-wqm-outputs"')

@@ -177,7 +177,7 @@ class _Helpers:
                     continue
                 self.helped.add(inst)
                 sources.record(inst, "helpers-need" if inst in self.needs else kind, need)
-                insts += [sources.setters[inst]] if inst in sources.setters else []
+                insts += [known[inst] for known in (sources.setters, sources.feeders) if inst in known]
                 temps = temps_in(inst.uses)
                 for temp in temps:
                     if temp not in seen:

@@ -5,7 +5,19 @@ from dagisel.isa.inst import EXEC, M0, Operand
 from dagisel.isa.table import EXEC_IN, LDS, M0_IN, NEEDS_LANES, PERMLANE, SCC_IN, SCC_OUT, TRANSPOSES, VALU, WMMA
 from dagisel.mir.blocks import Graph
 from dagisel.mir.causes import Cause
-from dagisel.mir.model import BRANCH_LANES, EDGE, QUADS, WAVE, MachineFunction, MachineInst, Temp, temps_in
+from dagisel.mir.model import (
+    BRANCH_LANES,
+    EDGE,
+    GLUED,
+    INPUTS,
+    OUTPUTS,
+    QUADS,
+    WAVE,
+    MachineFunction,
+    MachineInst,
+    Temp,
+    temps_in,
+)
 from dagisel.passes.exec import waiting_sets
 
 
@@ -30,6 +42,7 @@ class Sources:
         self.blocks_of: dict[Temp, int] = {}  # that define them
         self.incoming: dict[Temp, list[tuple[MachineInst, Operand]]] = {}  # each phi's edges, with its value
         self.setters: dict[MachineInst, MachineInst] = {}  # of the SCC or the M0 that each reads
+        self.feeders: dict[MachineInst, MachineInst] = {}  # that hand each its operands in named registers
         for block in machine.blocks:
             self.code.append([inst for inst in block.labels[0].insts if isinstance(inst, MachineInst)])
             block.diverges = len(block.succs) == 2 and self.code[-1][-1].op is BRANCH_LANES
@@ -39,8 +52,11 @@ class Sources:
         self.waiting, self.left = waiting_sets(self.graph)
 
     def _note(self, insts: list[MachineInst], index: int) -> None:
-        scc = m0 = insts[0]
+        scc = m0 = previous = insts[0]
         for inst in insts:
+            if inst.flags & GLUED and (inst.op is INPUTS or previous.op is OUTPUTS):
+                self.feeders[inst] = previous
+            previous = inst
             self.homes[inst] = index
             if inst.op.effects & (SCC_IN | M0_IN):
                 self.setters[inst] = scc if inst.op.effects & SCC_IN else m0
