@@ -38,7 +38,7 @@ class Image:
             Place(file.sections[table.info], int.from_bytes(table.data[at : at + 8], "little"))
             for table in file.sections
             if table.type == elf.SHT_REL and table.info < len(file.sections)
-            for at in range(0, len(table.data), 16)
+            for at in range(0, len(table.data), elf.REL_BYTES)
         }
 
     def place(self, section: Section | None, address: int) -> Place:

@@ -66,7 +66,8 @@ class _Printer:
             self._start_debug_info()
         for number, function in enumerate(program.functions):
             self._function(function, number)
-        lines += ["", f"\t.p2alignl 7, {S_CODE_END:#x}", f"\t.fill {PREFETCHED_BYTES // 4}, 4, {S_CODE_END:#x}"]
+        if not program.is_for_mesa:
+            lines += ["", f"\t.p2alignl 7, {S_CODE_END:#x}", f"\t.fill {PREFETCHED_BYTES // 4}, 4, {S_CODE_END:#x}"]
         for function, (_, size) in zip(program.functions, self.layout.extents, strict=True):
             if function.kernel is not None and hsa.is_hsa(program):
                 self._descriptor(function, function.kernel, size)
@@ -94,7 +95,10 @@ class _Printer:
         lines, name = self.lines, quote_name(function.symbol.name)
         lines.append("")
         self._attributes(function.symbol)
-        lines += [f"\t.p2align {8 if function.is_entry else 2}", f"\t.type {name},@function", f"{name}:"]
+        lines += [f"\t.p2align {8 if function.is_entry else 2}", f"\t.type {name},@function"]
+        header = self.layout.headers.get(function, b"")
+        lines += [f"\t.amdgpu_hsa_kernel {name}"] if header else []
+        lines += [f"{name}:", *_data_lines(header, 0, len(header))]
         getpc = self.isa["s_getpc_b64"]
         has_getpc = False
         offsets = iter(self.layout.offsets[number])
@@ -187,7 +191,7 @@ def _driver_lines(program: Program) -> list[str]:
     with NO_FORK:
         from dagisel.emit import stages
 
-    if not stages.is_pal(program):
+    if program.is_for_mesa:
         words = stages.mesa_config(program)
         pairs = [f"\t.long {words[at]:#x}, {words[at + 1]:#x}" for at in range(0, len(words), 2)]
         return ['\t.section .AMDGPU.config,"",@progbits', *pairs] if pairs else []

@@ -4,6 +4,7 @@ from typing import Final
 
 from dagisel.emit.program import FINISHED, Function, Program, run_of
 from dagisel.errors import DagiselError
+from dagisel.host import NO_FORK
 from dagisel.isa.encode import encode
 from dagisel.isa.inst import Address, Label
 from dagisel.isa.table import InstructionSet, instruction_set
@@ -38,13 +39,23 @@ class Text:
         self.extents: list[tuple[int, int]] = []  # each function's offset and size
         self.references: list[Reference] = []  # to symbols
         self.offsets: list[list[int]] = []  # of each function's instructions
+        self.headers: dict[Function, bytes] = {}  # each lies between its function's symbol and its code
         isa = instruction_set(program.chip)
         for function in program.functions:
             if function.is_entry:
                 self.code += _S_NOP * (-len(self.code) % ENTRY_ALIGN // 4)
+            if function.shader is not None and function.kernel is not None and program.system == "mesa3d":
+                with NO_FORK:
+                    from dagisel.emit.stages import kernel_header
+
+                self.headers[function] = kernel_header(program, function)
+                self.code += self.headers[function]
             start = len(self.code)
             self._add_function(function, isa)
             self.extents.append((start, len(self.code) - start))
+
+    def pad(self) -> None:
+        """Not for Mesa's linker, which puts the code that a shader runs on into right behind it."""
         padding = -len(self.code) % CACHE_LINE + PREFETCHED_BYTES
         self.code += S_CODE_END.to_bytes(4, "little") * (padding // 4)
 

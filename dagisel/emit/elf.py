@@ -23,6 +23,8 @@ class _Contents:
 
     def __init__(self, program: Program, is_linked: bool) -> None:
         layout = Text(program)
+        if is_linked or not program.is_for_mesa:
+            layout.pad()
         self.references = layout.references
         self.text = Section(".text", elf.SHT_PROGBITS, elf.SHF_ALLOC | elf.SHF_EXECINSTR, ENTRY_ALIGN)
         self.text.data = layout.code
@@ -101,7 +103,8 @@ class _Contents:
                 self._define(name, elf.STT_OBJECT, self.rodata, at, descriptor.BYTES)
                 if symbol.visibility == "default":  # a linker must be able to fix the descriptor's distance to it
                     symbol = Symbol(symbol.name, symbol.binding, "protected")
-            self._define(symbol, elf.STT_FUNC, self.text, start, size)
+            header = len(layout.headers.get(function, b""))
+            self._define(symbol, elf.STT_KERNEL if header else elf.STT_FUNC, self.text, start - header, header + size)
 
     def _add_aliases(self, program: Program) -> None:
         aliased = {alias.symbol.name: alias for alias in program.aliases}
@@ -127,7 +130,7 @@ class _Contents:
         with NO_FORK:
             from dagisel.emit import stages
 
-        if not stages.is_pal(program):
+        if program.is_for_mesa:
             self.config.data += stages.as_bytes(stages.mesa_config(program))
         elif program.pal_registers is not None:
             self._add_note(b"AMD", elf.NT_AMD_PAL_METADATA, stages.as_bytes(stages.legacy_metadata(program)))
@@ -147,6 +150,19 @@ class _Contents:
     def in_use(self, sections: list[Section]) -> list[Section]:
         named = {definition.section for definition in self.symbols.values()}
         return [section for section in sections if section.size or section in named]
+
+
+def _relocation_table(patched: Section, entries: list[tuple[int, int, int, int]], is_for_mesa: bool) -> Section:
+    """Mesa's linker takes addends only from the places themselves, ld.lld only from the table, and PAL from either."""
+    name, type = (".rel", elf.SHT_REL) if is_for_mesa else (".rela", elf.SHT_RELA)
+    table = Section(name + patched.name, type, elf.SHF_INFO_LINK, 8)
+    for offset, kind, symbol, addend in entries:
+        entry = elf.RELOCATION.pack(offset, kind, symbol, addend)
+        if is_for_mesa:
+            size = 8 if kind == elf.R_ABS64 else 4
+            patched.data[offset : offset + size] = entry[elf.REL_BYTES :][:size]
+        table.data += entry[: elf.REL_BYTES] if is_for_mesa else entry
+    return table
 
 
 def write_object(program: Program) -> bytes:
@@ -184,11 +200,8 @@ def write_object(program: Program) -> bytes:
         ]
     for patched, entries in relocations.items():
         if entries:
-            # LLVM leaves the addends in the code outside HSA, but ld.lld cannot link that.
-            section = Section(".rela" + patched.name, elf.SHT_RELA, elf.SHF_INFO_LINK, 8)
+            section = _relocation_table(patched, entries, program.is_for_mesa)
             section.link, section.info = table.section, sections.index(patched) + 1
-            for entry in entries:
-                section.data += elf.RELOCATION.pack(*entry)
             sections.append(section)
     sections += [table.section, table.strings]
     _place(sections, elf.HEADER.size, 0)
@@ -311,7 +324,7 @@ def _pack_file(program: Program, type: int, sections: list[Section], segments: b
         file += section.data
     file += bytes(-len(file) % 8)
     elf.HEADER.pack_into(
-        file, 0, elf.MAGIC, elf.CLASS_64, elf.LITTLE_ENDIAN, 1, elf.OS_ABIS.get(hsa.operating_system(program), 0),
+        file, 0, elf.MAGIC, elf.CLASS_64, elf.LITTLE_ENDIAN, 1, elf.OS_ABIS.get(program.system, 0),
         program.code_object_version - 2 if hsa.is_hsa(program) else 0, type, elf.EM_AMDGPU, 1, 0,
         elf.HEADER.size if segments else 0, len(file),
         program.chip.elf_flags | (elf.EF_GENERIC_VERSION_1 if "generic" in program.chip.features else 0),

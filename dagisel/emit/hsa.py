@@ -12,12 +12,8 @@ _TEXT_ONLY: Final = ("next_free_vgpr", "next_free_sgpr", "reserve_vcc")
 _SINCE_V5: Final = (".uniform_work_group_size", ".uses_dynamic_stack", ".workgroup_processor_mode")
 
 
-def operating_system(program: Program) -> str:
-    return [*program.triple.split("-"), "", ""][2]
-
-
 def is_hsa(program: Program) -> bool:
-    return operating_system(program) == "amdhsa"
+    return program.system == "amdhsa"
 
 
 def target_id(program: Program) -> str:

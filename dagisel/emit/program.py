@@ -146,5 +146,13 @@ class Program:
         self.assembly = ""  # the module-level text, which linking turns into functions and variables
 
     @property
+    def system(self) -> str:
+        return [*self.triple.split("-"), "", ""][2]
+
+    @property
+    def is_for_mesa(self) -> bool:
+        return self.system not in ("amdhsa", "amdpal")
+
+    @property
     def has_debug_info(self) -> bool:
         return any(function.source is not None for function in self.functions)

@@ -8,7 +8,7 @@ from dagisel.target import elf
 
 _ENTRY_SIZES: Final = {
     elf.SHT_SYMTAB: elf.SYMBOL.size, elf.SHT_DYNSYM: elf.SYMBOL.size, elf.SHT_RELA: elf.RELOCATION.size,
-    elf.SHT_DYNAMIC: elf.DYNAMIC.size, elf.SHT_HASH: 4,
+    elf.SHT_DYNAMIC: elf.DYNAMIC.size, elf.SHT_HASH: 4, elf.SHT_REL: elf.REL_BYTES,
 }  # fmt: skip
 _BINDINGS: Final = {"local": elf.STB_LOCAL, "global": elf.STB_GLOBAL, "weak": elf.STB_WEAK}
 _VISIBILITIES: Final = {"default": 0, "hidden": 2, "protected": 3}

@@ -8,9 +8,9 @@ from typing import Any, Final, NamedTuple
 
 import msgpack
 
-from dagisel.emit import hsa
 from dagisel.emit.program import Function, Kernel, Program, Shader
 from dagisel.errors import DagiselError
+from dagisel.target.elf import KERNEL_HEADER_BYTES
 
 
 class _Stage(NamedTuple):
@@ -44,6 +44,14 @@ _PIXEL_INPUTS: Final = (
 ).split()
 _LDS_BLOCK: Final = 512  # bytes
 _SCRATCH_BLOCK: Final = 256  # bytes for a wave
+_KERNEL_HEADER: Final = struct.Struct("<II4Hq24x6IQIHH12x4Bi")
+_USER_SGPR_BITS: Final = {
+    "dispatch_ptr": 1 << 1,
+    "queue_ptr": 1 << 2,
+    "kernarg_segment_ptr": 1 << 3,
+    "dispatch_id": 1 << 4,
+}
+_FIXED_PROPERTIES: Final = 1 << 17 | 1 << 19  # private elements of four bytes, and pointers of eight
 
 Map = dict[Any, Any]
 
@@ -99,6 +107,22 @@ def mesa_config(program: Program) -> list[int]:
             pairs += [(rsrc1 + 1, each.extra_lds_blocks << 8), (_INPUT_ENA, enabled), (_INPUT_ADDR, placed)]
         pairs += [(_SPILLED_SGPRS, each.needs.sgpr_spills), (_SPILLED_VGPRS, each.needs.vgpr_spills)]
     return [word for register, value in pairs for word in (4 * register, value)]
+
+
+def kernel_header(program: Program, function: Function) -> bytes:
+    """The amd_kernel_code_t that a mesa3d kernel starts with."""
+    assert function.shader is not None
+    each = _Described(program, function, function.shader)
+    needs, name = each.needs, program.chip.name
+    minor, stepping = (0, 0) if "generic" in name else (int(name[5], 16), int(name[6], 16))
+    properties = sum([_USER_SGPR_BITS[sgprs] for sgprs in needs.user_sgprs])
+    properties |= _FIXED_PROPERTIES | (function.wave_size == 32) << 10 | needs.dynamic_stack << 20
+    return _KERNEL_HEADER.pack(
+        1, 2, 1, program.chip.generation, minor, stepping, KERNEL_HEADER_BYTES,  # versions, and where the code is
+        each.rsrc1(), each.rsrc2(), properties, needs.scratch_bytes, needs.lds_bytes, 0, needs.kernarg_bytes,
+        0, each.sgprs, needs.vgprs,
+        max(needs.kernarg_align.bit_length() - 1, 4), 4, 4, function.wave_size.bit_length() - 1, -1,  # exponents
+    ).ljust(KERNEL_HEADER_BYTES, b"\0")  # fmt: skip
 
 
 def _malformed(what: str) -> DagiselError:
@@ -210,10 +234,6 @@ def legacy_metadata(program: Program) -> list[int]:
         for key, first in _LEGACY_KEYS.items():
             pal.set_bits(first + _STAGES[name[1:]].position, own[key])
     return [word for pair in sorted(pal.registers.items()) for word in pair]
-
-
-def is_pal(program: Program) -> bool:
-    return hsa.operating_system(program) == "amdpal"
 
 
 def as_bytes(words: list[int]) -> bytes:

@@ -1,6 +1,6 @@
 """An AMDGPU ELF file, linked (.hsaco) or not (.o): its chip, functions, kernels and metadata."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Final
 
@@ -48,7 +48,13 @@ class CodeObject(Elf):
         self.is_linked = self.type == elf.ET_DYN
         self.chip = self._find_chip()
         self.metadata = self._read_metadata()
-        functions = (s for s in self.symbols if s.type == elf.STT_FUNC and s.section is not None and s.section.is_code)
+        in_code = [s for s in self.symbols if s.section is not None and s.section.is_code]
+        header = elf.KERNEL_HEADER_BYTES
+        functions = [s for s in in_code if s.type == elf.STT_FUNC] + [
+            replace(s, value=s.value + header, size=max(s.size - header, 0))
+            for s in in_code
+            if s.type == elf.STT_KERNEL
+        ]
         self.functions = sorted(functions, key=lambda symbol: symbol.value)
         descriptors = (s for s in self.symbols if s.type == elf.STT_OBJECT and s.defined and s.name.endswith(".kd"))
         entries = self._kernel_metadata()

@@ -216,7 +216,7 @@ class _Selector:
             if "pc_extension_hazard" in emitter.subtarget.features:
                 high = emitter.emit(isa["s_sext_i32_i16"], [[high]], [])[0][0]
             for at, (name, half) in enumerate((("s_add_u32", low), ("s_addc_u32", high))):
-                distance = Address(detail.name, at == 1, is_preemptible(detail))
+                distance = Address(detail.name, at == 1, is_preemptible(detail, emitter.subtarget))
                 emitter.add(isa[name], [emitter.part(node, at)], [half, distance])
         elif op == "call":
             self._call(node)

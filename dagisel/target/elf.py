@@ -8,6 +8,7 @@ SECTION: Final = struct.Struct("<IIQQQQIIQQ")
 SEGMENT: Final = struct.Struct("<IIQQQQQQ")
 SYMBOL: Final = struct.Struct("<IBBHQQ")
 RELOCATION: Final = struct.Struct("<QIIq")
+REL_BYTES: Final = 16  # of a relocation without its addend
 DYNAMIC: Final = struct.Struct("<QQ")
 NOTE: Final = struct.Struct("<III")
 
@@ -54,6 +55,8 @@ STT_NOTYPE: Final = 0
 STT_OBJECT: Final = 1
 STT_FUNC: Final = 2
 STT_SECTION: Final = 3
+STT_KERNEL: Final = 10  # of mesa3d: its code follows a header
+KERNEL_HEADER_BYTES: Final = 256
 STB_LOCAL: Final = 0
 STB_GLOBAL: Final = 1
 STB_WEAK: Final = 2

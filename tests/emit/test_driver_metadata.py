@@ -7,6 +7,9 @@ import pytest
 from oracles import run_tool
 
 import dagisel
+from dagisel.check.checker import check_code
+from dagisel.loader.code_object import CodeObject
+from dagisel.target import elf
 from dagisel.views import dump
 
 PAL, MESA = "amdgcn--amdpal", "amdgcn-mesa-mesa3d"
@@ -151,3 +154,56 @@ def test_a_function_that_only_a_driver_calls_has_its_lds():
 def test_malformed_metadata_is_refused(metadata):
     with pytest.raises(dagisel.DagiselError, match=r"pal\.metadata\.msgpack is malformed"):
         _ = dagisel.compile(STAGES + packed(metadata), mcpu="gfx1100", mtriple=PAL).object
+
+
+TABLE = """@table = addrspace(4) constant [2 x float] [float 1.0, float 2.0]
+@start = addrspace(4) constant ptr addrspace(4) getelementptr (float, ptr addrspace(4) @table, i32 1)
+define amdgpu_vs float @vs(i32 %i) {
+  %at = getelementptr float, ptr addrspace(4) @table, i32 %i
+  %x = load float, ptr addrspace(4) %at
+  ret float %x
+}"""
+
+
+def test_pal_needs_no_global_offset_table():
+    relocations = CodeObject(both(TABLE, PAL, "gfx1100")[0]).relocations
+    assert {each.type for each in relocations} == {elf.R_REL32_LO, elf.R_REL32_HI, elf.R_ABS64}
+
+
+def test_mesa_finds_addends_in_place_and_nothing_after_the_code():
+    ours = dagisel.compile(TABLE, "gfx1100", mtriple=MESA)
+    assembled = run_tool("llvm-mc-22", f"-triple={MESA}", "-mcpu=gfx1100", "-filetype=obj", input=ours.asm)
+    file = CodeObject(ours.object)
+    assert [each.name for each in file.sections if ".rel" in each.name] == [".rel.text", ".rel.data"]
+    assert [kind for _, kind, _ in struct.iter_unpack("<QII", section(ours.object, ".rel.text"))] == [10, 11]
+    assert section(ours.object, ".data") == struct.pack("<Q", 4)
+    assert section(ours.object, ".text") == section(assembled, ".text")
+    assert len(section(ours.object, ".text")) == file.functions[0].size
+
+
+@pytest.mark.parametrize(("chip", "mattr"), [("gfx1102", "+wavefrontsize64,+cumode"), ("gfx1201", "-cumode")])
+def test_a_mesa_kernel_starts_with_llcs_header(chip, mattr):
+    unused = "dispatch-ptr queue-ptr dispatch-id workitem-id-y workitem-id-z workgroup-id-y workgroup-id-z".split()
+    unused += ["cluster-id-y", "cluster-id-z"]
+    ir = f"""@shared = internal addrspace(3) global [300 x i32] poison
+define amdgpu_kernel void @k(i32 %a) {" ".join(f'"amdgpu-no-{name}"' for name in unused)} {{
+  {STORE}
+  %hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
+  %first = load volatile i32, ptr addrspace(4) %hidden
+  ret void
+}}"""
+    ours, theirs = both(ir, MESA, chip, mattr)
+    header, expected = (section(each, ".text")[:256] for each in (ours, theirs))
+    assert (header[:84] + header[88:]).hex(" ", 4) == (expected[:84] + expected[88:]).hex(
+        " ", 4
+    )  # between them are the counts of registers
+    assert [(each.name, each.value) for each in CodeObject(ours).functions] == [("k", 256)]
+    assert check_code(ours) == []
+
+
+def test_lds_that_mesa_would_place_is_refused_unless_it_can_only_be_first():
+    ir = "@shared = external addrspace(3) global [0 x i32], align 4\n"
+    ir += f"define amdgpu_gs void @gs(i32 %a) {{\n{STORE}\nret void\n}}"
+    with pytest.raises(dagisel.CompileError, match="external LDS variable @shared"):
+        dagisel.compile(ir, "gfx1100", mtriple=MESA)
+    assert "v_mov_b32_e32 v1, 0" in dagisel.compile(ir.replace("align 4", "align 65536"), "gfx1100", mtriple=MESA).asm

@@ -169,7 +169,8 @@ def test_other_systems_get_no_descriptors(triple):
     )
     ours = summary(write_object(program))
     assert (ours[:3], ours[4]) == (summary(theirs)[:3], summary(theirs)[4])
-    assert "main.kd" not in readelf(link(write_object(program))) + readelf(write_code_object(program))
+    assert "main.kd" not in readelf(write_object(program)) + readelf(write_code_object(program))
+    assert ours[3][".text"][0] == summary(theirs)[3][".text"][0]
 
 
 def test_version_5_is_in_the_header_but_not_for_generic_targets():

@@ -10,6 +10,7 @@ from dagisel.prepare.linkage import Linkage
 from dagisel.target.subtarget import Subtarget
 
 HIDDEN_BYTES: Final = 256
+_MESA_HIDDEN_BYTES: Final = 16
 # Name, offset, size, and the attribute that promises it is unused.
 _HIDDEN: Final = (
     *[(f"block_count_{axis}", 4 * at, 4, "") for at, axis in enumerate("xyz")],
@@ -61,9 +62,12 @@ class KernelLayout:
             self.offsets.append(align_up(end, align) + subtarget.kernarg_start)
             end = align_up(end, align) + type.size
             self.align = max(self.align, align)
-        self.hidden_offset = align_up(end, 8) + subtarget.kernarg_start
+        hidden_align = 8 if subtarget.is_hsa else 4
+        self.hidden_offset = align_up(end, hidden_align) + subtarget.kernarg_start
         self.has_hidden = "implicitarg-ptr" in inputs or "amdgpu-no-implicitarg-ptr" not in function.attributes
         self.hidden_bytes = HIDDEN_BYTES if version > 4 else 8 * len(_HIDDEN_V4)
+        if subtarget.system == "mesa3d":
+            self.hidden_bytes = _MESA_HIDDEN_BYTES
         stated = function.attributes.get("amdgpu-implicitarg-num-bytes", "")
         if stated.isdecimal() and int(stated) < self.hidden_bytes:
             self.hidden_bytes = int(stated)
@@ -71,7 +75,7 @@ class KernelLayout:
         end = self.hidden_offset + self.hidden_bytes if self.has_hidden else end + subtarget.kernarg_start
         self.size = align_up(end, 4)
         if self.has_hidden:
-            self.align = max(self.align, 8)
+            self.align = max(self.align, hidden_align)
 
         wanted = {"kernarg-segment-ptr", *inputs} if self.size else inputs
         self.user_sgprs: list[str] = [

@@ -3,7 +3,6 @@
 import re
 from typing import Final
 
-from dagisel.emit.hsa import operating_system
 from dagisel.emit.program import Program
 from dagisel.ir.model import Function, Module, Value
 from dagisel.ir.tokens import unescape, unquote
@@ -68,7 +67,7 @@ def _hinted_type(node: str) -> str:
 
 def add_pal_metadata(module: Module, program: Program) -> None:
     """The front end's own, in either form. Only PAL reads it."""
-    if operating_system(program) != "amdpal":
+    if program.system != "amdpal":
         return
     for name in ("!amdgpu.pal.metadata.msgpack", "!amdgpu.pal.metadata"):
         if first := re.search(r"!\d+", module.metadata(name)):

@@ -30,8 +30,11 @@ from dagisel.mir.abi import STACK_POINTER
 from dagisel.mir.access import Access
 from dagisel.prepare.linkage import KERNEL_ID
 from dagisel.prepare.stack import STACK_ALIGN
+from dagisel.target.chips import MAX_LDS_BYTES
+from dagisel.target.subtarget import Subtarget
 
 _NO_SEGMENT_ADDRESS: Final = 0xFFFFFFFF  # what null becomes in LDS and private memory
+_GEOMETRY_STAGES: Final = ("amdgpu_vs", "amdgpu_ls", "amdgpu_hs", "amdgpu_es", "amdgpu_gs")
 
 
 def element_address(context: Context, gep: Value, args: list[Node]) -> Node:
@@ -109,16 +112,25 @@ def symbol_address(context: Context, symbol: Global) -> Node:
         raise context.unsupported(f"the variable @{symbol.name} is in address space {space}, which is not supported")
     address = dag.plain("symbol", I64, (dag.i32(context.symbols.setdefault(symbol, len(context.symbols))),))
     address.detail = symbol
-    if is_preemptible(symbol):
+    if is_preemptible(symbol, context.subtarget):
         access = Access(CONSTANT, None, 8, 8)
         access.unchanging = True
         address = context.memory.load(I64, Place(address), access)
     return dag.word(address, 0) if space == CONSTANT_32 else address
 
 
+def _is_placed_by_mesa(context: Context, variable: Global) -> bool:
+    """These stages share LDS with the driver's own code, and have no register to say how much they take."""
+    is_mesa = not context.subtarget.is_hsa and context.subtarget.system != "amdpal"
+    return is_mesa and not variable.is_local and context.function.convention in _GEOMETRY_STAGES
+
+
 def _lds_address(context: Context, variable: Global) -> Node:
     dag = context.dag
     address = context.linkage.lds.address(context.function, variable)
+    if _is_placed_by_mesa(context, variable) and (address != 0 or variable.align < MAX_LDS_BYTES):
+        what = f"the external LDS variable @{variable.name} is not supported in this stage"
+        raise context.unsupported(f"{what}: Mesa's linker would choose its address")
     if not isinstance(address, Global):
         return dag.i32(address)
     row = resized(dag, dag.binary("shl", context.inputs[KERNEL_ID], 2), I64, "zext")
@@ -127,9 +139,9 @@ def _lds_address(context: Context, variable: Global) -> Node:
     return context.memory.load(I32, Place(dag.binary("add", symbol_address(context, address), row)), access)
 
 
-def is_preemptible(symbol: Global) -> bool:
-    """Whether the loader decides a symbol's address, so that code reads it from the global offset table."""
-    return not symbol.is_local and symbol.visibility == "default"
+def is_preemptible(symbol: Global, subtarget: Subtarget) -> bool:
+    """Whether code reads its address from the global offset table. The loaders of PAL and Mesa make none."""
+    return not symbol.is_local and symbol.visibility == "default" and subtarget.system not in ("amdpal", "mesa3d")
 
 
 def stack_object(context: Context, alloca: Value) -> Node:
