@@ -50,6 +50,7 @@ VERDICTS = SKIPPED, SAME, OPEN, CLOSE, UNDEFINED, LLC_FAULT, DIFFERENT = (
     "llc's fault",
     "different",
 )
+LLC_UNCLEAN, UNCLEAN = "`check` finds an error in llc's code", "`check` finds an error in our code"
 _ASSUMPTIONS = ("no-nans-fp-math", "no-infs-fp-math")
 _MAX_STEPS = 30_000
 _CLOSE_ULPS = {16: 2, 32: 16, 64: 16}  # by the float's width
@@ -161,11 +162,11 @@ class _Comparison:
 
     def findings(self):
         """(function's name, verdict, grounds) for the first error of each name that `check` finds in either code."""
-        for verdict, code in ((LLC_FAULT, self.llc), (DIFFERENT, self.ours)):
+        for verdict, code in ((LLC_UNCLEAN, self.llc), (UNCLEAN, self.ours)):
             errors = {
                 error.name: error for error in reversed(check_code(code.data, "", self.wave_size)) if error.is_error
             }
-            yield from ((error.function, verdict, f"check: {error.message} [{name}]") for name, error in errors.items())
+            yield from ((error.function, verdict, f"{error.message} [{name}]") for name, error in errors.items())
 
     @cached_property
     def module(self):
@@ -285,12 +286,12 @@ def main():
                     print(f"{row['file']} {chip}: {': '.join(problem)}", flush=True)
             for name, verdict, grounds in compared or ():
                 totals[unit][verdict] += 1
-                if verdict in (LLC_FAULT, DIFFERENT) or grounds and args.verbose:
+                if verdict in (LLC_FAULT, DIFFERENT, LLC_UNCLEAN, UNCLEAN) or grounds and args.verbose:
                     print(f"{row['file']} {chip} @{name}: {verdict}: {grounds}", flush=True)
     for unit, counts in totals.items():
         for what, count in counts.most_common():
             print(f"{count:6} {unit}: {what}")
-    return int(any(counts[what] for counts in totals.values() for what in ("crash", "hang", DIFFERENT)))
+    return int(any(counts[what] for counts in totals.values() for what in ("crash", "hang", DIFFERENT, UNCLEAN)))
 
 
 if __name__ == "__main__":
