@@ -8,6 +8,7 @@ from typing import Any, Final, NamedTuple
 from dagisel.ir.floats import float_bits
 from dagisel.ir.model import LOW_ONLY
 from dagisel.ir.types import F16, F32, F64, I1, I32, I64, Type
+from dagisel.isa.constants import constant, inline_constant
 from dagisel.isa.formats import is_mix
 from dagisel.isa.table import FLOAT_DOT, LOAD, SCC_OUT, STORE, TIED, VCC_IN, InstructionSet, Opcode, Slot
 from dagisel.prove.accesses import Memory
@@ -132,6 +133,13 @@ def execute(
     return Outcome(tuple(results), -is_open)
 
 
+def _as_half(bits: int) -> int:
+    """An inline constant has its value at any width."""
+    operand = constant(bits, "f32")
+    half = operand and inline_constant(operand.code, "f16")
+    return half.value if half else bits
+
+
 class Register(NamedTuple):
     bits: Number
     width: int  # the bits above it are arbitrary
@@ -245,6 +253,8 @@ class Lane:
                 type = _FLOATS.get(slot.type, I64 if slot.dwords == 2 else I32)
                 number = arg.number if arg.kind == NUMBER else self.match.compute(arg)
                 bits = on_symbols("dagisel.dag.match").literal_bits(number, type)
+                if is_mix(op) and isinstance(bits, int) and fields.get("op_sel_hi", 0) >> len(operands) & 1:
+                    bits = _as_half(bits)
             operands.append(self._bit(bits) if slot.is_mask else bits)
         if op.effects & TIED and len(operands) == len(op.sources):
             operands.append(unknown(width_of(slots[-1])))

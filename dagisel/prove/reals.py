@@ -165,6 +165,8 @@ def rounded(value: Any, type: Type, mode: Number = 0, estimate: str = "") -> Num
         return floats.rounded(value, type)
     if isinstance(value, Real) and value.type is type:
         return value.bits | value.is_nan << MANTISSA_BITS[type] - 1
+    if isinstance(value, Real) and isinstance(value.bits, int) and value.type.bits < type.bits and not value.is_nan:
+        return floats.rounded(floats.float_value(value.bits, value.type), type)
     args: list[Number] = []
 
     def shape(value: Any) -> Any:

@@ -43,9 +43,20 @@ def _registers(parts: list[Operand], first: int = 0) -> list[Operand]:
 
 
 class Selected:
-    """The code for `root`, whose `operands` arrive in registers. An access gives its instruction some `fields`."""
+    """The code for `root`, whose `operands` arrive in registers. An access gives its instruction some `fields`.
 
-    def __init__(self, dag: Dag, rule: Rule, root: Node, operands: list[Node], fields: dict[str, int] | None = None):
+    A `root` with a `carry` is that node's twin, and the rule is the carry's.
+    """
+
+    def __init__(
+        self,
+        dag: Dag,
+        rule: Rule,
+        root: Node,
+        operands: list[Node],
+        fields: dict[str, int] | None = None,
+        carry: Node | None = None,
+    ) -> None:
         self.root = root
         self.is_access = fields is not None
         self.subtarget = dag.subtarget
@@ -62,9 +73,13 @@ class Selected:
             arrival.moves += self.inputs[-1][1]
         results = [emitter.part(root, 0)] if root.flags & LOW_ONLY else emitter.parts(root)
         results = [] if root.op.startswith("store") else results
-        assert root.shape is not None
-        dag.rules.selections = {(root.shape, root.level == UNIFORM): [(rule, rule.pattern)]}
-        Matcher(dag.rules, emitter).select(root)
+        matcher, matched = Matcher(dag.rules, emitter), carry or root
+        assert matched.shape is not None
+        dag.rules.selections = {(matched.shape, root.level == UNIFORM): [(rule, rule.pattern)]}
+        if carry:
+            matcher.carries[root] = carry
+            emitter.parts(carry)
+        matcher.select(root)
         if fields is not None:
             give_fields(emitter.unit.insts, fields, fields.get("offset", 0))
         self.outputs = emitter.add(OUTPUTS, [], results).moves = _registers(results)

@@ -11,12 +11,13 @@ from dagisel.dag.match import Bindings, Match, match_operands
 from dagisel.dag.node import Node
 from dagisel.ir.floats import float_value
 from dagisel.ir.model import FLAGS, UNIFORM, Function
-from dagisel.ir.types import FLOAT, I1, Type, integer, signed
+from dagisel.ir.types import FLOAT, I1, I32, I64, Type, integer, signed
 from dagisel.isa.table import instruction_set
 from dagisel.options import Options
 from dagisel.pipeline import Compilation, Job
 from dagisel.prove.accesses import access_of
 from dagisel.prove.cases import Case, guard_words
+from dagisel.rules.operations import TWINS
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import RuleSet
 from dagisel.target.chips import CHIPS
@@ -135,7 +136,8 @@ class Sampler:
             replica = Replica(random, dag := empty_dag(settings[attempt % len(settings)]), rule, case, choices)
             instance = replica.instance()
             if results := _results(dag, rule, instance):
-                return _compare(dag, rule, instance, results, [replica.values])[1]
+                failure = _compare(dag, rule, instance, results, [replica.values])[1]
+                return failure or _compare_twin(dag, rule, replica)
         return ""
 
 
@@ -152,10 +154,26 @@ def _results(dag: Dag, rule: Rule, instance: Instance) -> Results | None:
         return None
     if not rule.instructions:
         return dag.apply(rule, match)
-    operands = [node for node in instance.named.values() if node.op != "const"]
+    return Selected(dag, rule, instance.root, _in_registers(instance.named))
+
+
+def _in_registers(named: dict[str, Node]) -> list[Node]:
+    operands = [node for node in named.values() if node.op != "const"]
     for node in operands:
-        node.shape = None  # so that it is taken from its registers
-    return Selected(dag, rule, instance.root, operands)
+        node.shape = None  # so that it is not selected too
+    return operands
+
+
+def _compare_twin(dag: Dag, rule: Rule, replica: Replica) -> str:
+    if rule.pattern.name not in TWINS or not any(name.startswith("twin") for name in rule.variables):
+        return ""
+    replica = Replica(replica.random, dag, rule, replica.case, replica.choices)
+    carry, named, _, _ = replica.instance()
+    twin = replica.node(TWINS[carry.op], I64 if any(arg.type is I64 for arg in carry.args) else I32, carry.args)
+    twin.level = carry.level
+    code = Selected(dag, rule, twin, _in_registers(named), carry=carry)
+    failure = _compare(dag, rule, Instance(twin, named, replica.unknowns, replica.constants), code, [replica.values])[1]
+    return failure and f"{failure}, for the twin"
 
 
 def _compare(

@@ -60,6 +60,7 @@ def verify(tmp_path, capsys, text):
         "(fdiv:f32 x y) if ulp2 denormals => (amdgcn.fdiv.fast x y)",
         "(add:i32 x y) => (v_add_nc_u32 y (s_mov_b32 x))",
         "(sin:f32 x) => (amdgcn.sin (fmul x 0x1.45fp-3))",
+        "(carry x:i32 y 0) => _,lo = (v_add_co_u32 x y); twin = (v_or_b32 x y)",
         "(amdgcn.fract:f32 x) => (v_sub_f32 x (v_floor_f32 x))",
         "(amdgcn.cubeid x y z) => (v_cubeid_f32 y x z)",
         "(amdgcn.cubesc x y z) => (v_cubetc_f32 x y z)",
@@ -94,6 +95,7 @@ def test_the_counterexample_is_one(tmp_path, capsys):
         "(fadd:f32+contract (fmul+contract x y) z) => (v_fma_f32 x y z)",
         "(sub:i32 x y) => (v_subrev_nc_u32 y x)",
         "(amdgcn.dot4.f32.fp8.bf8 x y z) => (v_dot4_f32_bf8_fp8 y x z)",
+        "(fadd:f32 (fpext x) y) if denormals !dynamic_denormals => (v_fma_mix_f32 x 1.0 y op_sel_hi=3)",
         "(store.lds:i16 at (lshr x 16)) => (ds_store_b16 at (v_lshrrev_b32 16 x))",
     ],
 )
