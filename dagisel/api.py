@@ -4,10 +4,10 @@ from importlib import import_module
 from os import PathLike
 from typing import Any, cast
 
+from dagisel.compilation import Compilation
 from dagisel.emit.program import Kernel
 from dagisel.host import NO_FORK, pause_collector, resume_collector
 from dagisel.options import Options
-from dagisel.pipeline import Compilation
 
 
 class Result:

@@ -1,13 +1,10 @@
-"""The passes, in order, and the one loop that runs them on each function."""
+"""The passes, in order. compilation.py runs them."""
 
-import re
 from collections.abc import Callable
-from time import perf_counter
 from typing import Final, NamedTuple
 
 from dagisel.analysis.divergence import analyze_divergence
 from dagisel.analysis.memory import Pointers
-from dagisel.analysis.mode import changed_modes
 from dagisel.dag.build import build_dag
 from dagisel.dag.combine import combine_dag
 from dagisel.dag.fields import combine_fields
@@ -16,34 +13,25 @@ from dagisel.dag.hoist import hoist_nodes
 from dagisel.dag.low_halves import reuse_low_halves
 from dagisel.dag.sink import sink_nodes
 from dagisel.dag.sink_loads import sink_loads
-from dagisel.emit import program
-from dagisel.emit.program import Program
-from dagisel.errors import CompileError, DagiselError, RuleError
-from dagisel.host import NO_FORK, pause_collector, resume_collector
-from dagisel.ir import intrinsics
+from dagisel.host import NO_FORK
 from dagisel.ir.edit import Expansion, expand
-from dagisel.ir.model import NO_VALUES, Function, Module, Unsupported, Value, Written
-from dagisel.ir.reader import UnreadableLine
-from dagisel.ir.source import Source
+from dagisel.ir.model import Function, Module, Value
 from dagisel.isa.table import EXPORT
 from dagisel.legalize.legalizer import legalize
 from dagisel.lower.abi.header import empty_function
 from dagisel.lower.abi.kernel import KernelLayout
-from dagisel.lower.abi.metadata import add_pal_metadata, printf_formats
 from dagisel.lower.context import Context
 from dagisel.lower.legalize import legalize_dag
 from dagisel.lower.memory.merge import merge_accesses
 from dagisel.lower.shuffles import shuffle_in_registers
-from dagisel.lower.variables import add_data
 from dagisel.mir import forms
-from dagisel.mir.model import MachineFunction, MachineInst
+from dagisel.mir.model import MachineFunction
 from dagisel.opt.scalars import load_both_choices, move_to_scalars
 from dagisel.opt.short_division import add_short_divisions
 from dagisel.opt.small_branches import convert_branches
 from dagisel.options import Options
 from dagisel.passes import branches
 from dagisel.passes.allocate.allocator import allocate_registers
-from dagisel.passes.allocate.callers import callers_first
 from dagisel.passes.clauses import form_clauses
 from dagisel.passes.cu_mode import choose_cu_mode
 from dagisel.passes.delays import insert_delays
@@ -57,7 +45,6 @@ from dagisel.passes.pair import pair_instructions
 from dagisel.passes.peephole import simplify_instructions
 from dagisel.passes.release import release_vgprs
 from dagisel.passes.reloads import gather_spill_accesses
-from dagisel.passes.resources import Resources
 from dagisel.passes.schedule.conditions import raise_conditions
 from dagisel.passes.schedule.scheduler import schedule_function
 from dagisel.passes.waits import insert_waits
@@ -67,14 +54,10 @@ from dagisel.prepare.expansions import expand_all, late_expansion
 from dagisel.prepare.linkage import Linkage
 from dagisel.prepare.stack import give_lanes_stacks
 from dagisel.prepare.uniform import serve_each_value
-from dagisel.rules.parse import Rule, RuleText
-from dagisel.rules.ruleset import STAGES, RuleSet, built_in_rules, read_rule_file, rule_set
+from dagisel.rules.parse import Rule
+from dagisel.rules.ruleset import RuleSet
 from dagisel.select.selector import Record, select_function
-from dagisel.target.chips import Chip
-from dagisel.target.choice import choose_chip, choose_code_object_version, choose_triple
-from dagisel.target.features import check_features
 from dagisel.target.subtarget import Subtarget
-from dagisel.verify.fault import VerifyError
 
 
 class Job:
@@ -263,17 +246,6 @@ def _guard_exports(job: Job) -> None:
         guard_exports(machine)
 
 
-def _release(job: Job) -> None:
-    """Breaks the cycles in a finished function's IR and DAG. Collecting them would add a tenth to the compile time."""
-    for nodes in job.context.dag.nodes:
-        for node in nodes:
-            node.detail = None
-    for block in job.function.blocks:
-        for value in block.phis + block.insts + (job.function.args if not block.index else []):
-            value.node, value.args = None, NO_VALUES
-        block.phis, block.insts, block.preds, block.loop = [], [], [], None
-
-
 class Pass(NamedTuple):
     name: str
     summary: str
@@ -371,25 +343,6 @@ MACHINE_PASSES: Final = [name for name, stage in AFTER.items() if stage.form >= 
 Observer = Callable[[str, Job], None]
 
 
-# The last selection rule for an operation has no guard, so it would take their place.
-_NEEDED_BY_A_MODE: Final = ("quotient_in_any_mode", "double_quotient_in_any_mode", "flushing_quotient")
-
-
-def _check_disabled(names: tuple[str, ...], added: tuple[RuleText, ...]) -> None:
-    known = {*[step.name for step in PASSES if step.optional], *intrinsics.rows()}
-    known.update([rule.name for rules in (added, *map(built_in_rules, STAGES)) for rule in rules])
-    for name in names:
-        if name in _NEEDED_BY_A_MODE:
-            raise CompileError(f"the {name} rule is required, since the rule after it is wrong in its mode")
-        if name not in known:
-            if name in AFTER:
-                raise CompileError(f"the {name} pass is required, so it cannot be disabled")
-            from difflib import get_close_matches
-
-            near = ", ".join(get_close_matches(name, sorted(known)))
-            raise CompileError(f"no optional pass or rule is named {name}" + (f"; try {near}" if near else ""))
-
-
 def last_to_run(name: str, options: Options) -> str:
     """This pass, or if it is turned off, the last before it that is not."""
     steps = PASSES[: list(AFTER).index(name) + 1]
@@ -401,250 +354,3 @@ def verify_after(name: str, job: Job) -> None:
         from dagisel.verify.passes import verify_stage
 
     verify_stage(AFTER[name], job)
-
-
-def _is_machine_ir(source: Source) -> bool:
-    """LLVM's own MIR is left to the reader of IR, which says what it is."""
-    if source.name.endswith(".mir") and "\n---" not in "\n" + source.text:
-        return True
-    return "dagisel-mir" in source.text and re.match(r"\s*+(?:;.*+\s*+)*+dagisel-mir", source.text) is not None
-
-
-class Batch(NamedTuple):
-    """Functions that can be compiled in any order, or side by side."""
-
-    functions: list[Function]
-    chip: Chip
-    subtarget_of: Callable[[Function], Subtarget]
-    compile: Callable[[Function], Job]
-
-
-def _independent(callers: dict[Function, list[Function]]) -> list[list[Function]]:
-    """Cuts the order where a function needs a caller from since the last cut."""
-    batches: list[dict[Function, None]] = [{}]
-    for function, own in callers.items():
-        if any(caller in batches[-1] for caller in own):
-            batches.append({})
-        batches[-1][function] = None
-    return [list(batch) for batch in batches]
-
-
-class Compilation:
-    """Of LLVM IR, or of machine IR from the pass that it stands after."""
-
-    module: Module
-    program: Program
-
-    def __init__(self, data: str | bytes, name: str, options: Options) -> None:
-        self._data = data
-        self.source = Source(data, name)
-        self.is_machine_ir = _is_machine_ir(self.source)
-        self.options = options
-        self.only: str | None = None  # with `stop_after`: the one function to compile
-        self.spread: Callable[[Batch], dict[Function, MachineFunction]] | None = None  # may compile some elsewhere
-        self.after_reading: Callable[[], None] | None = None
-        self.machines: list[MachineFunction] = []
-        self.timings: dict[str, float] = {}
-        self._lines: dict[str, list[int]] = {}  # of machine IR: where each function and each of its blocks start
-        self._stage = "read"
-        self._function = ""
-        self._clock = 0.0
-
-    def _enter(self, stage: str) -> None:
-        now = perf_counter()
-        self.timings[self._stage] = self.timings.get(self._stage, 0.0) + now - self._clock
-        self._stage, self._clock = stage, now
-
-    def run(self, stop_after: str = "", observe: Observer | None = None) -> None:
-        self._clock = perf_counter()
-        # Almost nothing made here is garbage before the end, so collecting on the way would only cost time.
-        pause = object()
-        try:
-            pause_collector(pause)
-            self._run(stop_after, observe)
-        except UnreadableLine as unread:  # mypyc gives a name one type
-            raise self.source.error(str(unread), unread.symbol, unread.where) from None
-        except Unsupported as refusal:
-            raise self._error(str(refusal), refusal.where) from None
-        except DagiselError:
-            raise
-        except RecursionError:
-            raise self._error("a type or a constant is nested too deeply") from None
-        except Exception as error:
-            if self.is_machine_ir:
-                raise self._fault_in_text(error) from error
-            place = f"{self._stage}, in @{self._function}" if self._function else self._stage
-            if rule := self._rule_to_blame(stop_after):
-                message = (
-                    f"in {rule.name}: its code fails during {place}: {error}. `dagisel rules --verify` may say why"
-                )
-                raise RuleError(message, rule.file, rule.line) from error
-            message = (
-                f"internal error during {place}: {error!r}. Please report it to dagisel's authors, with this input"
-            )
-            raise CompileError(message, self.source.name) from error
-        finally:
-            resume_collector(pause)
-
-    def _rule_to_blame(self, stop_after: str) -> RuleText | None:
-        """After a fault: the first of a user's rules that brings it, if the input compiles with none of them."""
-        added = tuple([rule for path in self.options.rules for rule in read_rule_file(path)])
-        for count in range(len(added)):
-            try:
-                Compilation(self._data, self.source.name, self.options)._compile(added[:count], stop_after, None)
-            except (Unsupported, DagiselError):  # the input needs a later rule
-                continue
-            except Exception:
-                return added[count - 1] if count else None
-        return added[-1] if added else None
-
-    def _error(self, message: str, where: Written | None = None, block: int = -1) -> CompileError:
-        if not self.is_machine_ir:
-            return self.source.error(message, self._function, where)
-        line = where.ordinal if where is not None else self._lines.get(self._function, [1])[block + 1]
-        return CompileError(f"in @{self._function}: {message}" if self._function else message, self.source.name, line)
-
-    def _fault_in_text(self, error: Exception) -> CompileError:
-        """The passes trust their input, and text can say what no pass would have made."""
-        if not isinstance(error, VerifyError):
-            return self._error(f"the {self._stage} pass cannot take this code: {error!r}")
-        where = error.inst.location if isinstance(error.inst, MachineInst) else None
-        return self._error(f"after {self._stage}: {error}" if self._stage != "read" else str(error), where, error.block)
-
-    def _run(self, stop_after: str, observe: Observer | None) -> None:
-        options = self.options
-        check_features(options.mattr)
-        added = tuple([rule for path in options.rules for rule in read_rule_file(path)])
-        if options.disable:
-            _check_disabled(options.disable, added)
-        if options.start_after and not self.is_machine_ir:
-            raise CompileError(
-                "-run-pass and -start-after take machine IR: write some with -stop-after", self.source.name
-            )
-        if self.is_machine_ir and options.edits_ir:
-            raise CompileError("only LLVM IR can be linked or optimized, and this is machine IR", self.source.name)
-        if self.is_machine_ir:
-            self._continue(stop_after, observe)
-        else:
-            self._compile(added, stop_after, observe)
-        if not stop_after:
-            self._link()
-        self._enter("link")
-
-    def _compile(self, added: tuple[RuleText, ...], stop_after: str, observe: Observer | None) -> None:
-        options = self.options
-        self.source.prepare(options)
-        module = self.module = self.source.read()
-        if self.after_reading is not None:
-            self.after_reading()
-        self._enter("link")
-        triple = choose_triple(module, options)
-        chip = choose_chip(module, options)
-        version = choose_code_object_version(module, options)
-        linkage = Linkage(module)
-        changed = changed_modes(linkage.calls)
-        calls = linkage.calls
-        done: dict[Function, MachineFunction] = {}
-        order = dict(callers_first(calls.callees, lambda f: f.symbol.is_local and f not in calls.escaping))
-
-        def subtarget_of(function: Function) -> Subtarget:
-            return Subtarget(chip, triple, module, function, options, changed[function])
-
-        def compile_function(function: Function) -> Job:
-            self._function = function.name
-            linkage.lds.check_size(function)
-            subtarget = subtarget_of(function)
-            job = Job(function.name, subtarget)
-            job.module, job.linkage, job.function = module, linkage, function
-            job.rules = rule_set(subtarget.isa, subtarget.wave_size, added, options.disable)
-            job.layout = KernelLayout(module, function, subtarget, linkage, version) if function.is_kernel else None
-            callers = order[function]
-            job.callers = [done[caller] for caller in callers] if all(each in done for each in callers) else []
-            self._run_passes(job, 0, stop_after, observe)
-            if observe is None and not stop_after:
-                _release(job)
-            return job
-
-        for functions in _independent(order):
-            if self.spread is not None:
-                done.update(self.spread(Batch(functions, chip, subtarget_of, compile_function)))
-            for function in functions:
-                if function not in done and (self.only is None or function.name == self.only):
-                    compiled = compile_function(function)
-                    if not stop_after or stop_after in MACHINE_PASSES:
-                        done[function] = compiled.machine
-        self.machines = [done[function] for function in module.functions if function in done]
-        self._function = ""
-        self.program = Program(chip, triple, version, [], [], [])
-        self.program.printf = printf_formats(module)
-        add_pal_metadata(module, self.program)
-        add_data(module, self.program)
-
-    def _continue(self, stop_after: str, observe: Observer | None) -> None:
-        with NO_FORK:
-            from dagisel.mir.parser import read_machine_ir
-
-        start = self.options.start_after
-        if start and start not in MACHINE_PASSES:
-            raise CompileError(f"machine IR can start after one of {', '.join(MACHINE_PASSES)}", self.source.name)
-        stages = {name: AFTER[name] for name in MACHINE_PASSES}
-        module = read_machine_ir(self.source.text, self.source.name, self.options, stages)
-        first = list(AFTER).index(module.after) + 1
-        if stop_after and stop_after not in list(AFTER)[first - 1 :]:
-            raise CompileError(f"the text stands after {module.after}, so it is past {stop_after}", self.source.name)
-        self.program, self._lines = module.data, module.lines
-        self.machines = module.functions
-        named = {machine.symbol.name: machine for machine in self.machines}
-        callees = {own: [named[name] for name in own.callees if name in named] for own in self.machines}
-        for machine, callers in callers_first(callees, lambda f: f.symbol.binding == "local" and not f.address_taken):
-            self._function = machine.symbol.name
-            job = Job(self._function, machine.subtarget)
-            job.machine, job.callers = machine, callers
-            self._enter("read")
-            verify_after(module.after, job)
-            self._run_passes(job, len(PASSES) if stop_after == module.after else first, stop_after, observe)
-
-    def _run_passes(self, job: Job, first: int, stop_after: str, observe: Observer | None) -> None:
-        verifies = self.options.verify or self.is_machine_ir
-        for step in PASSES[first:]:
-            name, run = step.name, step.run
-            if not step.optional or job.subtarget.enabled(name):
-                self._enter(name)
-                run(job)
-                if verifies:
-                    verify_after(name, job)
-                if (stop_after or observe is not None) and name in MACHINE_PASSES:
-                    job.machine.give_reason(name)
-                if observe is not None:
-                    observe(name, job)
-            if name == stop_after:
-                break
-        self._enter("link")
-
-    def _link(self) -> None:
-        resources = Resources(self.machines, self.program)
-        for machine in self.machines:
-            self._function = machine.symbol.name
-            kernel = resources.describe_kernel(machine) if machine.is_kernel else None
-            code = program.Function(
-                machine.symbol, machine.labels, machine.subtarget.wave_size, machine.is_entry, kernel
-            )
-            if not machine.subtarget.is_hsa:
-                code.shader = resources.describe_shader(machine)
-            code.source = machine.source
-            code.block_names = machine.label_names
-            self.program.functions.append(code)
-        if self.program.assembly:
-            self._add_assembly()
-
-    def _add_assembly(self) -> None:
-        with NO_FORK:
-            from dagisel.inline_asm.module import add_module_assembly
-
-        sizes = [machine.subtarget.wave_size for machine in self.machines]
-        sizes.append(64 if "+wavefrontsize64" in self.options.mattr else 32)
-        try:
-            add_module_assembly(self.program, sizes[0])
-        except DagiselError as error:
-            message = f"line {error.line} of the module-level assembly: {error.message}"
-            raise CompileError(message, self.source.name, self.source.line_of("module asm")) from None

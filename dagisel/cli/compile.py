@@ -11,13 +11,13 @@ from dagisel.api import Result
 from dagisel.cli.arguments import Arguments, Command
 from dagisel.cli.options import add_compile_options, open_compilation, options_from, positive
 from dagisel.cli.output import protect_inputs, write_output
+from dagisel.compilation import Batch
 from dagisel.errors import DagiselError
 from dagisel.ir import llvm
 from dagisel.ir.model import Function
 from dagisel.isa.table import CONTROL, EXPORT, LDS, LDS_DIRECT, SALU, SMEM, VALU, VMEM
 from dagisel.mir.model import MachineFunction
 from dagisel.options import Options
-from dagisel.pipeline import Batch
 from dagisel.rules.ruleset import read_rule_file
 
 # For each -filetype: the attribute of Result that holds it, and its suffix under --output-dir.

@@ -5,10 +5,10 @@ from typing import Final
 
 from dagisel.api import Result
 from dagisel.cli.arguments import HIDDEN, Arguments, Command
+from dagisel.compilation import Compilation
 from dagisel.errors import DagiselError
 from dagisel.ir.source import MAX_INPUT_BYTES
 from dagisel.options import Options
-from dagisel.pipeline import Compilation
 from dagisel.tables import read_text
 from dagisel.target.chips import CHIPS
 

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, Final
 
 from dagisel.cli.workers import run_in_workers
+from dagisel.compilation import Batch
 from dagisel.emit.finished import finish
 from dagisel.emit.program import FINISHED, Run
 from dagisel.ir.debug import SourceFrame, SourcePoint
@@ -20,7 +21,6 @@ from dagisel.isa.inst import Address, Label, Operand
 from dagisel.isa.table import Opcode, instruction_set
 from dagisel.mir.location import Location
 from dagisel.mir.model import Frame, MachineFunction, MachineInst
-from dagisel.pipeline import Batch
 
 _SHARES_PER_JOB: Final = 16  # so that no fork is left alone for long at the end
 _batch: Batch  # a fork has it without being sent it

@@ -58,31 +58,31 @@ def _reachable(dag: Dag, home: Block) -> list[Block]:
     return found
 
 
+def _read(node: Node, block: Block, home: Block, readers: dict[Node, int], places: dict[Node, Block]) -> None:
+    for arg in node.args:
+        if arg.block is home:
+            readers[arg] = readers.get(arg, 0) + 1
+            place = places.get(arg, block)
+            while not place.dominates(block) and place.idom is not None:
+                place = place.idom
+            places[arg] = place
+
+
 def _sink_from(dag: Dag, home: Block, start: int) -> None:
     reachable = _reachable(dag, home)
     readers: dict[Node, int] = {}  # how many of each node's uses have been seen
     places: dict[Node, Block] = {}  # that dominates them
-
-    def read(node: Node, block: Block) -> None:
-        for arg in node.args:
-            if arg.block is home:
-                readers[arg] = readers.get(arg, 0) + 1
-                place = places.get(arg, block)
-                while not place.dominates(block) and place.idom is not None:
-                    place = place.idom
-                places[arg] = place
-
     for block in reachable:
         for node in dag.nodes[block.index]:
             if node.uses and node.op != "phi":
-                read(node, block)
+                _read(node, block, home, readers, places)
     nodes = dag.nodes[home.index]
     moved: list[Node] = []
     for node in reversed(nodes[start:]):
         if node.uses and readers.get(node) == node.uses and (node.op in _REARRANGING or _may_sink(node)):
             if places[node] is not home:
                 moved.append(node)
-                read(node, places[node])
+                _read(node, places[node], home, readers, places)
     if sum([node.type.dwords for node in moved if node.op == "load"]) >= _LEAST_DWORDS:
         for node in moved:
             node.block = places[node]

@@ -65,26 +65,17 @@ class LdsLayout:
         ends = self.bytes = dict.fromkeys(entries, 0)
         offsets = self._offsets = {entry: {} for entry in entries}
         dynamic: dict[Function, list[Global]] = {entry: [] for entry in entries}
-
-        def place(variable: Global, kernels: list[Function]) -> None:
-            start = align_up(max([ends[entry] for entry in kernels]), _alignment(variable))
-            for entry in kernels:
-                if variable.content.size:
-                    offsets[entry][variable], ends[entry] = start, start + variable.content.size
-                else:
-                    dynamic[entry].append(variable)
-
         for variable in sorted(kernels_of, key=lambda shared: (-len(kernels_of[shared]), -_alignment(shared))):
             kernels = list(kernels_of[variable])
             for together in [kernels] if variable in pinned else [[entry] for entry in kernels]:
-                place(variable, together)
+                self._place(variable, together, dynamic)
         for entry in entries:
             for variable in _by_alignment([own for own in named[entry] if own not in offsets[entry]]):
-                place(variable, [entry])
+                self._place(variable, [entry], dynamic)
             if ends[entry] > MAX_LDS_BYTES and pinned.isdisjoint(offsets[entry]):  # perhaps only by padding
                 ends[entry] = 0
                 for variable in _by_alignment(list(offsets[entry])):
-                    place(variable, [entry])
+                    self._place(variable, [entry], dynamic)
         # Dynamic LDS follows the rest, and all its variables are at its start.
         agreeing = [entry for entry in entries if not pinned.isdisjoint(dynamic[entry])]
         for together in [agreeing, *[[entry] for entry in entries if dynamic[entry]]]:
@@ -94,6 +85,14 @@ class LdsLayout:
                 ends[entry] = start
                 offsets[entry].update(dict.fromkeys(dynamic[entry], start))
                 self.has_dynamic.add(entry)
+
+    def _place(self, variable: Global, kernels: list[Function], dynamic: dict[Function, list[Global]]) -> None:
+        start = align_up(max([self.bytes[entry] for entry in kernels]), _alignment(variable))
+        for entry in kernels:
+            if variable.content.size:
+                self._offsets[entry][variable], self.bytes[entry] = start, start + variable.content.size
+            else:
+                dynamic[entry].append(variable)
 
     def _table(self, module: Module, variable: Global) -> Global:
         name = f"{variable.name}.addresses"

@@ -5,6 +5,7 @@ from itertools import product
 from random import Random
 from typing import Final
 
+from dagisel.compilation import Compilation
 from dagisel.dag.bits import may_be_poison
 from dagisel.dag.graph import Dag
 from dagisel.dag.match import Bindings, Match, match_operands
@@ -14,7 +15,7 @@ from dagisel.ir.model import FLAGS, UNIFORM, Function
 from dagisel.ir.types import FLOAT, I1, I32, I64, Type, integer, signed
 from dagisel.isa.table import instruction_set
 from dagisel.options import Options
-from dagisel.pipeline import Compilation, Job
+from dagisel.pipeline import Job
 from dagisel.prove.accesses import access_of
 from dagisel.prove.cases import Case, guard_words
 from dagisel.rules.operations import TWINS

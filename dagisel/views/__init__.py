@@ -5,10 +5,10 @@ Each function takes IR as `dagisel.compile` does, and its further keywords are t
 
 from typing import Any
 
+from dagisel.compilation import Compilation
 from dagisel.errors import DagiselError
 from dagisel.ir.source import Source
 from dagisel.options import Options
-from dagisel.pipeline import Compilation
 from dagisel.views.account import explanation
 from dagisel.views.compare import between_chips
 from dagisel.views.control_flow import Cfg, cfg_of

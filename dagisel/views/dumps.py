@@ -4,11 +4,12 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Final
 
+from dagisel.compilation import Compilation
 from dagisel.errors import DagiselError
 from dagisel.mir import forms
 from dagisel.mir.model import MachineFunction
 from dagisel.mir.printer import Printer, module_text
-from dagisel.pipeline import AFTER, MACHINE_PASSES, Compilation, Job, Observer
+from dagisel.pipeline import AFTER, MACHINE_PASSES, Job, Observer
 from dagisel.views.firings import Tracer
 from dagisel.views.graph import STAGES, Graph
 from dagisel.views.ir_text import ir_lines

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from dagisel.compilation import Compilation
 from dagisel.dag.text import printable
 from dagisel.emit.assembly import print_assembly
 from dagisel.emit.program import Program
@@ -9,7 +10,7 @@ from dagisel.errors import CompileError, DagiselError
 from dagisel.ir.source import Source
 from dagisel.mir.forms import DAG
 from dagisel.options import Options
-from dagisel.pipeline import AFTER, Compilation, Job, Observer, last_to_run
+from dagisel.pipeline import AFTER, Job, Observer, last_to_run
 from dagisel.select.selector import Record
 from dagisel.views.graph import STAGES, Graph, some_of
 from dagisel.views.names import NO_KEY, Names, bare, symbol_name

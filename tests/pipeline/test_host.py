@@ -12,8 +12,8 @@ from threading import Event
 import pytest
 
 import dagisel
+from dagisel.compilation import Compilation
 from dagisel.options import Options
-from dagisel.pipeline import Compilation
 
 IR = "define amdgpu_kernel void @k() { ret void }"
 

@@ -22,6 +22,7 @@ LAYERS = [
     "passes inline_asm",
     "sim check verify.passes verify.ir verify.dag verify.blocks verify.machine verify.allocation verify.fault",
     "pipeline",
+    "compilation",
     "api verify prove",
     "views integrations __init__",
     "cli testing",

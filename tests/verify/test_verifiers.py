@@ -4,13 +4,14 @@ import lane_kernel
 import pytest
 
 import dagisel
+from dagisel.compilation import Compilation
 from dagisel.ir.model import UNIFORM
 from dagisel.ir.types import I16
 from dagisel.isa.inst import UNASSIGNED, VECTOR, VGPR, register
 from dagisel.mir.model import CALL_SITE, EDGE, IS_RELOAD, Group, MachineInst, Temp, temps_in
 from dagisel.options import Options
 from dagisel.passes.allocate import allocator, liveness
-from dagisel.pipeline import Compilation, verify_after
+from dagisel.pipeline import verify_after
 from dagisel.verify.fault import VerifyError
 
 VALUES = range(20)

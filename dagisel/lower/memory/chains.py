@@ -1,5 +1,7 @@
 """Chains a block's accesses to those that must come before them."""
 
+from functools import partial
+
 from dagisel.dag.graph import Dag
 from dagisel.dag.node import Node, access_of
 from dagisel.ir.model import UNIFORM
@@ -19,14 +21,15 @@ def _writes_before(store: Node) -> list[Node]:
     return [node for node in store.chain if node.op != "load" or not access_of(node).is_simple]
 
 
+def _join(dag: Dag, reads: list[Node]) -> Node:
+    token = dag.effect("token", VOID, (), UNIFORM)
+    token.chain = tuple(reads)
+    return token
+
+
 class Chains(Histories[Node]):
     def __init__(self, dag: Dag) -> None:
-        def join(reads: list[Node]) -> Node:
-            token = dag.effect("token", VOID, (), UNIFORM)
-            token.chain = tuple(reads)
-            return token
-
-        super().__init__(join)
+        super().__init__(partial(_join, dag))
         self.dag = dag
 
     def before_load(self, access: Access, address: tuple[Node, ...]) -> tuple[Node, ...]:
