@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dagisel.dag.graph import shape_of
 from dagisel.dag.match import Bindings, Match, is_outside_loop, match_operands
 from dagisel.dag.node import Node
+from dagisel.dag.payloads import MachineOp
 from dagisel.dag.text import constant_text, flag_words, printable
 from dagisel.ir.model import DIVERGENT, LOW_ONLY, UNIFORM
 from dagisel.ir.types import I64, VOID
@@ -47,6 +48,7 @@ def _flags(node: Node) -> int:
 def _mismatch(term: Term, node: Node, root: Node | None) -> tuple[int, str] | None:
     """Why an operand does not fit its part of a pattern. A difference of shape outweighs any other."""
     found = f"the constant {constant_text(node.type, node.bits)}" if node.op == "const" else node.op
+    found = node.detail.name if isinstance(node.detail, MachineOp) else found
     if term.kind == OPERATION:
         if node.op != term.name or len(node.args) != len(term.args):
             return 0, f"it needs {term.name} as an operand, where there is {found}"

@@ -68,7 +68,7 @@ class Resources:
                 workgroup_ids=(x, y or z, z),
             )
         inputs = (launch.pixel_inputs[0], launch.pixel_inputs[1])
-        clamps_nans = attributes.get("amdgpu-dx10-clamp", "true") == "true"
+        clamps_nans = function.subtarget.dx10_clamp
         is_dynamic = attributes.get("amdgpu-dynamic-vgpr-block-size", "0") != "0"
         if is_dynamic and function.is_entry:
             raise Unsupported("a shader with dynamic VGPRs is not supported: dagisel has no chain calls")

@@ -85,6 +85,7 @@ class Subtarget:
         is_shader = function.is_entry and not function.is_kernel
         wants_ieee = attributes["amdgpu-ieee"] == "true" if "amdgpu-ieee" in attributes else not is_shader
         self.ieee_mode = "ieee_mode" in chip.features and wants_ieee
+        self.dx10_clamp = attributes.get("amdgpu-dx10-clamp", "true") == "true"
 
         self.required_size = _required_size(module.attached(function.metadata, "reqd_work_group_size"))
         default_size = self.wave_size if function.convention in GRAPHICS_STAGES else MAX_WORKGROUP_SIZE
@@ -110,7 +111,7 @@ class Subtarget:
             "ieee_denormals": self.denormals_f32 == KEEP_DENORMALS and not any_denormals,
             "wide_denormals": self.denormals_f16_f64 != 0,
             "quiets_nans": self.ieee_mode or "ieee_mode" in chip.features and unknown & IEEE != 0,
-            "clamps_nans": "ieee_mode" not in chip.features or function.is_kernel and unknown == 0,
+            "clamps_nans": "ieee_mode" not in chip.features or function.is_entry and self.dx10_clamp and unknown == 0,
             "dynamic_denormals": any_denormals,
             "dynamic_rounding": unknown & ROUNDING != 0,
         }

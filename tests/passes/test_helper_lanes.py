@@ -154,6 +154,47 @@ def test_a_neighbour_is_read_before_it_is_killed(chip, difference, sign, is_kill
     agrees(run(chip, ir, lanes=0xFFFFFFFF)[0], (X[LANE ^ 1].astype(np.int64) - X) * sign & 0xFFFFFFFF, X > 8)
 
 
+def test_a_parameters_helpers_are_inactive_lanes():
+    body = f"""%corners = call float @llvm.amdgcn.lds.param.load(i32 0, i32 0, i32 %n)
+%u = call float @llvm.amdgcn.interp.inreg.p10(float %corners, float 0.0, float %corners)
+%own = call i32 @llvm.amdgcn.set.inactive(i32 %x, i32 99)
+%moved = call i32 @llvm.amdgcn.mov.dpp(i32 %own, i32 177, i32 15, i32 15, i1 1)
+%other = call i32 @llvm.amdgcn.strict.wwm(i32 %moved)
+call void @llvm.amdgcn.exp(i32 0, i32 1, float %u, float 0.0, float 0.0, float 0.0, i1 1, i1 1)
+{returning("%other")}"""
+    agrees(run(CHIPS[0], module(body))[0], np.where(IS_COVERED, X, 99)[LANE ^ 1])
+
+
+@pytest.mark.parametrize("stop", ["call void @llvm.amdgcn.kill(i1 %stays)", "call amdgpu_gfx void @leave(i1 %stays)"])
+def test_a_load_is_not_made_for_lanes_that_never_reach_it(stop):
+    body = f"""%table = addrspacecast ptr addrspace(1) %data to ptr addrspace(4)
+%at = getelementptr i32, ptr addrspace(4) %table, i32 %x
+%next = getelementptr i32, ptr addrspace(4) %at, i32 1
+%first = load i32, ptr addrspace(4) %at
+%stays = icmp ult i32 %x, %n
+{stop}
+%second = load i32, ptr addrspace(4) %next
+%sum = add i32 %first, %second
+{returning("%sum")}"""
+    ir = module(body, before="declare amdgpu_gfx void @leave(i1)")
+    assert dagisel.compile(ir, CHIPS[0]).asm.count("global_load_b32") == 2
+    assert "global_load_b64" in dagisel.compile(ir.replace(stop, ""), CHIPS[0]).asm
+
+
+@pytest.mark.parametrize("convention", ["amdgpu_cs", "amdgpu_kernel"])
+@pytest.mark.parametrize("clamps", ["true", "false"])
+def test_a_clamp_is_used_only_where_the_driver_is_told_that_it_clears_nans(convention, clamps):
+    body = """%u = uitofp i32 %x to float
+%v = bitcast i32 %n to float
+%product = fmul float %u, %v
+%above = call float @llvm.maxnum(float %product, float 0.0)
+%within = call float @llvm.minnum(float %above, float 1.0)
+store float %within, ptr addrspace(1) %data
+ret void"""
+    ir = module(body, "void", convention, attributes=f'"amdgpu-dx10-clamp"="{clamps}"')
+    assert (" clamp" in dagisel.compile(ir, CHIPS[0]).asm) == (clamps == "true")
+
+
 def test_a_helper_does_not_trap_once_it_is_not_needed():
     body = f"""{neighbour("other", "%x")}
 %far = icmp ugt i32 %other, 0
@@ -195,6 +236,7 @@ def test_the_views_say_why_a_stretch_has_helpers():
     assert "whole-quad mode: %texel (line 15) needs its result" in views.explain(EXAMPLE, CHIPS[0], "%scaled")
     assert "it steers the helper lanes" in views.explain(EXAMPLE, CHIPS[0], "%inside")
     assert "for the live lanes alone" in views.explain(EXAMPLE, CHIPS[0], line=11)
+    assert "where there is v_interp_p2_f32" in views.explain(EXAMPLE, CHIPS[0], "%scaled")
     assert "whole-quad" not in views.explain(EXAMPLE, CHIPS[0], "%red")
     notes = {vertex.name: vertex.lanes for vertex in views.dag(EXAMPLE, CHIPS[0], stage="scheduled").vertices}
     assert (notes["%u"], notes["%texel"], notes["%red"]) == ("whole quads, for %texel", "needs whole quads", "")

@@ -63,16 +63,20 @@ def _kind(access: Access) -> tuple[object, ...]:
     return access.family, access.space == CONSTANT, access.target, *hints
 
 
-def _neighbourhoods(accesses: list[Node]) -> list[list[Node]]:
+def _neighbourhoods(nodes: list[Node]) -> list[list[Node]]:
     """Sets of loads that may all be made at the first, and runs of stores that may all be made at the last."""
     sets: dict[object, list[Node]] = {}
     run_of: dict[Node, list[Node]] = {}
-    for node in accesses:
+    stops = 0  # lanes may not come back from a call or a kill, and no chain holds a constant's load behind it
+    for node in nodes:
+        if node.op != "load" and node.op != "store":
+            stops += node.op == "call" or node.op == "lanes" and node.type is VOID
+            continue
         access = access_of(node)
         if not _may_merge(access):
             continue
         if node.op == "load":
-            sets.setdefault((_kind(access), node.args, node.chain), []).append(node)
+            sets.setdefault((_kind(access), node.args, node.chain, stops), []).append(node)
             continue
         run = next((run_of[earlier] for earlier in node.chain if earlier in run_of), None)
         if run is None or not _extends(run, node) or len(node.chain) > 1 and not _may_wait_for(run, node):
@@ -189,7 +193,7 @@ class _Merger:
         if any(node.op == "load" and access_of(node).size < 4 for node in accesses):
             self.with_narrow_loads.append(dag.block.index)
         planned: dict[Node, list[_Group] | None] = {}
-        for members in _neighbourhoods(accesses) if len(accesses) > 1 else ():
+        for members in _neighbourhoods(nodes) if len(accesses) > 1 else ():
             position = {node: at for at, node in enumerate(members)}
             for groups in _instructions(dag, _groups(dag, sorted(members, key=_offset))):
                 merged = [node for group in groups for node in group.members]

@@ -115,6 +115,8 @@ class _Helpers:
 
     def _early_loads(self) -> set[MachineInst]:
         """The parameter loads that are made and used while the first quads are still whole, and their users."""
+        if not self.needs and any(inst.op is lanes.SET_INACTIVE for inst in self.insts):
+            return set()  # it would take their helpers for active lanes
         first: set[MachineInst] = set()
         for inst in self.sources.code[0] if self.machine.is_entry else []:
             if _takes_all_lanes(inst) or inst.op is EDGE:
@@ -154,7 +156,7 @@ class _Helpers:
 
     def _mark_helped(self) -> None:
         """Besides the needs' own operands: whatever steers the helpers, or might pass them a value unseen."""
-        sources = self.sources
+        sources, has_private = self.sources, self.machine.frame.size > 0 or self.machine.frame.is_dynamic
         roots = [(inst, inst) for inst in self.insts if inst in self.needs]
         for insts, last, ahead in zip(sources.code, self.last, self.next_needs, strict=True):
             for inst in reversed(insts[: last + 1]):
@@ -164,7 +166,7 @@ class _Helpers:
                 is_private_store = inst.op.format == "SCRATCH" and inst.op.effects & STORE
                 if inst is insts[-1] or is_private_store or _takes_all_lanes(inst) or sees_lanes(inst):
                     roots.append((inst, ahead))
-                elif inst.op.effects & STORE and inst.access and inst.access.space == FLAT and self.machine.frame.size:
+                elif inst.op.effects & STORE and inst.access and inst.access.space == FLAT and has_private:
                     message = "a flat store that may be to private memory is not supported before a derivative"
                     raise Unsupported(message, inst.location)
         seen: set[Temp] = set()
