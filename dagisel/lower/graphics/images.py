@@ -30,7 +30,7 @@ def lower_image(context: Context, call: Value, args: list[Node]) -> Node:
     """Operands: any data, a dmask unless it is an atomic, addresses, descriptor, [sampler, unorm,] texfail and aux."""
     words = call.text.split(".")[2:]
     end = next((at for at, word in enumerate(words) if word in _DIMENSIONS), 0)
-    op = _opcode(context, "_".join([_SPELLINGS.get(word, word) for word in words[:end]]))
+    op = required_opcode(context, "_".join(["image", *[_SPELLINGS.get(word, word) for word in words[:end]]]))
     data_count = 0 if op.effects & LOAD else 2 if "cmpswap" in words else 1
     first = data_count + (not op.effects & ATOMIC)
     last = len(args) - (5 if op.sources[-1].dwords == 4 else 3)
@@ -41,7 +41,7 @@ def lower_image(context: Context, call: Value, args: list[Node]) -> Node:
     if descriptors[0].type.dwords != _DESCRIPTOR_DWORDS or any(each.type.dwords != 4 for each in descriptors[1:]):
         raise context.unsupported("an image's descriptor must have eight dwords, and a sampler four")
     if "d" in words and addresses[("o" in words) + ("c" in words)].type.bits == 16:
-        op = _opcode(context, op.name.removeprefix("image_") + "_g16")
+        op = required_opcode(context, op.name + "_g16")
     fields["dmask"] = 0 if op.effects & ATOMIC else args[data_count].bits & 15
     fields["unorm"] = args[-3].bits if descriptors[1:] else int(op.format != "VIMAGE")
     fields["a16"] = int(addresses[-1].type.bits == 16)
@@ -69,9 +69,9 @@ def lower_image(context: Context, call: Value, args: list[Node]) -> Node:
     return dag.none
 
 
-def _opcode(context: Context, operation: str) -> Opcode:
-    op = context.subtarget.isa.get(f"image_{operation}")
-    if op is None or "ray" in operation:
+def required_opcode(context: Context, name: str) -> Opcode:
+    op = context.subtarget.isa.get(name)
+    if op is None:
         raise context.lacks(f"llvm.{context.dag.source.text}")
     return op
 

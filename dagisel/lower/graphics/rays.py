@@ -11,18 +11,10 @@ from dagisel.ir.edit import derived
 from dagisel.ir.model import Value
 from dagisel.ir.types import I32
 from dagisel.isa.inst import SCALAR, VECTOR
-from dagisel.isa.table import Opcode
 from dagisel.legalize import parts
 from dagisel.legalize.integers import resized
 from dagisel.lower.context import Context
-from dagisel.lower.graphics.images import address_operands, image_access
-
-
-def _opcode(context: Context, name: str) -> Opcode:
-    op = context.subtarget.isa.get(name)
-    if op is None:
-        raise context.lacks(f"llvm.{context.dag.source.text}")
-    return op
+from dagisel.lower.graphics.images import address_operands, image_access, required_opcode
 
 
 def lower_intersection(context: Context, call: Value, args: list[Node]) -> Node:
@@ -34,7 +26,7 @@ def lower_intersection(context: Context, call: Value, args: list[Node]) -> Node:
     bits = direction.type.scalar.bits
     if node.type.bits not in (32, 64) or bits not in (16, 32) or direction.type.bits != 3 * bits:
         raise context.lacks(f"llvm.{call.text}")
-    op = _opcode(context, f"image_bvh{'64' * (node.type.bits == 64)}_intersect_ray")
+    op = required_opcode(context, f"image_bvh{'64' * (node.type.bits == 64)}_intersect_ray")
     dwords = [dword for each in (node, extent, origin) for dword in parts.to_dwords(dag, each)]
     if bits == 16:  # each component beside its inverse
         for one, other in zip(parts.members(dag, direction), parts.members(dag, inverse), strict=True):
@@ -50,7 +42,7 @@ def lower_intersection(context: Context, call: Value, args: list[Node]) -> Node:
 def _wide_intersection(context: Context, call: Value, args: list[Node]) -> Node:
     """Of two nodes, or of one with eight children. An instance node changes the origin and the direction."""
     dag = context.dag
-    op = _opcode(context, "image_bvh_dual_intersect_ray" if "dual" in call.text else "image_bvh8_intersect_ray")
+    op = required_opcode(context, "image_bvh_dual_intersect_ray" if "dual" in call.text else "image_bvh8_intersect_ray")
     node, extent, mask, origin, direction, offsets, descriptor = args
     extent_and_mask = dag.pair(dag.word(extent, 0), resized(dag, mask, I32))
     text = f"{op.mnemonic} $0, [$3, $4, $1, $2, $7], $8"
@@ -63,7 +55,7 @@ def lower_stack(context: Context, call: Value, args: list[Node]) -> Node:
     """Operands: the stack's address, the last node, the nodes to push, and the offset. The address is updated."""
     words = call.text.split(".")
     name = "push8_pop2_rtn_b64" if "pop2" in words else "push8_pop1_rtn_b32" if "push8" in words else "rtn_b32"
-    op = _opcode(context, f"ds_bvh_stack_{name}")
+    op = required_opcode(context, f"ds_bvh_stack_{name}")
     return _statement(context, call, f"{op.mnemonic} $0, $1, $3, $4 offset:{args[3].bits & 0xFFFF}", args[:3], {0: 1})
 
 
