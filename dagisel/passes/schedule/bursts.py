@@ -169,6 +169,8 @@ class Bursts:
             bases += sum([unit.sgprs for unit in address if unit.sgprs and unit in load.after])
             if bases > self.spare_sgprs and burst:
                 break
+            if load.kind == SMEM and address and not is_forced and any(map(_is_argument, burst)):
+                continue  # scalar loads are waited for together, and this one may miss the cache
             # An address that only this load reads lasts until the burst; any other result until its old place.
             held, passing = load.vgprs, 0
             for unit in address:
@@ -223,12 +225,21 @@ class Bursts:
         return any(load.kind == VMEM for load in burst) and 2 * size >= self.last_size
 
 
+def _is_argument(unit: Unit) -> bool:
+    access = unit.insts[-1].access if unit.kind == SMEM else None
+    return access is not None and access.target == "kernarg"
+
+
 def _in_sending_order(burst: list[Unit]) -> list[Unit]:
-    """Scalar loads need not wait for vector results. Then the slower go first, those of a mask together."""
+    """Scalar loads need not wait for vector results. Then the slower go first, those of a mask together.
+
+    If a vector load waits for the arguments, other scalar loads follow it, or it would wait for them too.
+    """
+    is_first = any(load.kind == VMEM and any(map(_is_argument, load.after)) for load in burst)
     groups: dict[tuple[int, Temp | None], list[Unit]] = {}
     for load in burst:
         inst = load.insts[-1]
         mask = temps_in(inst.uses[-2:])[0] if inst.flags & MASKED else None
-        rank = 0 if load.kind == SMEM else 3 if load.kind != VMEM else 2 if load.other_half else 1
+        rank = 4 * is_first if load.kind == SMEM else 3 if load.kind != VMEM else 2 if load.other_half else 1
         groups.setdefault((rank, mask), []).append(load)
     return [load for key in sorted(groups, key=lambda key: key[0]) for load in groups[key]]
