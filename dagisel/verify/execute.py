@@ -112,7 +112,8 @@ class Selected:
             if op.effects & (NEEDS_LANES | PERMLANE | WMMA) or "dpp_ctrl" in inst.fields or "dpp8" in inst.fields:
                 raise NoMeaning(op.name)
             is_float = op.unit == SALU and (op.name.endswith(("f16", "f32")) or op.name.startswith("s_cvt"))
-            context = Context(subtarget.isa, subtarget.wave_size, denormals << 4 | DX10_CLAMP | IEEE)
+            clamp = DX10_CLAMP * ("clamps_nans" in subtarget.features)
+            context = Context(subtarget.isa, subtarget.wave_size, denormals << 4 | clamp | IEEE)
             if op.effects & (LOAD | STORE):
                 if not self.is_access:
                     raise NoMeaning(op.name)

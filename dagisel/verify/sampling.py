@@ -17,7 +17,7 @@ from dagisel.isa.table import instruction_set
 from dagisel.options import Options
 from dagisel.pipeline import Job
 from dagisel.prove.accesses import access_of
-from dagisel.prove.cases import Case, guard_words
+from dagisel.prove.cases import Case, guard_words, terms_after_pattern
 from dagisel.rules.operations import TWINS
 from dagisel.rules.parse import Rule, RuleText
 from dagisel.rules.ruleset import RuleSet
@@ -36,8 +36,14 @@ define amdgpu_kernel void @flushing() "denormal-fp-math-f32"="preserve-sign" { r
 define amdgpu_kernel void @all_flushing() "denormal-fp-math"="preserve-sign" "denormal-fp-math-f32"="ieee" { ret void }
 define void @any_rounding() strictfp { ret void }
 define void @any_denormals() "denormal-fp-math-f32"="dynamic" { ret void }
+define void @clamp_keeps_nans() { ret void }
 """
-_RARE_MODES: Final = {"all_flushing": "wide_denormals", "any_denormals": "dynamic_denormals"}  # and who asks for them
+# Each with the guard or the field of the rules that it matters to.
+_RARE_MODES: Final = {
+    "all_flushing": "wide_denormals",
+    "any_denormals": "dynamic_denormals",
+    "clamp_keeps_nans": "clamp",
+}
 
 Setting = tuple[Function, Subtarget, RuleSet]
 Results = Node | Selected
@@ -93,7 +99,7 @@ class Sampler:
         return settings
 
     def _suited(self, rule: Rule, case: Case, wave_size: int) -> list[Setting]:
-        words = guard_words(rule)
+        words = guard_words(rule) + [name for term in terms_after_pattern(rule) for name, _ in term.fields]
         return [
             (function, subtarget, rules)
             for function, subtarget, rules in self.settings
@@ -138,7 +144,8 @@ class Sampler:
             instance = replica.instance()
             if results := _results(dag, rule, instance):
                 failure = _compare(dag, rule, instance, results, [replica.values])[1]
-                return failure or _compare_twin(dag, rule, replica)
+                if (failure := failure or _compare_twin(dag, rule, replica)) or attempt >= len(settings):
+                    return failure
         return ""
 
 

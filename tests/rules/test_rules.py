@@ -61,6 +61,7 @@ def verify(tmp_path, capsys, text):
         "(add:i32 x y) => (v_add_nc_u32 y (s_mov_b32 x))",
         "(sin:f32 x) => (amdgcn.sin (fmul x 0x1.45fp-3))",
         "(carry x:i32 y 0) => _,lo = (v_add_co_u32 x y); twin = (v_or_b32 x y)",
+        "(minnum:f32 (maxnum (fadd x y) 0.0) 1.0) => (v_add_f32 x y clamp=1)",
         "(amdgcn.fract:f32 x) => (v_sub_f32 x (v_floor_f32 x))",
         "(amdgcn.cubeid x y z) => (v_cubeid_f32 y x z)",
         "(amdgcn.cubesc x y z) => (v_cubetc_f32 x y z)",
