@@ -9,11 +9,11 @@ from dagisel.ir.model import FLAGS, Attributes, Global, Module, Unsupported, Val
 from dagisel.ir.types import BY_NAME, FLOAT, STRUCT, VECTOR, VOID, Type, signed
 
 # Commas carry no meaning in canonical text. The commonest compound types are one token.
-_TOKEN: Final = re.compile(r'[ ,]*+(ptr addrspace\(\d+\)|[-+A-Za-z0-9_.$%@#!]++(?!")|<\d+ x \w+>|[%@!c]?"[^"]*"|[^ ,])')
+_TOKEN: Final = r'[ ,]*+(ptr addrspace\(\d+\)|[-+A-Za-z0-9_.$%@#!]++(?!")|<\d+ x \w+>|[%@!c]?"[^"]*"|[^ ,])'
 _BRACKETS: Final = (("(", " ( "), (")", " ) "), ("[", "[ "), ("]", " ]"), ("{", " { "), ("}", " }"))
 _VECTOR_TYPE: Final = re.compile(r"< (\d+) x (\w+) >")
 _MOST_JOINED: Final = 8  # vector types; each costs a pass over the text
-_ESCAPE: Final = re.compile(rb"\\(\\|[0-9A-F]{2})")
+_ESCAPE: Final = rb"\\(\\|[0-9A-F]{2})"
 _INTEGER_TYPE: Final = re.compile(r"i\d{1,7}")
 _UNSUPPORTED_TYPES: Final = ("x86_fp80", "ppc_fp128", "x86_amx", "target", "label")
 _MAX_TYPE_CHARACTERS: Final = 1 << 20  # each named type in a chain can double it
@@ -27,7 +27,7 @@ CASTS: Final = frozenset(
 
 
 def unescape(quoted: str) -> bytes:
-    return _ESCAPE.sub(lambda m: m[1] if len(m[1]) == 1 else bytes.fromhex(m[1].decode()), quoted[1:-1].encode())
+    return re.sub(_ESCAPE, lambda m: m[1] if len(m[1]) == 1 else bytes.fromhex(m[1].decode()), quoted[1:-1].encode())
 
 
 def unquote(quoted: str) -> str:
@@ -75,7 +75,7 @@ class Cursor:
         self._constants: dict[tuple[Type, str], Value] = {}
 
     def start(self, line: str) -> list[str]:
-        return self.begin(_TOKEN.findall(line) if '"' in line else spaced(line).split())
+        return self.begin(re.findall(_TOKEN, line) if '"' in line else spaced(line).split())
 
     def begin(self, tokens: list[str]) -> list[str]:
         tokens.append("")

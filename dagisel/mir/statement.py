@@ -11,7 +11,7 @@ from dagisel.mir.model import Frame, MachineInst
 
 # Like a call, it may change SCC and memory, and nothing moves across it.
 ASSEMBLY: Final = Opcode("assembly", "PSEUDO", "-", "-", CALL | NEEDS_LANES, "0")
-_ONE_INSTRUCTION: Final = re.compile(r"\s*(v_\w+?)(?:_e32|_e64)?\s+\$0(?:\s*,\s*[$-]?\d\w*)+[\s;]*")
+_ONE_INSTRUCTION: Final = r"\s*(v_\w+?)(?:_e32|_e64)?\s+\$0(?:\s*,\s*[$-]?\d\w*)+[\s;]*"
 _HARMLESS: Final = COMMUTES | MODE_IN | SLOW | TIED | TRANS
 
 
@@ -42,7 +42,7 @@ class Statement(MachineInst):
 
 @lru_cache(maxsize=256)
 def _arithmetic(text: str, isa: InstructionSet) -> Opcode | None:
-    written = _ONE_INSTRUCTION.fullmatch(text.lower())
+    written = re.fullmatch(_ONE_INSTRUCTION, text.lower())
     op = isa.get(written[1]) if written else None
     if op is None or op.unit != VALU or op.effects & ~_HARMLESS or any(slot.is_mask for slot in op.sources):
         return None

@@ -25,7 +25,7 @@ def test_the_wheel_holds_the_tables(tmp_path, monkeypatch):
 
     tables = {Path(name, path) for name in ("targets", "intrinsics") for path in files(source / name)}
     ahead = {path for path in files(site / "dagisel") if path.suffix == ".marshal"}
-    assert len(ahead) == 2 and files(site / "dagisel") == files(source / "dagisel") | tables | ahead
+    assert len(ahead) == 1 and files(site / "dagisel") == files(source / "dagisel") | tables | ahead
 
     script = "import sys, dagisel.tables as t, dagisel.cli.main as m; print(t.ROOT); m.main(sys.argv[1:])"
     command = [sys.executable, "-c", script, "run", ROOT / "examples/vector_add"]
