@@ -50,7 +50,7 @@ def _may_read_private(value: Value) -> bool:
 
 
 def _reaches_private(inst: Value) -> bool:
-    is_access = inst.op in ("load", "store", "intrinsic", *_ATOMICS)
+    is_access = inst.op in ("load", "store", "intrinsic") or inst.op in _ATOMICS
     spaces = [arg.type.scalar.space for arg in inst.args if arg.type.scalar.kind == POINTER]
     return is_access and (PRIVATE in spaces or FLAT in spaces)
 
