@@ -70,3 +70,34 @@ def test_each_count_of_trips(op, step, first, tested, chip):
 )
 def test_it_is_left_alone(changes, chip):
     assert count(chip, loop(**changes), "") == count(chip, loop(**changes), "", disable="overlap-trips")
+
+
+@pytest.mark.parametrize("is_wide", [False, True], ids=["int", "int in 64 bits"])
+@pytest.mark.parametrize("op", ["slt", "sge", "ult"])
+@pytest.mark.parametrize("trips", [1, 3, 4, 7, 9])
+def test_a_stride_that_is_no_constant(trips, op, is_wide, chip):
+    """Half of the lanes make one more trip. Unsigned, a test ahead of the last trip wraps round and would pass."""
+    stride = 2**28 + 1 if op == "ult" and trips < 7 else 5
+    first = 2**32 - 1 - (trips + 1) * stride if op == "ult" else 2**32 - 12
+    limits = [(first + (trips + lane % 2) * stride) % 2**32 for lane in LANE.tolist()]
+    expected = []
+    for lane in LANE.tolist():
+        total = mixed = 1
+        for trip in range(trips + lane % 2):
+            earlier, total = total if trip else 0, mixed
+            mixed = (3 * total + limits[(first + trip * stride) % 32]) % 2**32
+        expected.append(((mixed ^ earlier) + limits[lane]) % 2**32)
+    body = loop(op, "%n").replace("[ %n, %entry ]", f"[ {first}, %entry ]")
+    if is_wide:
+        body = body.replace(f"%i = phi i32 [ {first}, %entry ], [ %next,", f"%w = phi i64 [ {first}, %entry ], [ %far,")
+        body = body.replace("%place =", "%i = trunc i64 %w to i32\n%place =")
+        step = "%up = shl i64 %w, 32\n%down = ashr exact i64 %up, 32\n%far = add nsw i64 %down, %wide_n\n"
+        body = "%wide_n = zext i32 %n to i64\n" + body.replace("add i32 %i, %n", "trunc i64 %far to i32")
+        body = body.replace("%next =", step + "%next =")
+    assert run(chip, body, limits, stride) == expected
+    assert dagisel.compile(KERNEL.format(body=body), chip).asm.count("_load_b32") >= 5
+
+
+def test_a_test_of_what_was_loaded_is_not_made_ahead(chip):
+    body = loop(step="%loaded")
+    assert count(chip, body, "") == count(chip, body, "", disable="overlap-trips")
