@@ -21,7 +21,7 @@ class Access:
         self.family = ""
         self.operation = ""  # the rest of the instruction's name, if the size does not decide it
         self.offset = 0
-        self.readable = 0  # offsets below this may be read, whether or not the program reads them
+        self.readable = 0  # if not 0, offsets below this may be read, whether or not the program reads them
         self.uniform = False
         self.unchanging = False
         self.volatile = False

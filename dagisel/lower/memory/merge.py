@@ -141,7 +141,8 @@ def _filling(dag: Dag, members: list[Node], size: int) -> _Group | None:
         align = max(align, min(access.align, at & -at))
         used |= (1 << (access.size + 3) // 4) - 1 << at // 4
     # Bytes between two that are read are on their pages. Past the end, only kernel arguments are known to be there.
-    is_filled = end == start + size or start + size <= first.readable and end > start + size // 2
+    may_overrun = first.readable > 0 and start + size <= first.readable
+    is_filled = end == start + size or may_overrun and end > start + size // 2
     is_dense = first.readable > 0 or used.bit_count() * (8 if is_scalar else 6) >= size
     has_place = not first.readable or size <= 32 or start < _WIDE_ARGUMENTS
     if len(taken) < 2 or not has_place or not is_filled or not is_dense or size > widest_for(dag, first.family, align):
