@@ -145,16 +145,15 @@ def _unroll(function: Function, before: Block, old: Block, loop: Counted | None,
         room = _tests_ahead(old, body, following)
     else:
         # One step from the phi, so that it is still seen to be a counter. Its flags held for each of the four.
-        step = constant(loop.counter.type, _AT_ONCE * loop.step)
-        stepped = following[loop.counter] = append(body, derived(branch, "add", step.type, [phis[loop.counter], step]))
-        stepped.flags = loop.following.flags
+        stepped = following[loop.counter]
+        stepped.args = [phis[loop.counter], constant(stepped.type, _AT_ONCE * loop.step)]
         room = _has_room(loop, body, stepped)
     for phi, copy in phis.items():
         copy.ordinal = phi.ordinal
         copy.args, copy.targets = [*copy.args, following[phi]], [before, body]
         phi.args, phi.targets = [*phi.args, following[phi]], [*phi.targets, after]
     test = current.get(branch.args[0], branch.args[0])
-    if loop is None or loop.op == "ne":  # the last of the trips may have passed the limit
+    if loop is None or loop.op == "ne" and loop.counter in branch.args[0].args:  # it may have passed the limit
         room = _and_goes_on(old, body, test, room)
     jump(body, [body, after], _in_every_lane(body, room) if is_joint else room)
     exits.join(old, after, current)
