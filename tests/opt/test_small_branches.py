@@ -58,3 +58,33 @@ def test_only_cheap_work_without_effects_is_done_for_every_lane(work, tested, is
     body = triangle(work, tested)
     branching = count(chip, body, "s_cbranch", disable="skips")
     assert (branching == 0) == is_converted
+
+
+def two_tests(first_holds, second_holds, work="%y = sub nuw i32 %x, 8"):
+    """Lanes reach %both if each test comes out as named."""
+    first, second = ["label %second", "label %join"], ["label %both", "label %join"]
+    return f"""%large = icmp {"uge" if first_holds else "ult"} i32 %x, 8
+      br i1 %large, {", ".join(first[:: 1 if first_holds else -1])}
+    second:
+      {work}
+      %small = icmp {"ult" if second_holds else "uge"} i32 %y, 9
+      br i1 %small, {", ".join(second[:: 1 if second_holds else -1])}
+    both:
+      %address = getelementptr i32, ptr addrspace(1) %data, i32 %y
+      %loaded = load i32, ptr addrspace(1) %address
+      br label %join
+    join:
+      %result = phi i32 [ 77, %entry ], [ %y, %second ], [ %loaded, %both ]"""
+
+
+@pytest.mark.parametrize("second_holds", [True, False])
+@pytest.mark.parametrize("first_holds", [True, False])
+def test_two_tests_become_one_branch(first_holds, second_holds, chip):
+    body, xs = two_tests(first_holds, second_holds), list(range(32))[::-1]
+    assert run(chip, body, xs) == [77 if x < 8 else xs[x - 8] if x < 17 else x - 8 for x in xs]
+    assert count(chip, body, "v_cndmask") == 1 and count(chip, body, "v_cndmask", disable="if-convert") == 0
+
+
+def test_a_second_test_of_a_load_keeps_its_branch(chip):
+    body = two_tests(True, True, "%y = load volatile i32, ptr addrspace(1) %own")
+    assert count(chip, body, "") == count(chip, body, "", disable="if-convert")
