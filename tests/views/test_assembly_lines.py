@@ -68,7 +68,7 @@ def test_a_spill_and_its_reload_name_the_value_that_they_hold():
 def test_copies_skips_hints_and_the_end():
     assert "It copies %n to a VGPR" in told(kernel("store i32 %n, ptr addrspace(1) %out"), r"mov_b32\w* v\d+, s\d")
     assert re.search(r"The skip stays, .*s_load_b32.*for %s", told(SAXPY, "s_cbranch_execz"))
-    assert re.search(r"`v_add_co_u32.* needs v\d from `v_lshlrev_b32", told(SAXPY, "s_delay_alu"))
+    assert re.search(r"`v_cmp.* needs v\d from `v_lshl_add_u32", told(SAXPY, "s_delay_alu"))
     assert "It ends the wave" in told(SAXPY, "s_endpgm") and "named by `s_cbranch_execz" in told(SAXPY, r"^\.LBB")
     assert "outside the code" in told(SAXPY, "amdhsa_kernel")
 
