@@ -239,3 +239,16 @@ def test_a_clobbered_high_half_takes_its_register():
     text = "\\0A".join(f"v_mov_b16 v{at}.h, -1" for at in range(8))
     clobbers = ",".join(f"~{{v{at}.h}}" for at in range(8))
     assert run(kernel(f'call void asm sideeffect "{text}", "{clobbers}"()\n%r = add i32 %x, 1')) == (X + 1).tolist()
+
+
+@pytest.mark.parametrize("chip", ["gfx1100", "gfx1200"])
+def test_a_kernel_that_wants_no_ids_can_keep_sgprs_in_v0(chip):
+    halves = [clobbers("s", range(first, first + 53)) for first in (0, 53)]
+    ir = f"""define amdgpu_kernel void @k(ptr addrspace(1) %data, i32 %u) {{
+      {halves[0]}
+      {halves[1]}
+      {clobbers("v", range(1, 256))}
+      store i32 %u, ptr addrspace(1) %data
+      ret void
+    }}"""
+    assert run(ir, chip) == [U, *X[1:]]

@@ -15,6 +15,7 @@ from dagisel.mir.abi import (
 from dagisel.mir.model import (
     CALL_SITE,
     EDGE,
+    INPUTS,
     IS_COPY,
     Group,
     MachineFunction,
@@ -47,6 +48,14 @@ def allocate_registers(machine: MachineFunction, callers: list[MachineFunction])
     allocator.insert_copies()
 
 
+def _passed_vgprs(machine: MachineFunction) -> int:
+    """A kernel has only the work-item's ids, and may not want them."""
+    if not machine.is_kernel:
+        return (1 << max(machine.launch.input_registers[1], 1)) - 1 if machine.is_entry else ARGUMENT_VGPRS
+    head = [inst for label in machine.blocks[0].labels for inst in label.insts if isinstance(inst, MachineInst)]
+    return int(any(place.bank == VECTOR for inst in head if inst.op is INPUTS for place in inst.moves))
+
+
 class _Allocator:
     def __init__(self, machine: MachineFunction) -> None:
         self.machine = machine
@@ -73,8 +82,7 @@ class _Allocator:
         machine.first_save_lane = lanes
         holders = -(-(lanes + len(machine.saved_sgprs)) // self.subtarget.wave_size)
         # They are clear of the arguments too. A shader sets its results last of all.
-        passed = (1 << max(machine.launch.input_registers[1], 1)) - 1 if machine.is_entry else ARGUMENT_VGPRS
-        candidates = ~passed & machine.frame.lasting_vgprs()
+        candidates = ~_passed_vgprs(machine) & machine.frame.lasting_vgprs()
         candidates &= ~((machine.named | machine.wide_vgprs) >> VGPR)
         limit = self.subtarget.vgpr_limit
         if self.subtarget.options.max_vgprs:  # which counts only those that can be spilled
