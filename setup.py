@@ -19,7 +19,7 @@ from setuptools.errors import BaseError, CCompilerError
 TABLES = {"dagisel.targets": "targets", "dagisel.intrinsics": "intrinsics"}
 # The packages that compiling spends its time in. The simulator spends its time in NumPy.
 COMPILED = "analysis dag emit inline_asm ir isa legalize lower mir opt passes prepare rules select target".split()
-ALSO_COMPILED = "compilation pipeline tables cli/compile cli/main cli/options cli/output cli/streams".split()
+ALSO_COMPILED = "compilation packages pipeline tables cli/compile cli/main cli/options cli/output cli/streams".split()
 # The parser's child needs no compiled code. It would turn malformed machine IR into a TypeError, or worse.
 INTERPRETED = ("ir/_*", "mir/parse*")
 PARTS = 16  # of the C code; each parses the same large headers, and takes 400 MB to compile

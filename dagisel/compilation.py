@@ -6,6 +6,7 @@ from functools import partial
 from time import perf_counter
 from typing import Final, NamedTuple
 
+import dagisel.packages  # noqa: F401 (for the speed of the imports below)
 from dagisel.analysis.mode import changed_modes
 from dagisel.emit import program
 from dagisel.emit.program import Program

@@ -155,7 +155,7 @@ def _compile_one(
     try:
         compilation = open_compilation(path, options)
         if jobs:
-            compilation.after_reading = llvm.dismiss_fork
+            compilation.after_reading = llvm.dismiss_early_child
         if jobs > 1 and not timed and not stats:  # those need every pass and every instruction here
             compilation.spread = partial(_spread, jobs, filetype)
         compilation.run()

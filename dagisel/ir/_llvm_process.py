@@ -113,33 +113,32 @@ def serve(library: str) -> None:
         llvm.LLVMPY_ContextDispose(context)  # and the module with it, while the compiler goes on
 
 
-def fork() -> tuple[int, int, int] | None:
-    """Serves in a copy of this process, which must be young and have one thread. That saves starting Python again.
+def command(library: str) -> list[str]:
+    return [sys.executable, "-I", "-S", __file__, library]
 
-    Returns the copy's id and the descriptors for requests and replies, or None if a new program must do instead.
+
+def start_early() -> tuple[int, int, int] | None:
+    """Starts this program without waiting for `subprocess` to load. A fork would slow its parent, at each page written.
+
+    Returns its id and the descriptors for requests and replies, or None if Popen must do it.
     """
     # A closed stream's number would go to a pipe.
-    if sys.platform != "linux" or None in (sys.stdin, sys.stdout, sys.stderr):
+    if sys.platform != "linux" or None in (sys.stdin, sys.stdout, sys.stderr) or not (library := find_library()):
         return None
     try:
         its_input, requests = os.pipe()
         replies, its_output = os.pipe()
-        pid = os.fork()
-    except OSError:
+        streams = [
+            (os.POSIX_SPAWN_DUP2, its_input, 0),
+            (os.POSIX_SPAWN_DUP2, its_output, 1),
+            (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+        ]
+        pid = os.posix_spawn(sys.executable, command(library), os.environ, file_actions=streams, setsid=True)
+    except (OSError, NotImplementedError):  # an old C library has no `setsid`
         return None
-    if pid:
-        os.close(its_input)
-        os.close(its_output)
-        return pid, requests, replies
-    try:
-        os.setsid()
-        for number, opened in enumerate((its_input, its_output, os.open(os.devnull, os.O_WRONLY))):
-            os.dup2(opened, number)
-        for opened in (its_input, its_output, requests, replies):
-            os.close(opened)
-        serve(find_library())
-    finally:
-        os._exit(0)
+    os.close(its_input)
+    os.close(its_output)
+    return pid, requests, replies
 
 
 if __name__ == "__main__":

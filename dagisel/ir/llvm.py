@@ -33,11 +33,11 @@ def _command() -> list[str]:
     library = _llvm_process.find_library()
     if not library:
         raise DagiselError("llvmlite is not installed")
-    return [sys.executable, "-I", "-S", _llvm_process.__file__, library]
+    return _llvm_process.command(library)
 
 
-class _Fork:
-    """As much of Popen as is needed for a child of `_llvm_process.fork`."""
+class _Early:
+    """As much of Popen as is needed for a child of `_llvm_process.start_early`."""
 
     def __init__(self, pid: int, requests: int, replies: int) -> None:
         self.pid = pid
@@ -66,9 +66,9 @@ def _spawn() -> Any:
 
 
 class _Child:
-    def __init__(self, forked: tuple[int, int, int] | None = None) -> None:
+    def __init__(self, early: tuple[int, int, int] | None = None) -> None:
         with NO_FORK:  # Popen waits for a pipe to close, which a fork would hold open
-            self.process: Any = _spawn() if forked is None else _Fork(*forked)
+            self.process: Any = _spawn() if early is None else _Early(*early)
             self.requests: BufferedWriter = self.process.stdin
             self.replies: BufferedReader = self.process.stdout
             _RUNNING.add(self)
@@ -113,15 +113,15 @@ _IDLE: Final[dict[int, list[_Child]]] = {}
 _RUNNING: Final[set[_Child]] = set()
 
 
-def start_child(forked: tuple[int, int, int] | None = None) -> None:
-    """Lets LLVM load while the caller does something else. `forked` is a child that has begun already."""
-    _IDLE.setdefault(os.getpid(), []).append(_Child(forked))
+def start_child(early: tuple[int, int, int] | None = None) -> None:
+    """Lets LLVM load while the caller does something else. `early` is a child that has begun already."""
+    _IDLE.setdefault(os.getpid(), []).append(_Child(early))
 
 
-def dismiss_fork() -> None:
+def dismiss_early_child() -> None:
     """Lets the command's own child end while the command goes on. Any further request starts another."""
     for child in _IDLE.get(os.getpid(), []):
-        if isinstance(child.process, _Fork):
+        if isinstance(child.process, _Early):
             child.process.kill()
 
 

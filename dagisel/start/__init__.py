@@ -22,7 +22,7 @@ def _collect_what_is_new() -> None:
 def run() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     # First of all, so that LLVM loads on another core while this process imports the compiler.
-    parser = _llvm_process.fork() if command in _READ_IR else None
+    parser = _llvm_process.start_early() if command in _READ_IR else None
     gc.disable()  # importing makes no garbage
     from dagisel.cli.main import main
     from dagisel.ir import llvm

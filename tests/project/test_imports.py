@@ -21,7 +21,7 @@ LAYERS = [
     "select inline_asm.select",
     "passes inline_asm",
     "sim check verify.passes verify.ir verify.dag verify.blocks verify.machine verify.allocation verify.fault",
-    "pipeline",
+    "pipeline packages",
     "compilation",
     "api verify prove",
     "views integrations __init__",

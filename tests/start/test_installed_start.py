@@ -67,7 +67,7 @@ def test_an_edit_to_an_installed_table_takes_effect(site, tmp_path):
 
 
 @pytest.mark.parametrize("bad", [b"BC\xc0\xde" + bytes(40), b"@a = global " + b"[1 x " * 200_000])
-def test_a_forked_parser_that_fails_is_an_error_message(site, tmp_path, bad):
+def test_an_early_parser_that_fails_is_an_error_message(site, tmp_path, bad):
     (tmp_path / "bad.ll").write_bytes(bad)
     done = command(site, "compile", tmp_path / "bad.ll", "-mcpu=gfx1100")
     assert done.returncode == 1 and done.stderr.count(b"\n") == 1 and b"bad.ll: error:" in done.stderr
