@@ -140,7 +140,7 @@ class Affine:
         op, args, width = value.op, value.args, value.type.bits
         if op == "getelementptr":
             total = plus(self._polynomial(args[0], bits, "", depth), {(): value.number}, bits)
-            for index, stride in zip(args[1:], value.numbers, strict=True):
+            for index, stride in zip(args[1:], value.numbers):
                 total = plus(total, self._polynomial(index, bits, "sext", depth), bits, stride)
             return total
         if op == "zext" or op == "sext" and extension != "zext":

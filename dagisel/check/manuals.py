@@ -79,7 +79,7 @@ def _proves_lanes(branch: Step, following: Step) -> bool:
 def _mask_overlap(routine: Routine, step: Step) -> Iterator[Finding]:
     if step.op.results and not step.op.results[-1].is_mask:
         return
-    for source, slot in zip(step.inst.uses, step.op.sources, strict=False):
+    for source, slot in zip(step.inst.uses, step.op.sources):
         if not slot.is_mask and (shared := bits_of(source) & step.writes & ~VGPRS):
             message = f"writes its mask over {first_register(shared)}, which it reads; give the mask other registers"
             yield routine.finding("wave64-overlap", step, message)

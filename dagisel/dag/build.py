@@ -29,7 +29,7 @@ _MOST_MEMBERS: Final = 1 << 14
 def check_size(type: Type, where: Value) -> None:
     if type.scalar.kind == INTEGER and type.scalar.bits > _WIDEST_INTEGER:
         raise Unsupported(f"integers of more than {_WIDEST_INTEGER} bits are not supported", where)
-    if max(type.dwords, type.count, type.empties) > _MOST_MEMBERS:
+    if max(type.dwords, type.count) > _MOST_MEMBERS or type.empties > _MOST_MEMBERS:
         raise Unsupported(f"a value of type {type.name[:40]} is too large", where)
 
 
@@ -119,6 +119,6 @@ class _Builder:
         for target in dag.function.blocks:
             for phi in target.phis:
                 assert isinstance(phi.node, Node)
-                for block, value in dict(zip(phi.targets, phi.args, strict=True)).items():
+                for block, value in dict(zip(phi.targets, phi.args)).items():
                     dag.block, dag.source = block, block.insts[-1]
                     dag.edges[block, target].append((phi.node, self._operand(value)))

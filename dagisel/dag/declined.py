@@ -68,7 +68,7 @@ def _mismatch(term: Term, node: Node, root: Node | None) -> tuple[int, str] | No
 
 
 def _operand_mismatch(pattern: Term, node: Node, root: Node | None) -> tuple[int, str] | None:
-    reasons = [_mismatch(term, arg, root) for term, arg in zip(pattern.args, node.args, strict=False)]
+    reasons = [_mismatch(term, arg, root) for term, arg in zip(pattern.args, node.args)]
     return min(filter(None, reasons), key=lambda found: found[0], default=None)
 
 
@@ -122,14 +122,14 @@ def try_rules(
     """The rules for the node's operation and type that decline, in order, and then the first that accepts."""
     if node.rule is not None and node.rule.pattern.name in TWINS and node.op not in TWINS:  # made with its carry
         return [], node.rule
-    shape = node.shape or shape_of(node.op, node.type, node.args)
+    shape = node.shape or shape_of(rules, node.op, node.type, node.args)
     candidates = rules.candidates(stage, shape) if stage == SELECT else []
     is_scalar = node.level == UNIFORM
     has_suited = any(rules.makes_scalar(rule) == is_scalar for rule, _ in candidates)
     refusals: dict[str, Refusal] = {}
-    for rule in _rules_for(rules, stage, shape[0]):
+    for rule in _rules_for(rules, stage, shape.op):
         pattern = rule.pattern
-        if not type_fits(pattern, shape[1]) or len(pattern.args) != len(node.args):
+        if not type_fits(pattern, shape.type) or len(pattern.args) != len(node.args):
             continue
         on_chip = all(map(rules.isa.get, rule.instructions))
         if stage != SELECT:

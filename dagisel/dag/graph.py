@@ -15,7 +15,7 @@ from dagisel.dag.bits import TRANSFERS, may_be_poison, up_to
 from dagisel.dag.match import Match, bind, literal_bits
 from dagisel.dag.node import Node
 from dagisel.ir.model import DIVERGENT, IN_VGPR, UNIFORM, Block, Function, Unsupported, Value
-from dagisel.ir.types import F16, F32, F64, FLOAT, I1, I32, I64, INTEGER, VECTOR, VOID, Type, integer
+from dagisel.ir.types import F16, F32, F64, FLOAT, I1, I32, I64, INTEGER, VOID, Type, integer
 from dagisel.rules.meaning import fold
 from dagisel.rules.operations import BOOLEAN_RESULT, FREE, SWAPPED, TWINS, having
 from dagisel.rules.parse import NUMBER, OPERATION, VARIABLE, Rule, Term
@@ -34,11 +34,12 @@ Sieve = Callable[[Value, list[Candidate]], list[Candidate]]  # leaves the rules 
 Key = tuple[str, Type, tuple[Node, ...], int, int]  # operation, type, operands, flags and epoch
 
 
-def shape_of(op: str, type: Type, args: tuple[Node, ...]) -> Shape:
+def shape_of(rules: RuleSet, op: str, type: Type, args: tuple[Node, ...]) -> Shape:
     count = len(args)
     if count == 0:
-        return op, type, VOID, "", "", ""
-    return op, type, args[0].type, args[0].op, args[1].op if count > 1 else "", args[2].op if count > 2 else ""
+        return rules.shape(op, type, VOID)
+    first = args[0]
+    return rules.shape(op, type, first.type, first.op, args[1].op if count > 1 else "", args[2].op if count > 2 else "")
 
 
 def reads_mode(op: str, type: Type, operand: Type) -> bool:
@@ -50,13 +51,12 @@ def reads_mode(op: str, type: Type, operand: Type) -> bool:
 class Plan:
     """What to do with nodes of one shape."""
 
-    __slots__ = ("combines", "expansions", "least_level", "legal", "shape", "transfer", "twin")
+    __slots__ = ("combines", "expansions", "least_level", "legal", "transfer", "twin")
 
     def __init__(self, rules: RuleSet, shape: Shape) -> None:
-        op, type, operand_type = shape[:3]
+        op, type, operand_type = shape.op, shape.type, shape.operand
         legal_types = type in LEGAL_TYPES and operand_type in LEGAL_TYPES
         selectable, scalar = rules.banks(shape) if legal_types else (False, False)
-        self.shape: Shape | None = None if op == "freeze" else shape
         self.twin = TWINS.get(op, "") if selectable else ""
         self.legal = selectable or op == "freeze"
         self.least_level = IN_VGPR if selectable and not scalar else UNIFORM
@@ -174,7 +174,7 @@ class Dag:
 
     def change(self, node: Node, op: str, args: tuple[Node, ...]) -> None:
         """Works a node's value out in another legal way. The caller sees to the counts of uses."""
-        node.op, node.args, node.flags, node.shape = op, args, 0, shape_of(op, node.type, args)
+        node.op, node.args, node.flags, node.shape = op, args, 0, shape_of(self.rules, op, node.type, args)
 
     def _place(self, op: str, type: Type, args: tuple[Node, ...], flags: int, level: int) -> Node:
         for arg in args:
@@ -213,12 +213,10 @@ class Dag:
         node = self._made.get(key)
         if node is not None and (node.block is self.block or self.is_available(node)):
             return node
-        shape = shape_of(op, type, args)
-        plan = self.rules.plans.get(shape)
+        shape = shape_of(self.rules, op, type, args)
+        plan = shape.plan
         if not isinstance(plan, Plan):
-            plan = Plan(self.rules, shape)
-            if type.kind <= VECTOR:  # other types end with their module
-                self.rules.plans[shape] = plan
+            plan = shape.plan = Plan(self.rules, shape)
         node = None
         if plan.combines and self.combining and self._depth < _DEEPEST_COMBINE:
             combines = plan.combines if self.sieve is None else self.sieve(self.source, plan.combines)
@@ -232,7 +230,7 @@ class Dag:
                 if twin is not None:
                     self.twins[node] = twin
                 node.epoch = epoch
-                node.shape = plan.shape
+                node.shape = None if op == "freeze" else shape
                 if plan.transfer is not None:
                     node.maybe &= plan.transfer(node, first.maybe, args[-1].maybe)
                     if not node.maybe and self.combining:
@@ -250,7 +248,7 @@ class Dag:
 
     def expand(self, op: str, type: Type, args: tuple[Node, ...], flags: int) -> Node | None:
         """The result of the first legalizing rule that applies."""
-        plan = self.rules.plans.get(shape_of(op, type, args))
+        plan = shape_of(self.rules, op, type, args).plan
         if self._depth > _DEEPEST_EXPANSION:
             raise Unsupported(f"the rules for {op} on {type} expand without end", self.source)
         return self._rewrite(plan.expansions, type, args, flags) if isinstance(plan, Plan) else None

@@ -154,7 +154,7 @@ class _Pal:
             raise _malformed("amdpal.version is no list of numbers")
         self.registers = _inner(self.pipeline, ".registers")
         given = program.pal_registers or []
-        for register, value in zip(given[::2], given[1::2], strict=False):
+        for register, value in zip(given[::2], given[1::2]):
             self.set_bits(register, value)
         for each in sorted(_described(program), key=lambda each: each.is_entry):  # a shader has the last word
             if each.is_entry:

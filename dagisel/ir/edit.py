@@ -116,7 +116,7 @@ def expand(module: Module, function: Function, expansion_of: Callable[[Value], E
             if expansion is None:
                 append(block, inst)
                 continue
-            names = {f"%{name}": arg for name, arg in zip("abcdefghij", inst.args, strict=False)} | expansion.extra
+            names = {f"%{name}": arg for name, arg in zip("abcdefghij", inst.args)} | expansion.extra
             after = Block(f"{first.name}.{len(blocks)}")
             blocks += read_fragment(module, function, expansion.text, names, block, after, inst)
             blocks.append(after)

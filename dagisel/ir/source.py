@@ -217,7 +217,7 @@ class Source:
         code = re.sub(r'("[^"]*")|;.*', lambda match: match[1] or "", self.text)
         definition = rf"^\s*(?:(?:define|declare)\b[^@]*@({_NAME})|@({_NAME})\s*=)"
         found = list(re.finditer(definition, code, re.MULTILINE))
-        for match, following in zip(found, [*found[1:], None], strict=False):
+        for match, following in zip(found, [*found[1:], None]):
             name = match[1] or match[2]
             if symbol not in (
                 unquote(name) if name[0] == '"' else name,

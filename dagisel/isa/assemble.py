@@ -230,7 +230,7 @@ class _Statement:
             words = [("vcc" if self.wave_size == 64 else "vcc_lo") if slot.is_mask else next(said) for slot in slots]
         if len(words) != len(slots):
             raise AssemblyError(f"{op.mnemonic} has too {'few' if len(words) < len(slots) else 'many'} operands")
-        for word, slot in zip(words, results, strict=False):
+        for word, slot in zip(words, results):
             result = self._read_register(word, slot, RESULT_HALF)
             if result is None or 128 <= result.code < VGPR:
                 raise AssemblyError(f"the result of {op.mnemonic} cannot be `{word}`")

@@ -142,7 +142,7 @@ class Expander:
             raise AssemblyError(f"the macro {line.head} has too many arguments")
         values = macro.parameters | {"@": str(self._uses)}
         self._uses += 1
-        for name, word in zip(macro.parameters, given, strict=False):
+        for name, word in zip(macro.parameters, given):
             key, is_named, value = word.partition("=")
             values.update({key: value} if is_named and key in values else {name: word} if word else {})
         return [Line(line.number, each.text) for each in self._filled(macro.body, values)]

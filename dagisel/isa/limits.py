@@ -61,7 +61,7 @@ def _scalar_values(halves: list[Inst]) -> int:
     for number, half in enumerate(halves):
         if half.op.effects & VCC_IN:
             values.add((VCC, 0))
-        for operand, slot in zip(half.uses, half.op.sources, strict=False):
+        for operand, slot in zip(half.uses, half.op.sources):
             code = operand.code
             if slot.kind == "l" or code == LITERAL:
                 values.add((LITERAL, slot.dwords))

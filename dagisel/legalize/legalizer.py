@@ -76,7 +76,7 @@ def _split_vector(dag: Dag, op: str, type: Type, args: tuple[Node, ...], flags: 
         columns = zip(*[parts.to_dwords(dag, arg) for arg in args], strict=True)
         return parts.from_bits(dag, type, [dag.binary(op, left, right) for left, right in columns])
     packed = f"packed.{op}" if element is F16 or element is I16 else ""
-    if packed and same_types and type.count > 1 and dag.rules.banks((packed, I32, I32, "", "", ""))[0]:
+    if packed and same_types and type.count > 1 and dag.rules.banks(dag.rules.shape(packed, I32, I32))[0]:
         columns = zip(*[parts.to_dwords(dag, arg) for arg in args], strict=True)
         # A promise that one half broke would make poison of the other.
         return parts.from_bits(dag, type, [dag.node(packed, I32, column, flags & ~PROMISES) for column in columns])

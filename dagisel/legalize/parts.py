@@ -154,12 +154,12 @@ def from_bits(dag: Dag, type: Type, dwords: list[Node], offset: int = 0) -> Node
     needed = dwords[start : start + (shift + type.bits + 31) // 32]
     if shift:
         amount = dag.i32(shift)
-        shifted = [dag.node("fshr", I32, (high, low, amount)) for low, high in zip(needed, needed[1:], strict=False)]
+        shifted = [dag.node("fshr", I32, (high, low, amount)) for low, high in zip(needed, needed[1:])]
         needed = shifted if len(shifted) == type.dwords else [*shifted, dag.binary("lshr", needed[-1], amount)]
     if type.kind == INTEGER:
         needed = needed + [dag.i32(0)] * (container(type).dwords - len(needed))
         while len(needed) > 1:
-            needed = [dag.pair(low, high) for low, high in zip(needed[::2], needed[1::2], strict=True)]
+            needed = [dag.pair(low, high) for low, high in zip(needed[::2], needed[1::2])]
         return narrowed(dag, type, needed[0])
     if type.kind > VECTOR or type.kind == VECTOR and type.element is I1 and type.count <= _MOST_LANE_MASKS:
         parts = [from_bits(dag, type.member(at).plain, needed, _bit_offset(type, at)) for at in range(type.count)]

@@ -111,7 +111,7 @@ def _address(value: Value) -> tuple[Global | None, int]:
             raise Unsupported("a constant that casts a number between address spaces is not supported")
         number = -(type.space in (REGION, LOCAL, PRIVATE))  # what null becomes
     number += value.number
-    for operand, factor in zip(value.args[1:], value.numbers or (-1 if op == "sub" else 1,), strict=False):
+    for operand, factor in zip(value.args[1:], value.numbers or (-1 if op == "sub" else 1,)):
         other, term = _address(operand)
         if op == "xor" and target is None and other is None:
             number ^= term

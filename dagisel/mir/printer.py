@@ -88,7 +88,7 @@ class Printer:
         self.names = {label: f".L{label.index}" for label in machine.all_labels()}
         self.block_names = [f"bb{block.index}" for block in machine.blocks]
         for block, name in zip(machine.blocks, self.block_names, strict=True):
-            self.names.update(zip(block.labels, (name, f".body{block.index}", f".tail{block.index}"), strict=False))
+            self.names.update(zip(block.labels, (name, f".body{block.index}", f".tail{block.index}")))
 
     def text(self) -> str:
         machine = self.machine

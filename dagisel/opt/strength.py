@@ -192,9 +192,9 @@ class _Reducer:
         for block in self.blocks:
             _spell_out_extensions(block)
             for inst in block.insts if block is loop.header else block.phis + block.insts:
-                if candidates.keys().isdisjoint(inst.args):
-                    continue
                 used = [arg for arg in inst.args if arg in candidates]
+                if not used:
+                    continue
                 is_closed = len(used) == sum([self.affine.is_inside(arg) for arg in inst.args])
                 if is_closed and inst.op in _MAY_BE_AFFINE and _can_step(inst):
                     candidates[inst] = None

@@ -34,7 +34,7 @@ class _State(NamedTuple):
 
 def _join(a: _State, b: _State) -> _State:
     return _State(
-        tuple([x | y for x, y in zip(a.trans, b.trans, strict=True)]), a.before_exec | b.before_exec,
+        tuple([x | y for x, y in zip(a.trans, b.trans)]), a.before_exec | b.before_exec,
         a.recent | b.recent, max(a.quiet, b.quiet), a.masks | b.masks, a.after_cmpx or b.after_cmpx,
         a.matrix | b.matrix, a.marked | b.marked, a.by_salu | b.by_salu, a.by_valu | b.by_valu,
     )  # fmt: skip

@@ -82,7 +82,7 @@ def _expand(machine: MachineFunction, inst: MachineInst) -> list[Inst]:
     if op is INPUTS:
         return _sequence(isa, [(temp.code, source) for temp, source in zip(inst.defs, inst.moves, strict=True)])
     if op is OUTPUTS or op is EDGE:
-        code = _sequence(isa, [(target.code, source) for target, source in zip(inst.moves, inst.uses, strict=False)])
+        code = _sequence(isa, [(target.code, source) for target, source in zip(inst.moves, inst.uses)])
         if len(inst.uses) > len(inst.moves):
             if _written(code) & inst.fields["busy"]:
                 return _for_other_lanes(machine, inst, code)

@@ -36,7 +36,7 @@ def pair_instructions(machine: MachineFunction) -> None:
         for inst in label.insts:
             assert isinstance(inst, MachineInst)
             name, uses = inst.op.name, inst.uses
-            waits = inst.reads & loading != 0
+            waits = loading != 0 and inst.reads & loading != 0
             loading = loading | inst.writes if inst.op.unit == VMEM else loading & ~inst.reads if waits else loading
             if name in PAIRABLE and not inst.fields and may_be_half(inst):
                 dual = isa["v_dual" + name[1:]]

@@ -5,7 +5,7 @@ each cell becomes an SSA variable. A small array with a variable index is read a
 """
 
 from math import gcd
-from typing import Final, NamedTuple
+from typing import Final
 
 from dagisel.ir import types
 from dagisel.ir.cfg import dominance_frontiers
@@ -18,12 +18,13 @@ _MOST_CELLS: Final = 512  # twice the VGPRs that a wave can have; more would onl
 _MOST_INDEXED_CELLS: Final = 32  # an index that differs between lanes costs a compare and a select for each cell
 
 
-class _Place(NamedTuple):
+class _Place:
     """A pointer into an alloca: `offset` plus each index times its stride."""
 
-    variable: "_Variable"
-    offset: int
-    indices: tuple[tuple[Value, int], ...]
+    def __init__(self, variable: "_Variable", offset: int, indices: tuple[tuple[Value, int], ...]) -> None:
+        self.variable = variable
+        self.offset = offset
+        self.indices = indices
 
     def is_partial(self, size: int) -> bool:
         """Whether an access of so many bytes is anything but whole cells that are known while compiling."""
@@ -71,7 +72,7 @@ class _Variable:
             if not strides and (has_one_type or type.kind <= types.VECTOR and type.bits % 8 == 0)
         }
         ordered = sorted(bounds)
-        for start, end in zip(ordered, ordered[1:], strict=False):
+        for start, end in zip(ordered, ordered[1:]):
             size = end - start
             plain = types.integer(8 * size) if size <= 8 else types.vector(size, types.I8)
             self.cells[start] = _Cell(start, natural.get((start, size), plain))

@@ -111,14 +111,14 @@ def execute(
         for at, slot in enumerate(op.sources):
             if slot.type.lstrip("p") in _FLOATS:
                 values[at] ^= (negated >> at & 1) << widths[at] - 1
-        local = dict(zip("abcd", values, strict=False))
-        local.update(zip(("sa", "sb", "sc"), map(as_signed, values, widths), strict=False))
+        local = dict(zip("abcd", values))
+        local.update(zip(("sa", "sb", "sc"), map(as_signed, values, widths)))
         try:
             given = eval(_code(op.name), names | local | {"w": widths[0]})
         except Open:
             return (0,) * count + (1,)
         given = given if isinstance(given, tuple) else (given,)
-        made = [bits & (1 << (size or width_of(slot))) - 1 for bits, slot in zip(given, result_slots(op), strict=False)]
+        made = [bits & (1 << (size or width_of(slot))) - 1 for bits, slot in zip(given, result_slots(op))]
         return *made, *[(given[-1] if len(given) == count else made[0]) != 0] * (count - len(made)), 0
 
     if op.name.startswith("v_pk_"):
@@ -164,7 +164,7 @@ class Lane:
             results = self._instruction(term)
             if len(names) > len(results):
                 raise ValueError(f"{term.name} has no result for '{names[-1].name}'")
-            for name, result in zip(names, results, strict=False):
+            for name, result in zip(names, results):
                 self.named[name.index] = self.made[name.name] = result
             if not names and results:
                 self.made[""] = results[0]
@@ -267,7 +267,7 @@ class Lane:
             self.scc = results[-1]
         return [
             self._mask(bits, 0) if slot.is_mask else Register(bits, width_of(slot))
-            for bits, slot in zip(results, result_slots(op), strict=False)
+            for bits, slot in zip(results, result_slots(op))
         ]
 
     def _access(self, op: Opcode, operands: list[Number], fields: dict[str, Number]) -> list[Register]:
@@ -276,9 +276,7 @@ class Lane:
             raise NoMeaning(" with ".join([op.name, *fields]))
         if len(operands) != len(input_slots(op)):
             raise ValueError(f"{op.name} takes {len(input_slots(op))} operands")
-        names = Compound(self.generic.evaluator.arithmetic, F32, F32).names("") | dict(
-            zip("abcd", operands, strict=False)
-        )
+        names = Compound(self.generic.evaluator.arithmetic, F32, F32).names("") | dict(zip("abcd", operands))
         names |= self.memory.offsets | fields | {"offset": self.memory.offsets["offset"] + fields.get("offset", 0)}
         bits = eval(_code(op.name), names | {"read": self.memory.read, "write": self.memory.write})
         return [Register(bits & (1 << width_of(slot)) - 1, width_of(slot)) for slot in op.results]

@@ -3,8 +3,6 @@
 name: PATTERN [if GUARD ...] => [NAME = TERM; ...] TERM
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from sys import intern
@@ -13,7 +11,7 @@ from typing import Final, NamedTuple
 from dagisel.errors import RuleError
 from dagisel.ir import intrinsics
 from dagisel.ir.model import FLAGS
-from dagisel.ir.types import BF16, F16, F32, F64, Type, integer
+from dagisel.ir.types import BF16, F16, F32, F64, I1, I32, I64, Type, integer
 from dagisel.isa.table import is_instruction
 from dagisel.rules.operations import COMMUTATIVE
 
@@ -26,7 +24,7 @@ COMPUTATION: Final = 4  # worked out while compiling
 WORD: Final = 5  # a feature, a flag or a property of the root
 INSTRUCTION: Final = 6
 
-_TYPES: Final = {"f16": F16, "bf16": BF16, "f32": F32, "f64": F64}
+_TYPES: Final = {"i1": I1, "i32": I32, "i64": I64, "f16": F16, "bf16": BF16, "f32": F32, "f64": F64}
 TYPE_WORDS: Final = ("int", "wide", "float", "half", "root", "operand")
 QUANTITIES: Final = ("bits", "result_bits", "denormal_mode", "dynamic_rounding")
 # What guards and results may work out while compiling, with the number of operands of each.
@@ -39,7 +37,6 @@ COMPUTATIONS: Final = {
 _MOST_TERMS: Final = 128  # built by mypyc, recursion has no limit but the stack
 _MOST_COMMUTATIVE: Final = 8  # in a pattern; each doubles its orders
 _MOST_MEMBERS: Final = 4096  # of a family
-_TOKEN: Final = re.compile(r"[();]|[^\s();]+")
 _FAMILY: Final = re.compile(r"\{([^}]*)\}|\[([^\]]*)\]")
 _ROOT: Final = re.compile(r"[\s(]*([^:+*\s)]*)")
 _HEAD: Final = re.compile(r"([^:+*]+)(?::(\w+))?((?:\+\w*)*)(\*{0,2})")
@@ -76,7 +73,7 @@ class Term:
         self.last_bit = -1  # its last operand, if that is the number 0 or 1
         self.is_flat = False  # its operands are the rule's first variables, so any node of the right shape matches
 
-    def with_args(self, args: list[Term]) -> Term:
+    def with_args(self, args: list["Term"]) -> "Term":
         copy = Term(self.kind, self.name)
         copy.args, copy.type, copy.type_word = args, self.type, self.type_word
         copy.flags, copy.shared, copy.invariant = self.flags, self.shared, self.invariant
@@ -91,10 +88,10 @@ class Term:
             copy.last_bit = int(last.number) if is_bit else -1
         return copy
 
-    def is_twin_of(self, other: Term) -> bool:
+    def is_twin_of(self, other: "Term") -> bool:
         return self.kind == other.kind == VARIABLE and self.index == other.index
 
-    def walk(self) -> Iterator[Term]:
+    def walk(self) -> Iterator["Term"]:
         yield self
         for arg in self.args:
             yield from arg.walk()
@@ -197,7 +194,7 @@ def parse_rule(source: RuleText, text: str, wave_size: int) -> Rule:
 class _Parser:
     def __init__(self, source: RuleText, text: str) -> None:
         self.result = Rule(source)
-        self.tokens: list[str] = _TOKEN.findall(text)[::-1]
+        self.tokens = text.replace("(", " ( ").replace(")", " ) ").replace(";", " ; ").split()[::-1]
         self.in_pattern = True
         self.commutative = 0  # how many such operations it has read
 
@@ -207,7 +204,7 @@ class _Parser:
         return self.tokens.pop()
 
     def accept(self, token: str) -> bool:
-        return self.tokens[-1:] == [token] and bool(self.tokens.pop())
+        return len(self.tokens) > 0 and self.tokens[-1] == token and bool(self.tokens.pop())
 
     def rule(self) -> Rule:
         rule = self.result

@@ -5,7 +5,7 @@ from typing import Final
 
 from dagisel.errors import RuleError
 from dagisel.ir import intrinsics
-from dagisel.ir.types import FLOAT, INTEGER, Type
+from dagisel.ir.types import FLOAT, INTEGER, VECTOR, Type
 from dagisel.isa.table import InstructionSet
 from dagisel.rules.parse import (
     CONSTANT,
@@ -28,11 +28,25 @@ LEGALIZE: Final = "legalize"
 SELECT: Final = "select"
 STAGES: Final = (COMBINE, LEGALIZE, SELECT)
 
-Shape = tuple[str, Type, Type, str, str, str]  # operation, type, first operand's type, and three operands' operations
 Candidate = tuple[Rule, Term]  # with one order of its pattern
 # Enough to pass a rule over without parsing it: whether it takes every node of its types, and for each order of its
 # pattern, the types of the root and the first operand and the operations of three operands. Empty stands for any.
 Outline = tuple[bool, list[list[str]]]
+
+
+class Shape:
+    """What rules are looked up by, with what has been worked out from them. A rule set keeps one of each."""
+
+    __slots__ = ("banks", "below", "op", "operand", "plan", "selections", "type")
+
+    def __init__(self, op: str, type: Type, operand: Type, below: tuple[str, str, str]) -> None:
+        self.op = op
+        self.type = type
+        self.operand = operand  # the first operand's type
+        self.below = below  # three operands' operations
+        self.plan: object = None  # the DAG's
+        self.banks: tuple[bool, bool] | None = None
+        self.selections: list[list[Candidate] | None] = [None, None]  # in VGPRs, and in SGPRs
 
 
 def type_fits(term: Term, type: Type) -> bool:
@@ -156,9 +170,16 @@ class RuleSet:
             for text in expand_families(source)
         ]
         self._entries: dict[tuple[str, str], list[_Entry]] = {}
-        self.plans: dict[Shape, object] = {}  # what the DAG and the selector have worked out for each shape
+        self._shapes: dict[tuple[str, Type, Type, str, str, str], Shape] = {}
         self.widths: dict[tuple[str, str], list[int]] = {}  # of each form and family of access
-        self.selections: dict[tuple[Shape, bool], list[Candidate]] = {}
+
+    def shape(self, op: str, type: Type, operand: Type, first: str = "", second: str = "", third: str = "") -> Shape:
+        shape = self._shapes.get((op, type, operand, first, second, third))
+        if shape is None:
+            shape = Shape(op, type, operand, (first, second, third))
+            if type.kind <= VECTOR and operand.kind <= VECTOR:  # other types end with their module
+                self._shapes[op, type, operand, first, second, third] = shape
+        return shape
 
     def _entries_for(self, stage: str, op: str) -> list[_Entry]:
         entries = self._entries.get((stage, op))
@@ -191,10 +212,10 @@ class RuleSet:
 
     def candidates(self, stage: str, shape: Shape, only_general: bool = False) -> list[Candidate]:
         """The rules whose patterns agree with a node as far as its shape shows."""
-        op, type, operand_type = shape[:3]
-        facts = [type.name, operand_type.name, shape[3], shape[4], shape[5]]
+        type, operand_type = shape.type, shape.operand
+        facts = [type.name, operand_type.name, *shape.below]
         found = []
-        for entry in self._entries_for(stage, op):
+        for entry in self._entries_for(stage, shape.op):
             for index, needs in enumerate(entry.needs if entry.is_general or not only_general else []):
                 if _meets(needs, facts):
                     rule = self._parsed(entry)
@@ -213,12 +234,23 @@ class RuleSet:
 
     def banks(self, shape: Shape) -> tuple[bool, bool]:
         """Whether some rule selects every node of this operation and type, and whether a scalar one does."""
-        general = [rule for rule, _ in self.candidates(SELECT, shape, only_general=True)]
-        return bool(general), any(map(self.makes_scalar, general))
+        if shape.banks is None:
+            general = [rule for rule, _ in self.candidates(SELECT, shape, only_general=True)]
+            shape.banks = bool(general), any(map(self.makes_scalar, general))
+        return shape.banks
+
+    def selections(self, shape: Shape, is_scalar: bool) -> list[Candidate]:
+        """The selection rules for one bank, or failing any, for the other."""
+        found = shape.selections[is_scalar]
+        if found is None:
+            every = self.candidates(SELECT, shape)
+            suited = [entry for entry in every if self.makes_scalar(entry[0]) == is_scalar]
+            found = shape.selections[is_scalar] = suited or every
+        return found
 
 
 def _meets(needs: list[str], facts: list[str]) -> bool:
-    for need, fact in zip(needs, facts, strict=False):  # noqa: SIM110 (a generator is slower)
+    for need, fact in zip(needs, facts):  # noqa: SIM110 (a generator is slower)
         if need and need != fact:
             return False
     return True

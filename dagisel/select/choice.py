@@ -16,7 +16,7 @@ from dagisel.ir.types import I32, I64, VOID
 from dagisel.isa.costs import costs_of
 from dagisel.isa.table import VALU
 from dagisel.rules.parse import OPERATION, Rule, Term
-from dagisel.rules.ruleset import SELECT, Candidate, RuleSet
+from dagisel.rules.ruleset import Candidate, RuleSet
 from dagisel.target.subtarget import Subtarget
 
 _DEEPEST_COSTING: Final = 32  # below it, a node is taken to be one instruction
@@ -35,12 +35,7 @@ class Chooser:
 
     def candidates(self, node: Node) -> list[Candidate]:
         assert node.shape is not None
-        key = (node.shape, node.level == UNIFORM)
-        found = self.rules.selections.get(key)
-        if found is None:
-            every = self.rules.candidates(SELECT, node.shape)
-            suited = [entry for entry in every if self.rules.makes_scalar(entry[0]) == key[1]]
-            found = self.rules.selections[key] = suited or every
+        found = self.rules.selections(node.shape, node.level == UNIFORM)
         return found if self.sieve is None else self.sieve(node.source, found)
 
     def choose(self, node: Node) -> Choice:
@@ -64,8 +59,8 @@ class Chooser:
             from dagisel.dag.declined import why_no_rule
 
             account = why_no_rule(node, self.rules, self.subtarget)
-            op, type = node.shape[:2] if node.shape else (node.op, node.type)
-            raise Unsupported(f"no rule selects {op} on {type}{account}", node.source)
+            root = node.shape or node
+            raise Unsupported(f"no rule selects {root.op} on {root.type}{account}", node.source)
         node.rule = choice[0]
         return choice
 

@@ -42,7 +42,7 @@ class Format:
         if not self._is_integer:
             narrow = floats.half_toward_zero if self.widths[0] == 32 else lambda x: x.astype(np.float16)
             values = [floats.bits(narrow(value.view(np.float32))) for value in values]
-        return np.array([pack(low, high) for low, high in zip(values[0::2], [*values[1::2], zero], strict=False)])
+        return np.array([pack(low, high) for low, high in zip(values[0::2], [*values[1::2], zero])])
 
     def _widen(self, field: Lanes, width: int) -> Lanes:
         if self.kind == "float" and width < 32:
@@ -64,7 +64,7 @@ class Format:
             if not self._is_integer:
                 values = [floats.bits(x.astype(np.uint16).view(np.float16).astype(np.float32)) for x in values]
         words = np.zeros((-(-self.stored_size(count) // 4), registers.shape[1]), np.uint32)
-        for index, (width, value) in enumerate(zip(self.widths, values[:count], strict=False)):
+        for index, (width, value) in enumerate(zip(self.widths, values[:count])):
             word, shift = divmod(sum(self.widths[:index]), 32)
             field = self._narrow(value.astype(np.uint32), width).astype(np.int64) & (1 << width) - 1
             words[word] |= (field << shift).astype(np.uint32)

@@ -55,7 +55,7 @@ def _widened(words: Iterator[Lanes], count: int, as_floats: bool) -> list[Lanes]
 
 def _narrowed(values: list[Lanes]) -> list[Lanes]:
     halves = [value.view(np.float32).astype(np.float16).view(np.uint16) for value in values]
-    return [pack(low, high) for low, high in zip(halves[::2], halves[1::2] + halves[:1], strict=False)]
+    return [pack(low, high) for low, high in zip(halves[::2], halves[1::2] + halves[:1])]
 
 
 def _lookup(inst: Inst, r: Registers) -> Lookup:

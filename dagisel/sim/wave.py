@@ -128,12 +128,12 @@ class Wave(Registers):
         v = self.v
         if marks is None and bits == WORD:
             chosen = None if lanes == self.all_lanes else lanes_of(lanes, self.size)
-            for index, value in zip(indices, values, strict=False):
+            for index, value in zip(indices, values):
                 v[index] = value if chosen is None else np.where(chosen, value, v[index])
                 self.v_marked[index] &= ~lanes
             return
         written = lanes_of(lanes, self.size) * np.uint32(bits)
-        for row, (index, value) in enumerate(zip(indices, values, strict=False)):
+        for row, (index, value) in enumerate(zip(indices, values)):
             v[index] = v[index] & ~written | value & written
             kept = self.marks_of(index) & ~written
             self.mark_vector(index, kept if marks is None else kept | marks[row] & written)

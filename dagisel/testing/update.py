@@ -43,7 +43,7 @@ def _pattern(line: str, path: Path) -> str:
 def _checks(lines: list[str], path: Path, label: str = "") -> Checks:
     """An empty line stands for one that is not checked."""
     checks = [("-LABEL", label)] if label else []
-    for before, line in zip([label, *lines], lines, strict=False):
+    for before, line in zip([label, *lines], lines):
         if line.strip():
             checks.append(("-NEXT" if before.strip() else "", _pattern(line, path)))
     return tuple(checks)

@@ -235,14 +235,14 @@ class _Walk:
 
     def _edge(self, edge: MachineInst, original: _Original, successor: int) -> None:
         """A phi that is no longer on its edge is wherever the allocator has put the source, such as a spill slot."""
-        kept = dict(zip(edge.moves, _places(edge.uses), strict=False))
+        kept = dict(zip(edge.moves, _places(edge.uses)))
         if len(original.uses) > len(original.phis):
             mask = _places(edge.uses[-1:])
             for name, place in zip(original.uses[len(original.phis) :], mask, strict=True):
                 self._read(edge, name, place)
         arriving: State = {}
         undefined = []
-        for phi, source in zip(original.phis, original.uses, strict=False):
+        for phi, source in zip(original.phis, original.uses):
             if phi in kept:
                 self._read(edge, source, kept[phi])
             if self._is_undefined_phi(source):

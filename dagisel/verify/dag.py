@@ -66,7 +66,7 @@ def _check_node(dag: Dag, node: Node) -> None:
         if node.shape is None and op in OPERATIONS and op not in FREE and op != "scalar":
             raise VerifyError(f"{node} is used, and legalization should have removed it")
         # An intrinsic's own rule may take any type.
-        is_illegal_type = node.type.bits and node.type not in LEGAL_TYPES and "." not in (node.shape or (op,))[0]
+        is_illegal_type = node.type.bits and node.type not in LEGAL_TYPES and "." not in (node.shape or node).op
         if node.shape is not None and (is_illegal_type or not dag.rules.banks(node.shape)[0]):
             raise VerifyError(f"{node} is not legal on {dag.subtarget.chip.name}")
     if op in _ON_ONE_TYPE and op != "scalar" and any(arg.type is not node.type for arg in args):

@@ -20,6 +20,7 @@ from dagisel.mir.model import INPUTS, OUTPUTS, Frame, MachineBlock, MachineFunct
 from dagisel.passes.allocate.allocator import allocate_registers
 from dagisel.passes.moves import lower_moves
 from dagisel.rules.parse import Rule
+from dagisel.rules.ruleset import Shape
 from dagisel.select.matcher import Matcher
 from dagisel.select.memory import give_fields
 from dagisel.select.operands import Emitter
@@ -74,8 +75,10 @@ class Selected:
         results = [emitter.part(root, 0)] if root.flags & LOW_ONLY else emitter.parts(root)
         results = [] if root.op.startswith("store") else results
         matcher, matched = Matcher(dag.rules, emitter), carry or root
-        assert matched.shape is not None
-        dag.rules.selections = {(matched.shape, root.level == UNIFORM): [(rule, rule.pattern)]}
+        shared = matched.shape
+        assert shared is not None
+        matched.shape = Shape(shared.op, shared.type, shared.operand, shared.below)
+        matched.shape.selections = [[(rule, rule.pattern)]] * 2
         if carry:
             matcher.carries[root] = carry
             emitter.parts(carry)

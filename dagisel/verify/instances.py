@@ -118,7 +118,7 @@ class Maker:
 
     def node(self, op: str, type: Type, args: tuple[Node, ...], flags: int = 0) -> Node:
         node = self.dag.unique(op, type, args, max(arg.level for arg in args))
-        node.flags, node.shape, node.uses = flags, shape_of(op, type, args), 1
+        node.flags, node.shape, node.uses = flags, shape_of(self.dag.rules, op, type, args), 1
         node.poison = may_be_poison(node)
         if op == "pair":
             node.maybe = args[0].maybe | args[1].maybe << args[0].type.bits

@@ -107,7 +107,7 @@ def _is_well_formed(machine: MachineFunction, inst: MachineInst, form: int) -> b
             return False
         if op is INPUTS and any(isinstance(source, Temp) or source.bank == CONSTANT for source in sources):
             return False
-        pairs = list(zip(targets, sources, strict=False))
+        pairs = list(zip(targets, sources))
         if any(to.size != 1 or of.size != 1 or (to.bank, of.bank) == (SCALAR, VECTOR) for to, of in pairs):
             return False
         return op is not EDGE or form < ALLOCATED or "busy" in inst.fields
@@ -149,7 +149,7 @@ def _check_operands(machine: MachineFunction, inst: Inst) -> None:
     if len(inst.uses) > most and not op.effects & (CALL | ENDS):
         raise VerifyError(f"{describe(inst)} has too many operands")
     for is_result, operands, slots in ((True, inst.defs, op.results), (False, inst.uses, op.sources)):
-        for at, (operand, slot) in enumerate(zip(operands, slots, strict=False)):
+        for at, (operand, slot) in enumerate(zip(operands, slots)):
             if isinstance(operand, Group) and any(part.bank != operand.bank for part in operand.parts):
                 raise VerifyError(f"{describe(inst)} has a group of mixed banks")
             if operand.bank == CONSTANT:

@@ -145,7 +145,7 @@ class Arithmetic:
 
     def _compound(self, op: str, type: Type, operands: list[Number], flags: int) -> Value:
         meaning, float_type = OPERATIONS[op].meaning, type if type.kind == FLOAT else F32
-        names = Compound(self, float_type, F32).names(meaning) | dict(zip("abcd", operands, strict=False))
+        names = Compound(self, float_type, F32).names(meaning) | dict(zip("abcd", operands))
 
         def on_bits() -> tuple[Number, Number]:
             try:
@@ -210,7 +210,7 @@ def fits_signature(op: str, types: list[Type]) -> bool:
     letters = OPERATIONS[op].types
     if op == "word":  # of a double too
         return [type.bits for type in types] == [32, 64, 32]
-    chosen = dict(zip(letters, types, strict=False))
+    chosen = dict(zip(letters, types))
     return len(letters) == len(types) and all(
         allows(letter, type) and chosen[letter] is type for letter, type in zip(letters, types, strict=True)
     )

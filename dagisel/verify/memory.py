@@ -69,7 +69,7 @@ class _Storage:
 def _addresses(random: Random, root: Root, instance: Instance, base: int) -> list[dict[Node, Value]]:
     """Values for the address operands, in even and in odd lanes."""
     lanes: list[dict[Node, Value]] = [{}, {}]
-    for node, (type, is_uniform) in zip(instance.root.args, ADDRESSES[root.family], strict=False):
+    for node, (type, is_uniform) in zip(instance.root.args, ADDRESSES[root.family]):
         bits = 64 * random.randrange(1, 8) + (base if type is I64 else base | _RAW_BUFFER if type.bits > 64 else 0)
         for at, values in enumerate(lanes):
             values[node] = whole_value(bits + at * _LANE_STEP * (not is_uniform), type)
@@ -101,7 +101,7 @@ def compare_access(random: Random, dag: Dag, rule: Rule, root: Root, instance: I
     failure = ""
     try:
         made = code.run_wave([{node: each.value(node).bits for node in operands} for each in samples], storage.wave)
-        for lane, ((bits, mask), got) in enumerate(zip(wanted, made, strict=False)):
+        for lane, ((bits, mask), got) in enumerate(zip(wanted, made)):
             if (bits ^ got) & mask:
                 failure = f"in lane {lane} the pattern gives {bits & mask:#x}\nthe result gives {got & mask:#x}"
     except Fault as fault:

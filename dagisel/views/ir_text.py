@@ -32,7 +32,7 @@ def ir_lines(function: Function, names: Names, with_levels: bool) -> Iterator[st
         if value.op == "phi":
             words = [f"[{word}, {target}]" for word, target in zip(words, targets, strict=True)]
         elif value.op == "getelementptr":
-            scaled = [f"{scale} * {word}" for scale, word in zip(value.numbers, words[1:], strict=False)]
+            scaled = [f"{scale} * {word}" for scale, word in zip(value.numbers, words[1:])]
             offset = [str(signed(value.number & (1 << 64) - 1, 64))] if value.number else []
             words = [" + ".join([words[0], *scaled, *offset])]
         else:

@@ -153,4 +153,4 @@ def _moved_by(move: Inst, parallel: MachineInst) -> list[Temp]:
     written = {result.code for result in move.defs}
     if parallel.op not in (EDGE, INPUTS, OUTPUTS):
         return []
-    return temps_in([temp for target, temp in zip(targets, named, strict=False) if target.code in written])
+    return temps_in([temp for target, temp in zip(targets, named) if target.code in written])

@@ -36,7 +36,7 @@ class Listing:
         self.texts: dict[Inst, str] = {}  # of each half of a dual instruction by itself
         for number, inst in insts.items():
             texts = re.sub(r" +; .*", "", assembly[number - 1].strip()).split(" :: ")
-            for half, text in zip((inst, inst.partner), texts, strict=False):
+            for half, text in zip((inst, inst.partner), texts):
                 assert half is not None
                 self.numbers[half], self.texts[half] = number, printable(text)
         self._places = {inst: (label, at) for label in machine.labels for at, inst in enumerate(label.insts)}

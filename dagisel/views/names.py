@@ -61,7 +61,7 @@ class Names:
             self._places[key_of(argument)] = (self.first_line, renamed.get(argument.name, argument.name))
         labels = [label for label in _LABEL.findall(code) if label]
         if len(function.blocks) - len(labels) in (0, 1):  # the entry needs no label
-            pairs = zip(reversed(function.blocks), reversed(labels), strict=False)
+            pairs = zip(reversed(function.blocks), reversed(labels))
             self._blocks = {block.name: "%" + label for block, label in pairs}
 
     def line(self, key: int) -> int:

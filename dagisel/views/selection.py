@@ -180,7 +180,7 @@ class Selection:
                 vertex.operands += [source for source in sources if source < vertex.id]
                 self._definers.update(dict.fromkeys(temps_in(inst.defs), vertex.id))  # a lane mask may be set again
                 if inst.op.name == "edge":
-                    for phi, value in zip(inst.moves, inst.uses, strict=False):
+                    for phi, value in zip(inst.moves, inst.uses):
                         if phi in self._definers and value in self._definers:
                             self.runs[self._definers[phi]].vertex.incoming.append(self._definers[value])
         for node, home in homes.items():

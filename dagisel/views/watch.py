@@ -118,7 +118,7 @@ class Watch:
             if self._homes.setdefault(node, node.block) is not node.block:
                 self.moved[node], self._homes[node] = name, node.block
             if name == "legalize" and isinstance(node.detail, Access) and node.shape is not None:
-                self.pieces.setdefault(key_of(node.source), []).append((node.shape[0], node.detail.size))
+                self.pieces.setdefault(key_of(node.source), []).append((node.shape.op, node.detail.size))
 
     def _note_machine(self, name: str, job: Job) -> None:
         self.lineage.observe(name, job.machine)

@@ -250,7 +250,7 @@ def _can_jump(context: Context, call: Value) -> bool:
 
 def _most_stack_bytes(call: Value) -> int:
     slots = _Slots([], 30)
-    for arg, attributes in zip(call.args[:-1], call.attributes[1:], strict=False):
+    for arg, attributes in zip(call.args[:-1], call.attributes[1:]):
         slots.take_argument(arg.type, attributes)
     return slots.stack
 
@@ -335,7 +335,7 @@ def lower_call(context: Context, call: Value, args: list[Node]) -> Node:
         registers.append(slots.take(False))
         results = 0
     on_stack: list[tuple[list[Node], int, int]] = []  # dwords, offset and size
-    for arg, value, attributes in zip(args[:-1], call.args, call.attributes[1:], strict=False):
+    for arg, value, attributes in zip(args[:-1], call.args, call.attributes[1:]):
         places = slots.take_argument(value.type, attributes)
         if "byval" in attributes.words and attributes.pointee is not None:
             size, align = attributes.pointee.size, attributes.align or 1

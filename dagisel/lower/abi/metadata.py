@@ -47,7 +47,7 @@ def kernel_properties(module: Module, function: Function) -> dict[str, object]:
         found[".vec_type_hint"] = _hinted_type(node)
     if handle := module.attached(function.metadata, "associated").partition("@")[2][:-1]:
         found[".device_enqueue_symbol"] = unquote(handle) if handle[0] == '"' else handle
-    for axis, count in zip("xyz", attributes.get("amdgpu-max-num-workgroups", "").split(","), strict=False):
+    for axis, count in zip("xyz", attributes.get("amdgpu-max-num-workgroups", "").split(",")):
         if count.isdecimal() and 0 < int(count) < 0xFFFFFFFF:
             found[f".max_num_workgroups_{axis}"] = int(count)
     for kind in ("fini", "init"):
@@ -83,7 +83,7 @@ def opencl_qualifiers(module: Module, function: Function) -> list[dict[str, str]
     """For each argument, its string in each of the !kernel_arg_ nodes."""
     found: list[dict[str, str]] = [{} for _ in function.args]
     for kind in ("name", "type", "base_type", "access_qual", "type_qual") if "!kernel_" in function.metadata else ():
-        for own, text in zip(found, _strings(module.attached(function.metadata, f"kernel_arg_{kind}")), strict=False):
+        for own, text in zip(found, _strings(module.attached(function.metadata, f"kernel_arg_{kind}"))):
             own[kind] = text
     return found
 

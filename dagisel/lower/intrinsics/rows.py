@@ -13,7 +13,6 @@ from dagisel.legalize import parts
 from dagisel.lower.context import Context, vector_level
 from dagisel.lower.intrinsics import arithmetic, lanes, mode, system
 from dagisel.lower.memory import buffers
-from dagisel.rules.ruleset import SELECT
 
 LOWERINGS: Final = {
     "@" + lowering.__name__: lowering
@@ -44,8 +43,8 @@ def _by_rule(context: Context, row: Intrinsic, type: types.Type, args: list[Node
     dag = context.dag
     operands = tuple([parts.to_registers(context.dag, arg) for arg in args])
     held = type if type in LEGAL_TYPES or type is VOID else types.words(type.dwords)
-    shape = shape_of(row.name, held, operands)
-    if not dag.rules.candidates(SELECT, shape):
+    shape = shape_of(dag.rules, row.name, held, operands)
+    if not dag.rules.selections(shape, False):
         raise context.lacks(f"llvm.{dag.source.text}")
     if row.effect == "pure" and held in LEGAL_TYPES and operands[0].type in LEGAL_TYPES:
         node = dag.node(row.name, held, operands, flags)

@@ -97,7 +97,7 @@ def barrier(context: Context, call: Value, args: list[Node]) -> Node:
         return dag.constant(I1, 1)
     if name == "s_barrier_signal_isfirst":
         node = context.memory.chains.write("signal_is_first", I1, (number,), UNIFORM)
-        node.shape = ("signal_is_first", I1, I32, "const", "", "")
+        node.shape = dag.rules.shape("signal_is_first", I1, I32, "const")
         return node
     if not is_split:
         return context.machine(name, VOID, (), UNIFORM, ordered=True)

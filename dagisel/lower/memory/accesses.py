@@ -169,7 +169,7 @@ class Memory:
             node.chain = chain
             if access.space != CONSTANT:
                 self.chains.note_read(node, access.space, access.target)
-        _describe(node, access)
+        _describe(dag, node, access)
         if access.size < 4 and not access.operation:
             node.maybe = (1 << 8 * access.size) - 1
         return node
@@ -205,7 +205,7 @@ class Memory:
 
     def emit_store(self, access: Access, operands: tuple[Node, ...]) -> None:
         space = access.space if access.is_simple else FLAT
-        _describe(self.chains.write("store", VOID, operands, UNIFORM, space, access.target), access)
+        _describe(self.dag, self.chains.write("store", VOID, operands, UNIFORM, space, access.target), access)
 
     def atomic(self, type: Type, place: Place, access: Access, data: list[Node]) -> Node:
         """The old value. For a compare-and-swap, `data` is the new value and then the expected one."""
@@ -222,11 +222,11 @@ class Memory:
         return parts.from_registers(self.dag, type, node)
 
 
-def _describe(node: Node, access: Access) -> None:
+def _describe(dag: Dag, node: Node, access: Access) -> None:
     if access.operation:
         node.detail = access
     else:
-        give_form(node, access, node.op, access.size)
+        give_form(dag, node, access, node.op, access.size)
 
 
 def _moved(place: Place, distance: int) -> Place:

@@ -18,9 +18,9 @@ def _root(form: str, family: str) -> str:
     return f"{form}.{_FAMILY_WORDS.get(family, family)}"
 
 
-def give_form(node: Node, access: Access, form: str, size: int) -> None:
+def give_form(dag: Dag, node: Node, access: Access, form: str, size: int) -> None:
     node.detail = access
-    node.shape = shape_of(_root(form, access.family), integer(8 * size), node.args)
+    node.shape = shape_of(dag.rules, _root(form, access.family), integer(8 * size), node.args)
 
 
 def widths(dag: Dag, form: str, family: str) -> list[int]:
@@ -28,7 +28,7 @@ def widths(dag: Dag, form: str, family: str) -> list[int]:
     found = dag.rules.widths.get((form, family))
     if found is None:
         root = _root(form, family)
-        found = [size for size in _SIZES if dag.rules.banks((root, integer(8 * size), VOID, "", "", ""))[0]]
+        found = [size for size in _SIZES if dag.rules.banks(dag.rules.shape(root, integer(8 * size), VOID))[0]]
         dag.rules.widths[form, family] = found
     return found
 

@@ -59,8 +59,8 @@ def _may_merge(access: Access) -> bool:
 
 def _kind(access: Access) -> tuple[object, ...]:
     """Only accesses of one kind are merged."""
-    hints = (access.nontemporal, access.last_use, access.cache_bits)
-    return access.family, access.space == CONSTANT, access.target, *hints
+    is_constant = access.space == CONSTANT
+    return access.family, is_constant, access.target, access.nontemporal, access.last_use, access.cache_bits
 
 
 def _neighbourhoods(nodes: list[Node]) -> list[list[Node]]:
@@ -214,9 +214,10 @@ class _Merger:
 
     def _make_again(self, node: Node) -> bool:
         """Gives a node its operands' replacements. Says whether it was replaced in turn."""
-        distance = min([self.distance[arg] for arg in node.args if arg in self.distance], default=-1)
-        if distance < 0:
+        distances = [self.distance[arg] for arg in node.args if arg in self.distance]
+        if not distances:
             return False
+        distance = min(distances)
         dag, args = self.dag, tuple([arg.became or arg if arg in self.distance else arg for arg in node.args])
         if distance < _DEEPEST_PATTERN and dag.can_remake(node):
             dag.source, dag.epoch = node.source, node.epoch
@@ -225,7 +226,7 @@ class _Merger:
             return True
         node.args = args
         if node.shape is not None and node.detail is None:
-            node.shape = shape_of(node.op, node.type, args)
+            node.shape = shape_of(dag.rules, node.op, node.type, args)
         return False
 
     def _merge(self, node: Node, groups: list[_Group]) -> None:
@@ -251,7 +252,7 @@ class _Merger:
             wide = dag.effect("store", VOID, (*address, *map(self._data, groups)), node.level)
             self.replaced_stores.update(members)
         wide.chain = tuple(dict.fromkeys(early for member in members for early in member.chain if early not in members))
-        give_form(wide, access, form, groups[0].size)
+        give_form(dag, wide, access, form, groups[0].size)
         for member in members:
             member.chain = (wide,)
             dag.merged_into[member] = wide

@@ -25,11 +25,11 @@ def fit_narrow_loads(dag: Dag, nodes: list[Node]) -> None:
     if packs and ("ordered_loads" in dag.subtarget.features or len(packs) >= _FEWEST_THAT_WAIT):
         position = {node: at for at, node in enumerate(nodes)}
         for pack in packs:
-            _fill_halves(pack, *sorted(pack.args, key=position.__getitem__))
+            _fill_halves(dag, pack, *sorted(pack.args, key=position.__getitem__))
 
 
 def _may_become(dag: Dag, load: Node, form: str) -> bool:
-    if load.op != "load" or load.uses > 1 or load.shape is None or not load.shape[0].startswith("load."):
+    if load.op != "load" or load.uses > 1 or load.shape is None or not load.shape.op.startswith("load."):
         return False
     return access_of(load).size in widths(dag, form, access_of(load).family)
 
@@ -40,7 +40,7 @@ def _extend_in_load(dag: Dag, ashr: Node) -> None:
         return
     load = shifted.args[0]
     if _may_become(dag, load, "load_signed") and amount.bits == 32 - 8 * access_of(load).size:
-        give_form(load, access_of(load), "load_signed", access_of(load).size)
+        give_form(dag, load, access_of(load), "load_signed", access_of(load).size)
         load.maybe = load.type.mask
         load.uses -= 1
         ashr.stand_for(load)
@@ -50,11 +50,11 @@ def _is_only_packed(dag: Dag, load: Node, pack: Node) -> bool:
     return _may_become(dag, load, "load_low") and load.block is pack.block and access_of(load).is_simple
 
 
-def _fill_halves(pack: Node, earlier: Node, later: Node) -> None:
+def _fill_halves(dag: Dag, pack: Node, earlier: Node, later: Node) -> None:
     later.args = (*later.args, earlier)
     later.level |= earlier.level
     for load in (earlier, later):
-        give_form(load, access_of(load), "load_high" if load is pack.args[1] else "load_low", 2)
+        give_form(dag, load, access_of(load), "load_high" if load is pack.args[1] else "load_low", 2)
         load.maybe = load.type.mask
     earlier.uses += 1
     pack.stand_for(later)

@@ -60,7 +60,7 @@ def _scalar_address(context: Context, gep: Value, args: list[Node]) -> Node:
     if space == PRIVATE and gep.flags & INBOUNDS and gep.number and not gep.numbers and not offset:
         address = within_scratch(dag, address)
     offset += gep.number
-    for index, stride in zip(args[1:], gep.numbers, strict=True):
+    for index, stride in zip(args[1:], gep.numbers):
         variable, constant = split_constant(dag, resized(dag, index, pointer.type, "sext"))
         offset += constant * stride
         address = add_index(dag, address, variable, stride)

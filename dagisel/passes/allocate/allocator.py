@@ -203,7 +203,7 @@ class _Allocator:
         liveness = coalescer.liveness
         move = self.isa["sv"[liveness.bank] + "_mov_b32"]
         for inst, position, stand_ins in coalescer.gathered:
-            for part, stand_in in zip(parts_of(inst.uses[position]), stand_ins, strict=True):
+            for part, stand_in in zip(parts_of(inst.uses[position]), stand_ins):
                 if part.code != stand_in.code:
                     self.copies.setdefault(inst, []).append(
                         MachineInst(move, [stand_in], [part], flags=IS_COPY).at(inst)

@@ -131,7 +131,7 @@ class Coalescer:
                             self._gather(slot, inst, position, None)
         for _, inst in reversed(constrained):  # back edges before the ways into their loops
             if inst.op is EDGE:
-                for phi, source in zip(inst.moves, inst.uses, strict=False):
+                for phi, source in zip(inst.moves, inst.uses):
                     if phi.bank == bank == source.bank and isinstance(phi, Temp) and isinstance(source, Temp):
                         one, other = lives[phi], lives[source]
                         _join(web_of(one), web_of(other), one.lane - other.lane)
@@ -158,7 +158,7 @@ class Coalescer:
         """A constant for the lanes that leave is cheapest to set if those that stay may get it as well."""
         for slot, inst in self.liveness.constrained:
             if inst.op is EDGE and len(inst.uses) > len(inst.moves):
-                for phi, source in zip(inst.moves, inst.uses, strict=False):
+                for phi, source in zip(inst.moves, inst.uses):
                     if source.bank == CONSTANT and phi.bank == self.bank and isinstance(phi, Temp):
                         life = self.liveness.lives[phi]
                         if web_of(life).reserve(life.lane, slot):

@@ -180,7 +180,8 @@ class Colouring:
         return [0, *accumulate([int(count > near) * (1 if order == CROWDED_FIRST else 2) for count in counts])]
 
     def _place_web(self, web: Web) -> int:
-        hint = max([life.hint - life.lane for life in web.lives if life.hint >= 0], default=-1)
+        hints = [life.hint - life.lane for life in web.lives if life.hint >= 0]
+        hint = max(hints) if hints else -1
         length = web.lanes[0][-1] - web.lanes[0][0] if web.lanes[0] else 0
         register = self._take_row(web, web.lanes, web.align, hint - self.base, length)
         for life in web.lives:

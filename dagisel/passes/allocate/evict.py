@@ -46,7 +46,7 @@ class Evictions:
             and not value.life.fixed
             and covers(value.life, self.crowded)
         ]
-        in_loops = [count if weight > 1 else 0 for count, weight in zip(self.excess, survey.weights, strict=False)]
+        in_loops = [count if weight > 1 else 0 for count, weight in zip(self.excess, survey.weights)]
         if max(in_loops) > 0 and any(value.touches[0] % KINDS == PHI for value in self.values):
             self._sweep(in_loops)  # loops choose their phis first, and the code around them follows
         for _ in range(_MOST_SWEEPS):
@@ -80,7 +80,7 @@ class Evictions:
                     needed[source] |= slots_of(ranges_of(value.life))
         for source, slots in needed.items():
             added = bin(slots & ~slots_of(ranges_of(lives[source.temps[0]])))[:1:-1]
-            self.excess[: len(added)] = [count + (bit == "1") for count, bit in zip(self.excess, added, strict=False)]
+            self.excess[: len(added)] = [count + (bit == "1") for count, bit in zip(self.excess, added)]
         self.crowded = _count_crowded(self.excess)
         return set(needed)
 

@@ -158,7 +158,7 @@ class Survey:
         return touches
 
     def _note_edge(self, edge: MachineInst, slot: int, touches: dict[Temp, list[int]]) -> None:
-        for phi, source in zip(edge.phis(), edge.uses, strict=False):
+        for phi, source in zip(edge.phis(), edge.uses):
             if phi.bank == self.bank:
                 self.edges.setdefault(phi, []).append((slot, edge, source))
             if source.bank == self.bank and isinstance(source, Temp):

@@ -136,7 +136,7 @@ class Liveness:
     def _constrain(self, inst: MachineInst, slot: int) -> None:
         op, lives = inst.op, self.lives
         if op is INPUTS or op is OUTPUTS:
-            for temp, place in zip(inst.defs or inst.uses, inst.moves, strict=True):
+            for temp, place in zip(inst.defs or inst.uses, inst.moves):
                 life = lives.get(temp)
                 if life is not None and life.hint < 0 and place.bank == self.bank and place.code != SCRATCH_SGPRS:
                     life.hint, life.like = place.code, None
@@ -209,7 +209,7 @@ class Liveness:
 def _reads_whole_sgprs(inst: MachineInst) -> bool:
     """In wave64 the first half's mask is written before the second half reads its sources. A carry is read by half."""
     op = inst.op
-    return any(use.bank == SCALAR and not slot.is_mask for use, slot in zip(inst.uses, op.sources, strict=False))
+    return any(use.bank == SCALAR and not slot.is_mask for use, slot in zip(inst.uses, op.sources))
 
 
 def members(bits: int) -> list[int]:

@@ -130,8 +130,10 @@ class Partners:
         return half
 
     def _find_partner(self, half: _Half, single: list[_Half]) -> bool:
-        made = [life.start for life in (*half.orders[0], half.addend) if life is not None and life.start < half.slot]
-        ready = max(made, default=0)
+        ready = 0
+        for life in [half.orders[0][0], half.orders[0][1], half.addend]:
+            if life is not None and ready < life.start < half.slot:
+                ready = life.start
         for at in range(len(single) - 1, -1, -1):
             other = single[at]
             if other.slot < half.slot - WINDOW:
@@ -169,7 +171,8 @@ class Partners:
         for one, other in couples:
             if one is None or other is None:
                 continue
-            (first, flip), (second, other_flip) = self._parity(one).root(), self._parity(other).root()
+            first, flip = self._parity(one).root()
+            second, other_flip = self._parity(other).root()
             flip ^= other_flip ^ (one.lane ^ other.lane ^ 1) & 1
             if first is not second:
                 first.parent, first.flip = second, flip  # the later one's is most often new, which keeps trees flat

@@ -224,7 +224,7 @@ class Spills:
         return self._held(source) or self._bring_back(source) if isinstance(source, Temp) else source
 
     def _split_edge(self, edge: MachineInst, slot: int) -> None:
-        moves = list(zip(edge.phis(), edge.uses, strict=False))
+        moves = list(zip(edge.phis(), edge.uses))
         places, transits = self.slots.places, self.slots.transits
         quads: dict[int, list[tuple[Place, Operand]]] = {}
         for phi, source in moves:

@@ -43,8 +43,8 @@ class Bursts:
         self.stored = 0  # the VGPRs that these keep
         self.ahead = 0  # the VGPRs taken by units that went early
         self.scalars_ahead = 0
-        self.spare_sgprs = max(target.sgprs - max(order.sgprs), _FEWEST_BASES)  # for the addresses of a burst
-        self.scalar_room = min(target.sgprs - max(order.sgprs), _MOST_SCALARS_AHEAD)
+        self.spare_sgprs = max(target.sgprs - order.scalar_peak, _FEWEST_BASES)  # for the addresses of a burst
+        self.scalar_room = min(target.sgprs - order.scalar_peak, _MOST_SCALARS_AHEAD)
         self.last_size = 0  # of the last burst, in VGPRs
         self.landed = now + 1 if now else 0  # when every vector load will have
 

@@ -114,10 +114,37 @@ class Wave:
                     self.arrivals[temp] = self.now - 1 + self.mask_to_valu
 
 
+class _Profile:
+    """The registers of a bank that are live after each place, as units rise."""
+
+    def __init__(self, counts: list[int], peak: int, limit: int) -> None:
+        self.counts = list(counts)
+        self.limit = limit
+        self.bound = peak  # no count is higher, so most often none need be looked at
+        self.changes: list[tuple[int, int, int]] = []  # not yet in the counts: start, end and growth
+
+    def has_room(self, start: int, end: int, growth: int) -> bool:
+        """No later call may start earlier."""
+        if growth <= 0 or self.bound + growth <= self.limit:
+            return True
+        counts = self.counts
+        for first, last, change in self.changes:
+            for at in range(max(first, start), last):
+                counts[at] += change
+        self.changes.clear()
+        return max(counts[start:end]) + growth <= self.limit
+
+    def grow(self, start: int, end: int, growth: int) -> None:
+        if growth:
+            self.changes.append((start, end, growth))
+            self.bound += max(growth, 0)
+
+
 class Interleaver:
     def __init__(self, block: Block, order: Order, wave: Wave) -> None:
         self.order, self.units, self.wave = order, order.units, wave
-        self.vgprs, self.sgprs = list(order.vgprs), list(order.sgprs)  # live after each place, as units rise
+        self.vgprs = _Profile(order.vgprs, order.peak, wave.target.vgprs)
+        self.sgprs = _Profile(order.sgprs, order.scalar_peak, wave.target.sgprs)
         self.unread = dict(block.readers)
         self.is_tight = False  # more VGPRs would have filled a stall
         # Arithmetic that waits for no unit, by position: whose operands are there, and in a heap those still to come.
@@ -201,7 +228,7 @@ class Interleaver:
                     return units[position]
             if due <= now:
                 return head
-        for candidates in (self.scalars, self.vectors) if in_scalar_run else (self.vectors, self.scalars):
+        for candidates in [self.scalars, self.vectors] if in_scalar_run else [self.vectors, self.scalars]:
             if candidates is self.vectors and head.kind == SALU and due <= now + _SHORT_STALL:
                 continue
             for position in candidates[:_CANDIDATES]:
@@ -244,16 +271,12 @@ class Interleaver:
         if unit.position == self.front:
             return True
         vgprs, sgprs = self._growth(unit)
-        target = self.wave.target
-        if vgprs > 0 and max(self.vgprs[self.front : unit.position]) + vgprs > target.vgprs:
+        if not self.vgprs.has_room(self.front, unit.position, vgprs):
             self.is_tight = True
             return False
-        return sgprs <= 0 or max(self.sgprs[self.front : unit.position]) + sgprs <= target.sgprs
+        return self.sgprs.has_room(self.front, unit.position, sgprs)
 
     def _raise(self, unit: Unit) -> None:
         vgprs, sgprs = self._growth(unit)
-        passed = slice(self.front, unit.position)
-        if vgprs:
-            self.vgprs[passed] = [count + vgprs for count in self.vgprs[passed]]
-        if sgprs:
-            self.sgprs[passed] = [count + sgprs for count in self.sgprs[passed]]
+        self.vgprs.grow(self.front, unit.position, vgprs)
+        self.sgprs.grow(self.front, unit.position, sgprs)

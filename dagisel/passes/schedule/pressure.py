@@ -21,8 +21,8 @@ def live_after_bodies(blocks: list[MachineBlock], graphs: list[Dependences]) -> 
             vectors |= live_in[successor]
         for label in block.labels[:1:-1]:
             for inst in reversed(label.insts):
-                scalars.difference_update(temps_in(inst.defs))
-                vectors.difference_update(temps_in(inst.defs))
+                for temp in temps_in(inst.defs):
+                    (vectors if temp.bank == VECTOR else scalars).discard(temp)
                 for temp in temps_in(inst.uses):
                     (vectors if temp.bank == VECTOR else scalars).add(temp)
         live_after[index] = vectors | scalars
@@ -57,7 +57,7 @@ class Block:
                     else:
                         unit.sgprs += 1
             for temp in unit.inputs:
-                readers[temp] = readers[temp] + 1 if temp in readers else 2 if temp in kept else 1
+                readers[temp] = (readers.get(temp) or int(temp in kept)) + 1
             for earlier in unit.after:
                 earlier.followers.append(unit)
 
@@ -71,9 +71,14 @@ class Order:
         self.sgprs: list[int] = []
         live = set(block.kept)
         vgprs, sgprs = block.kept_vgprs, len(live) - block.kept_vgprs
+        peak = self.scalar_peak = 0
         for unit in reversed(units):
             self.vgprs.append(vgprs)
             self.sgprs.append(sgprs)
+            if vgprs > peak:
+                peak = vgprs
+            if sgprs > self.scalar_peak:
+                self.scalar_peak = sgprs
             vgprs -= unit.vgprs
             sgprs -= unit.sgprs
             for temp in unit.inputs:
@@ -83,7 +88,7 @@ class Order:
                         vgprs += 1
                     else:
                         sgprs += 1
-        self.peak = max(max(self.vgprs, default=0), vgprs)
+        self.peak = max(peak, vgprs)
         self.floor = max(block.kept_vgprs, vgprs)  # no order needs fewer
         self.vgprs.reverse()
         self.sgprs.reverse()
@@ -130,7 +135,7 @@ def in_source_order(units: list[Unit]) -> list[Unit]:
 
 def with_scalar_loads_late(block: Block, source: Order, enough: int) -> Order:
     """If there are not `enough` SGPRs, as for a large argument, each scalar load waits until it is needed."""
-    if max(source.sgprs, default=0) <= enough:
+    if source.scalar_peak <= enough:
         return source
     source.start()
     goals = [unit for unit in source.units if unit.kind != SMEM or unit.is_root]

@@ -43,7 +43,7 @@ def _schedule_block(block: Block, order: Order, wave: Wave) -> tuple[list[Unit],
         order, is_tight = Order(block, bursts.run()), bursts.is_tight
         if len(order.units) > _SMALL_BLOCK and not any(unit.effects & CALL for unit in order.units):
             eager = Order(block, accesses_first(order))
-            if eager.peak <= target.vgprs and max(eager.sgprs) <= max(target.sgprs, *order.sgprs):
+            if eager.peak <= target.vgprs and eager.scalar_peak <= max(target.sgprs, order.scalar_peak):
                 order = eager
     interleaver = Interleaver(block, order, wave)
     return interleaver.run(), is_tight or interleaver.is_tight
@@ -138,7 +138,7 @@ def _step_phis_last(graph: Dependences, tail: list[Label]) -> None:
     for label in tail:
         for inst in label.insts:
             if isinstance(inst, MachineInst) and inst.op is EDGE:
-                for phi, source in zip(inst.moves, inst.uses, strict=False):
+                for phi, source in zip(inst.moves, inst.uses):
                     step = graph.makers.get(source) if isinstance(source, Temp) else None
                     if step is not None and step not in needed:
                         steps[phi] = step

@@ -116,7 +116,8 @@ def _runs(insts: list[MachineInst]) -> list[list[MachineInst]]:
         since = at - 1 if holds or follows_outputs or op is INPUTS else at
         follows_outputs = op is OUTPUTS
         if effects & _IMPLICIT:
-            since = min(since, scc if effects & SCC_IN else at, m0 if effects & M0_IN else at)
+            since = min(since, scc) if effects & SCC_IN else since
+            since = min(since, m0) if effects & M0_IN else since
             scc = at if effects & SCC_OUT else scc
             if effects & MODE_OUT:
                 since, mode = min(since, mode) if mode >= 0 else since, at
@@ -135,7 +136,8 @@ def _runs(insts: list[MachineInst]) -> list[list[MachineInst]]:
             starts.append(at)
         while starts[-1] > since and len(starts) > 1:
             starts.pop()
-    return [insts[start:end] for start, end in zip(starts, [*starts[1:], len(insts)], strict=False)]
+    ends = starts[1:] + [len(insts)]
+    return [[insts[start]] if end == start + 1 else insts[start:end] for start, end in zip(starts, ends)]
 
 
 def cut_into_units(insts: list[Inst], subtarget: Subtarget) -> list[Unit]:

@@ -119,7 +119,7 @@ class Cost:
             self.trans = 4 * passes if step.v_writes else 1
         # A lane mask is forwarded at once, and so is a WMMA's sum.
         halves = (inst, inst.partner) if inst.partner else (inst,)
-        masks = {u.code for half in halves for u, s in zip(half.uses, half.op.sources, strict=False) if s.is_mask}
+        masks = {u.code for half in halves for u, s in zip(half.uses, half.op.sources) if s.is_mask}
         vectors = set(step.v_reads) - set(step.v_writes) if op.effects & WMMA else step.v_reads
         self.operands = (*(code for code in step.s_reads if code not in masks), *(VGPR + index for index in vectors))
         if busy == 1 and len(step.v_reads) > 2:
@@ -178,7 +178,7 @@ def _vector_writers(codes: tuple[int, ...] | list[int]) -> set[int]:
 
 def _shares_sgpr_bank(inst: Inst) -> bool:
     """Each aligned pair of SGPRs lies in one of eight banks, which gives one source a cycle."""
-    sources = zip(inst.uses, inst.op.sources, strict=False)
+    sources = zip(inst.uses, inst.op.sources)
     banks = [use.code // 2 % _SGPR_BANKS for use, slot in sources if 0 <= use.code < VCC and not slot.is_mask]
     return len(set(banks)) < len(banks)
 
