@@ -36,7 +36,10 @@ def is_sign_extension(node: Node) -> bool:
     if node.op != "pair":
         return False
     low, high = node.args
-    return high.op == "ashr" and high.args[0] is low and high.args[1].bits == low.type.bits - 1
+    if high.op != "ashr" or high.args[1].bits != low.type.bits - 1:
+        return False
+    # The sign of a shifted value is taken from before the shift.
+    return high.args[0] is low or low.op == "ashr" and low.args[0] is high.args[0]
 
 
 def _without_overflow(node: Node, maybe: int) -> int:

@@ -16,6 +16,7 @@ from dagisel.prepare.control import remove_trivial_phis
 
 _MOST_CELLS: Final = 512  # twice the VGPRs that a wave can have; more would only be spilled back to memory
 _MOST_INDEXED_CELLS: Final = 32  # an index that differs between lanes costs a compare and a select for each cell
+_MOST_SELECTS: Final = 128  # for one access, whose pieces are indexed one by one; scratch memory is quicker past it
 
 
 class _Place:
@@ -32,6 +33,10 @@ class _Place:
         return variable.is_indexed and (
             bool(self.indices) or (self.offset | size) % variable.cells[0].type.store_size > 0
         )
+
+    def pieces(self, size: int, cell_size: int) -> int:
+        """How many aligned ones an access takes, each within a cell."""
+        return size // gcd(cell_size, self.offset, size, *[stride for _, stride in self.indices])
 
     def reach(self, size: int) -> list["_Cell"]:
         return list(self.variable.cells.values()) if self.indices else self.variable.covered(self.offset, size)
@@ -62,6 +67,8 @@ class _Variable:
             step = 8 if gcd(*bounds, *strides, self.size) == 8 else 4
             self.is_indexed = True
             self.escapes |= not 0 < self.size <= step * _MOST_INDEXED_CELLS
+            pieces = max([place.pieces(type.store_size, step) for place, type in self.accesses if place.indices])
+            self.escapes |= pieces * self.size > step * _MOST_SELECTS
             bounds = set() if self.escapes else set(range(0, self.size + step, step))
         self.escapes |= len(bounds) > _MOST_CELLS
         # A type with unused bits or padding would lose what an access of another type put there.
@@ -241,7 +248,7 @@ class _Promoter:
         size = _accessed_type(access).store_size
         cells = place.reach(size)
         cell_size = cells[0].type.store_size
-        step = gcd(cell_size, place.offset, size, *[stride for _, stride in place.indices])
+        step = size // place.pieces(size, cell_size)
         type = types.vector(len(cells) * cell_size // step, types.integer(8 * step))
         whole = self._emit(access, "aggregate", types.vector(len(cells), cells[0].type), list(map(self._read, cells)))
         if whole.type is not type:

@@ -10,6 +10,7 @@ from dagisel.ir.types import PRIVATE
 DIVISIONS: Final = ("udiv", "sdiv", "urem", "srem")
 _CHECKED_PRODUCTS: Final = ("umul.with.overflow", "smul.with.overflow")
 _WIDEST_STRAIGHT_PRODUCT: Final = 512
+_WIDEST_SKIPPING: Final = 256  # a wider quotient takes every step, since its shifts would be long code
 
 
 def has_long_arithmetic(function: Function) -> bool:
@@ -105,18 +106,35 @@ finish:
 
 
 def _long_division(inst: Value) -> Expansion:
-    """A bit of the quotient a step."""
+    """A bit of the quotient a step, from the highest that the operands' sizes allow."""
     is_signed = inst.op[0] == "s"
     size = "call T @llvm.abs(T {}, i1 false)" if is_signed else "freeze T {}"
     signs = "0, 0" if not is_signed else "%a, %b" if inst.op == "sdiv" else "%a, 0"
+    width = inst.type.bits
+    start = f"""
+%x.zeros = call T @llvm.ctlz(T %x, i1 false)
+%y.zeros = call T @llvm.ctlz(T %y, i1 false)
+%x.count = trunc T %x.zeros to i32
+%y.count = trunc T %y.zeros to i32
+%gap = call i32 @llvm.usub.sat(i32 %y.count, i32 %x.count)
+%first = call i32 @llvm.umin(i32 %gap, i32 {width - 1})
+%rise = sub i32 {width - 1}, %first
+%up = zext i32 %rise to T
+%down = zext i32 %first to T
+%low = shl T %x, %up
+%half = lshr T %x, 1
+%high = lshr T %half, %down"""
+    first, low, high = "%first", "%low", "%high"
+    if width > _WIDEST_SKIPPING:
+        start, first, low, high = "", str(width - 1), "%x", "0"
     text = f"""
 %x = {size.format("%a")}
-%y = {size.format("%b")}
+%y = {size.format("%b")}{start}
 br label %step
 step:
-%left = phi i32 [ {inst.type.bits}, %before ], [ %fewer, %step ]
-%bits = phi T [ %x, %before ], [ %quotient, %step ]
-%rest = phi T [ 0, %before ], [ %remainder, %step ]
+%left = phi i32 [ {first}, %before ], [ %fewer, %step ]
+%bits = phi T [ {low}, %before ], [ %quotient, %step ]
+%rest = phi T [ {high}, %before ], [ %remainder, %step ]
 %carried = icmp slt T %rest, 0
 %grown = call T @llvm.fshl(T %rest, T %bits, T 1)
 %reaches = icmp uge T %grown, %y
@@ -127,7 +145,7 @@ step:
 %shifted = shl T %bits, 1
 %quotient = or T %shifted, %bit
 %fewer = add i32 %left, -1
-%done = icmp eq i32 %fewer, 0
+%done = icmp eq i32 %left, 0
 br i1 %done, label %finish, label %step
 finish:
 %signs = xor T {signs}

@@ -71,6 +71,25 @@ def test_straight_sums_products_and_comparisons(width, uniform, chip):
     assert run(chip, width, body, pairs, uniform)[0] == wanted
 
 
+@pytest.mark.parametrize("width", [65, 128, 256, 257])
+@pytest.mark.parametrize("op", ["udiv", "urem", "sdiv", "srem"])
+def test_long_division(op, width, chip):
+    top = 1 << width
+    pairs = [(0, 1), (0, top - 1), (1, 1), (5, top >> 1), (top - 1, top >> 1), *samples(width, 40)]
+    pairs = [(a, b) for a, b in pairs if b and (a, b) != (top >> 1, top - 1)][:32]
+    wanted = []
+    for a, b in pairs:
+        x, y = (signed(a, width), signed(b, width)) if op[0] == "s" else (a, b)
+        quotient = abs(x) // abs(y) * (-1 if (x < 0) != (y < 0) else 1)
+        wanted.append((quotient if op.endswith("div") else x - quotient * y) % top)
+    assert run(chip, width, f"%result = {op} T %a, %b", pairs)[0] == wanted
+
+
+def test_a_short_quotient_takes_few_steps(chip):
+    short, long = (run(chip, 128, "%result = udiv T %a, %b", [(1 << 127, b)])[1] for b in (1 << 124, 1))
+    assert 5 * sum(short.values()) < sum(long.values())
+
+
 @pytest.mark.parametrize("width", [513, 1024, 1100])
 def test_a_product_in_a_loop(width, chip):
     pairs = samples(width)

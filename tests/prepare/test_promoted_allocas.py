@@ -54,3 +54,19 @@ def test_an_array_of_bytes_is_indexed_in_registers(size, index, chip):
             wanted.append(int.from_bytes(array[max(at - 3, 0) :][:4], "little"))
         assert run(chip, body, n=n) == wanted
     assert count(chip, body, "scratch_") == 0
+
+
+def test_a_wide_access_at_any_byte_stays_in_memory_and_whole(chip):
+    body = """
+      %array = alloca [64 x i8], addrspace(5)
+      call void @llvm.memset.p5.i32(ptr addrspace(5) %array, i8 17, i32 64, i1 false)
+      %place = getelementptr i8, ptr addrspace(5) %array, i32 %lane
+      %words = insertelement <4 x i32> splat (i32 1), i32 %x, i32 0
+      store <4 x i32> %words, ptr addrspace(5) %place, align 1
+      %window = getelementptr i8, ptr addrspace(5) %array, i32 %n
+      %result = load i32, ptr addrspace(5) %window, align 1
+    """
+    arrays = [bytes([17] * lane + [lane, 0, 0, 0] + [1, 0, 0, 0] * 3 + [17] * 48) for lane in range(32)]
+    assert run(chip, body, n=13) == [int.from_bytes(array[13:17], "little") for array in arrays]
+    assert count(chip, body, "scratch_load") == count(chip, body, "scratch_load_b32") == 1
+    assert count(chip, body, "scratch_store_b8") == 0

@@ -40,4 +40,4 @@ def widest_for(dag: Dag, family: str, align: int) -> int:
     """
     if align >= 4:
         return align if family == "ds" else _SIZES[0]
-    return _SIZES[0] if dag.subtarget.unaligned_access and family not in ("scratch", "s") else align
+    return _SIZES[0] if dag.subtarget.unaligned_access and family != "s" else align
