@@ -14,7 +14,7 @@ from typing import Final
 from dagisel.isa.inst import LITERAL, VECTOR
 from dagisel.isa.limits import VGPR_BANKS
 from dagisel.isa.table import VALU
-from dagisel.mir.model import MachineInst
+from dagisel.mir.model import MachineBlock, MachineInst
 from dagisel.passes.allocate.liveness import Life, Liveness
 from dagisel.passes.pair import PAIRABLE, SECOND_ONLY, SWAPPABLE, WINDOW, ends_window, may_be_half
 
@@ -61,19 +61,17 @@ class Partners:
         self.lives = liveness.lives
         self.has_room = has_room
         self.parities: dict[object, _Parity] = {}  # by web or life
-        bodies = [(liveness.bounds[block.index], block) for block in liveness.machine.blocks]
-        loops, loop_end = [], -1
-        for slot, block in bodies:
+        looping: list[MachineBlock] = []
+        straight: list[MachineBlock] = []
+        loop_end = -1
+        for block in liveness.machine.blocks:
             loop_end = max(loop_end, block.loop_last)
-            if block.index <= loop_end:
-                loops.append((slot, block))
-            else:
-                loops.insert(0, (slot, block))
-        for slot, block in reversed(loops):  # loops choose first
+            (looping if block.index <= loop_end else straight).append(block)
+        for block in looping[::-1] + straight:  # loops choose first
             single: list[_Half] = []
             triples: list[tuple[MachineInst, MachineInst | None, _Half | None]] = []
             last: MachineInst | None = None
-            slot += len(block.labels[0].insts) + 1
+            slot = liveness.bounds[block.index] + len(block.labels[0].insts) + 1
             for inst in block.labels[1].insts:
                 assert isinstance(inst, MachineInst)
                 slot += 1
