@@ -34,9 +34,9 @@ class _Place:
             bool(self.indices) or (self.offset | size) % variable.cells[0].type.store_size > 0
         )
 
-    def pieces(self, size: int, cell_size: int) -> int:
-        """How many aligned ones an access takes, each within a cell."""
-        return size // gcd(cell_size, self.offset, size, *[stride for _, stride in self.indices])
+    def piece_size(self, size: int, cell_size: int) -> int:
+        """The widest aligned pieces that an access can be cut into, each within a cell."""
+        return gcd(cell_size, self.offset, size, *[stride for _, stride in self.indices])
 
     def reach(self, size: int) -> list["_Cell"]:
         return list(self.variable.cells.values()) if self.indices else self.variable.covered(self.offset, size)
@@ -67,7 +67,8 @@ class _Variable:
             step = 8 if gcd(*bounds, *strides, self.size) == 8 else 4
             self.is_indexed = True
             self.escapes |= not 0 < self.size <= step * _MOST_INDEXED_CELLS
-            pieces = max([place.pieces(type.store_size, step) for place, type in self.accesses if place.indices])
+            indexed = [(place, type.store_size) for place, type in self.accesses if place.indices]
+            pieces = max([size // place.piece_size(size, step) for place, size in indexed])
             self.escapes |= pieces * self.size > step * _MOST_SELECTS
             bounds = set() if self.escapes else set(range(0, self.size + step, step))
         self.escapes |= len(bounds) > _MOST_CELLS
@@ -248,7 +249,7 @@ class _Promoter:
         size = _accessed_type(access).store_size
         cells = place.reach(size)
         cell_size = cells[0].type.store_size
-        step = size // place.pieces(size, cell_size)
+        step = place.piece_size(size, cell_size)
         type = types.vector(len(cells) * cell_size // step, types.integer(8 * step))
         whole = self._emit(access, "aggregate", types.vector(len(cells), cells[0].type), list(map(self._read, cells)))
         if whole.type is not type:
