@@ -155,9 +155,11 @@ def signed_width_claims(choices: tuple[Type, ...] = _INTEGERS) -> Claims:
                     yield claim(step, *step.node.args, lemma=lemma)
                     break
     step = Step("pair", [I64, I32, I32])
-    low = step.node.args[0]
-    step.node.args = (low, Form("ashr", I32, (low, Form("const", I32, bits=unknown(32)))))
-    yield claim(step, low)
+    word, other = step.node.args
+    high = Form("ashr", I32, (word, Form("const", I32, bits=unknown(32))))
+    for low in (word, *[Form("ashr", I32, (shifted, step.variable(I32))) for shifted in (word, other)]):
+        step.node = Form("pair", I64, (low, high))
+        yield claim(step, word, other)
 
 
 def guard_claims() -> Claims:

@@ -10,9 +10,9 @@ from dagisel.prove.sources import on_symbols
 
 
 def unproved(claims):
-    answers = {name: solve(is_false, 3) for name, is_false in claims}
+    answers = [(name, solve(is_false, 3)) for name, is_false in claims]
     assert answers
-    return [name for name, answer in answers.items() if not answer.is_impossible]
+    return [name for name, answer in answers if not answer.is_impossible]
 
 
 def is_refuted(claims):
@@ -55,6 +55,14 @@ def test_a_wrong_signed_width_is_refuted(monkeypatch):
 
     code = on_symbols("dagisel.dag.bits")
     monkeypatch.setattr(code, "signed_width", forgets_the_carry)
+    assert is_refuted(signed_width_claims((I32,)))
+
+
+def test_the_sign_of_another_value_is_refuted(monkeypatch):
+    def takes_any_shift(node):
+        return node.op == "pair" and all(arg.op == "ashr" for arg in node.args) and node.args[1].args[1].bits == 31
+
+    monkeypatch.setattr(on_symbols("dagisel.dag.bits"), "is_sign_extension", takes_any_shift)
     assert is_refuted(signed_width_claims((I32,)))
 
 
