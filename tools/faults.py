@@ -45,9 +45,9 @@ FAULTS = [
         "target <= waiting[0]",
         "True",
     ),
-    ("masks: one is not cleared", "dagisel/passes/exec.py", "        while unset:\n", "        while False:\n"),
+    ("masks: one is not cleared", "dagisel/passes/exec.py", "self.masks and waiting != self.waiting[index]", "False"),
     ("allocator: an SGPR dies inside its loop", "dagisel/passes/allocate/liveness.py", "life.end = end\n", "pass\n"),
-    ("allocator: calls clobber nothing", "dagisel/passes/allocate/colour.py", "(allowed | self.vcc) & ~preserved", "0"),
+    ("allocator: calls clobber nothing", "dagisel/passes/allocate/colour.py", "= (allowed | self.vcc) & ~", "= 0 & ~"),
     ("waits: one load too few", "dagisel/passes/waits.py", "min(count, _NO_WAIT - 1)", "min(count + 1, _NO_WAIT - 1)"),
     ("waits: no TRANS hazard", "dagisel/passes/hazards.py", '"trans_use_hazard" in features', "False"),
     (
@@ -56,7 +56,7 @@ FAULTS = [
         "uniform and unchanging and",
         "uniform and",
     ),
-    ("buffers: bit 31 is ignored", "dagisel/lower/memory/buffers.py", "rest[-1].bits & VOLATILE_BIT != 0", "False"),
+    ("buffers: bit 31 is ignored", "dagisel/lower/memory/buffers.py", "aux & VOLATILE_BIT != 0", "False"),
     (
         "memory model: no waits before a system store",
         "dagisel/passes/waits.py",
@@ -67,7 +67,7 @@ FAULTS = [
     ("barriers: isfirst does not read SCC", "targets/instructions.txt", "scc_in,scc_out,barrier", "scc_out,barrier"),
     ("barriers: isfirst does not write SCC", "targets/instructions.txt", "scc_in,scc_out,barrier", "scc_in,barrier"),
     ("barriers: no wait for isfirst", "targets/instructions.txt", "barrier,needs_lanes,message", "barrier,needs_lanes"),
-    ("schedule: SCC may be clobbered", "dagisel/passes/schedule/units.py", "scc if effects & SCC_IN else at", "at"),
+    ("schedule: SCC may be clobbered", "dagisel/passes/schedule/units.py", "min(since, scc) if", "since if"),
     ("schedule: loads pass any store", "dagisel/passes/schedule/graph.py", "one >= other + written or", "True or"),
     (
         "skips: removed over needs_lanes",
@@ -75,7 +75,12 @@ FAULTS = [
         "NEEDS_LANES | WAIT | BARRIER | BRANCH",
         "BRANCH",
     ),
-    ("skips: removed over anything short", "dagisel/passes/branches.py", "op.unit not in (SALU, VALU)", "False"),
+    (
+        "skips: removed over anything short",
+        "dagisel/passes/branches.py",
+        "not (is_access or op.unit in (SALU, VALU))",
+        "False",
+    ),
 ]
 
 
