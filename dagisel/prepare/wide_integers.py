@@ -149,7 +149,7 @@ step:
 br i1 %done, label %finish, label %step
 finish:
 %signs = xor T {signs}
-%sign = ashr T %signs, {inst.type.bits - 1}
+%sign = ashr T %signs, {width - 1}
 %flipped = xor T %{"quotient" if inst.op.endswith("div") else "remainder"}, %sign
 %result = sub T %flipped, %sign
 br label %after"""
